@@ -1,0 +1,20 @@
+# ferrule_layer(<folder> [USES <layer>...] [LINKS <library>...])
+#
+# Makes a folder of src/ an object library, ferrule_<last part of the folder>. Its include root holds
+# a link to that folder alone, so a layer can include only the layers that it uses.
+function(ferrule_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
+  cmake_path(GET folder FILENAME name)
+  cmake_path(GET folder PARENT_PATH parent)
+  set(root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${root}/${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${root}/${folder} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/${folder}/kernels/") # built once per instruction set
+  list(TRANSFORM layer_USES PREPEND ferrule_)
+  add_library(ferrule_${name} OBJECT ${sources})
+  target_include_directories(ferrule_${name} PUBLIC ${root} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(ferrule_${name} PUBLIC ${layer_USES} ${layer_LINKS})
+  set_property(GLOBAL APPEND PROPERTY ferrule_objects ferrule_${name})
+endfunction()

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/any.hpp"
+#include "ferrule/export.hpp"
+#include "ferrule/infer_request.hpp"
+#include "ferrule/model.hpp"
+#include "ferrule/port.hpp"
+
+namespace ferrule {
+
+/// A model that is ready to run on a device. It may be used from many threads, each with its own
+/// request, and outlives the Core and the Model that it came from.
+class FERRULE_API CompiledModel {
+ public:
+  CompiledModel() = default;
+
+  const std::vector<Port>& inputs() const { return model().inputs(); }
+  const std::vector<Port>& outputs() const { return model().outputs(); }
+  const Port& input() const { return model().input(); }
+  const Port& output() const { return model().output(); }
+  const Port& input(size_t index) const { return model().input(index); }
+  const Port& output(size_t index) const { return model().output(index); }
+  const Port& input(std::string_view name) const { return model().input(name); }
+  const Port& output(std::string_view name) const { return model().output(name); }
+  const Metadata& get_metadata() const { return model().get_metadata(); }
+
+  InferRequest create_infer_request() const;
+  /// The value in force.
+  Any get_property(const std::string& key) const;
+
+ private:
+  friend class Core;
+  friend class InferRequest;
+  struct State;
+  explicit CompiledModel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  const State& state() const;
+  const Model& model() const;
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "ferrule/export.hpp"
+
+namespace ferrule::element {
+
+enum class Type : uint8_t { boolean, f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 };
+using enum Type;
+
+/// The name as it is spelt in the enumeration: "f32", "i64".
+FERRULE_API std::string_view to_string(Type type);
+/// Bytes in one element.
+FERRULE_API size_t size_of(Type type);
+FERRULE_API bool is_real(Type type);
+
+/// The element type of the C++ arithmetic type `T`.
+template <class T>
+constexpr Type from() {
+  constexpr size_t size = sizeof(T);
+  if constexpr (std::is_same_v<T, bool>) {
+    return boolean;
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return size == 4 ? f32 : f64;
+  } else if constexpr (std::is_signed_v<T>) {
+    return size == 1 ? i8 : size == 2 ? i16 : size == 4 ? i32 : i64;
+  } else {
+    static_assert(std::is_unsigned_v<T>, "T is not an element type");
+    return size == 1 ? u8 : size == 2 ? u16 : size == 4 ? u32 : u64;
+  }
+}
+
+}  // namespace ferrule::element

@@ -1,0 +1,15 @@
+#pragma once
+
+// The whole public interface.
+#include "ferrule/any.hpp"
+#include "ferrule/compiled_model.hpp"
+#include "ferrule/core.hpp"
+#include "ferrule/element_type.hpp"
+#include "ferrule/error.hpp"
+#include "ferrule/infer_request.hpp"
+#include "ferrule/model.hpp"
+#include "ferrule/model_builder.hpp"
+#include "ferrule/port.hpp"
+#include "ferrule/profiling_info.hpp"
+#include "ferrule/shape.hpp"
+#include "ferrule/tensor.hpp"

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/export.hpp"
+#include "ferrule/port.hpp"
+#include "ferrule/profiling_info.hpp"
+#include "ferrule/tensor.hpp"
+
+namespace ferrule {
+
+/// Supplies the tensor for an output once its shape is known. It has that type and shape.
+using OutputAllocator = std::function<Tensor(size_t index, element::Type type, const Shape& shape)>;
+
+/// The inputs and outputs of one inference at a time. Copies of the handle share the request.
+class FERRULE_API InferRequest {
+ public:
+  InferRequest() = default;
+
+  /// The tensor is shared, not copied. Its element type and shape must suit the input.
+  void set_input_tensor(size_t index, const Tensor& tensor);
+  void set_input_tensor(const Tensor& tensor);
+  /// Results are written into the tensor, which takes their shape (see `Tensor::set_shape`).
+  void set_output_tensor(size_t index, const Tensor& tensor);
+  void set_output_tensor(const Tensor& tensor);
+  /// By the name of an input or, failing that, an output.
+  void set_tensor(std::string_view name, const Tensor& tensor);
+  void set_tensor(const Port& port, const Tensor& tensor);
+  /// From now on each inference asks `allocator` for every output that `set_output_tensor` has not
+  /// fixed. Without one, the request writes into the same tensors each time.
+  void set_output_allocator(OutputAllocator allocator);
+
+  /// An input that has not been set is allocated, zeroed and with each dynamic axis at its least
+  /// length, for the caller to fill.
+  Tensor get_input_tensor(size_t index);
+  Tensor get_input_tensor();
+  Tensor get_output_tensor(size_t index);
+  Tensor get_output_tensor();
+  Tensor get_tensor(std::string_view name);
+  Tensor get_tensor(const Port& port);
+
+  /// Runs the model on the calling thread and the device's workers. After an error the request
+  /// stays usable.
+  void infer();
+  /// Callable from any thread: a running inference throws before its next step.
+  void cancel();
+  /// The steps of the last inference, if the model was compiled with PERF_COUNT.
+  std::vector<ProfilingInfo> get_profiling_info() const;
+
+ private:
+  friend class CompiledModel;
+  struct State;
+  explicit InferRequest(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  State& state() const;
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace ferrule

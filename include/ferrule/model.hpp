@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/export.hpp"
+#include "ferrule/port.hpp"
+
+namespace ferrule {
+
+class ModelSource;
+
+/// What a model says of itself.
+struct Metadata {
+  std::string name;
+  std::string description;
+  std::string producer;
+  int64_t version = 0;
+  /// Operator set versions by domain; the standard domain is "ai.onnx".
+  std::map<std::string, int64_t> opsets;
+  /// The file's free-form key and value pairs.
+  std::map<std::string, std::string> properties;
+};
+
+/// One node, as the model's author wrote it.
+struct Operation {
+  std::string name;
+  /// Such as "Conv", or "com.microsoft.Attention" outside the standard domain.
+  std::string type;
+  bool supported = false;
+};
+
+/// A model that has been read but not compiled. It is independent of its file and of any device.
+class FERRULE_API Model {
+ public:
+  explicit Model(std::shared_ptr<const ModelSource> source);
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  /// Types and shapes are inferred from the inputs'. A model that cannot be compiled has those that
+  /// its file declares.
+  const std::vector<Port>& outputs() const { return outputs_; }
+  /// The only input or output; throws if there are several.
+  const Port& input() const;
+  const Port& output() const;
+  const Port& input(size_t index) const;
+  const Port& output(size_t index) const;
+  const Port& input(std::string_view name) const;
+  const Port& output(std::string_view name) const;
+  bool is_dynamic() const;
+
+  const Metadata& get_metadata() const;
+  std::vector<Operation> get_ops() const;
+  size_t get_weight_bytes() const;
+
+  /// Gives inputs new shapes. If the model cannot take them, it throws and nothing changes.
+  void reshape(const std::map<std::string, PartialShape>& shapes);
+  /// The same for a model with one input.
+  void reshape(const PartialShape& shape);
+  /// Makes these values, which may be any in the model, its outputs. What they do not need is not
+  /// computed. The inputs stay as they are.
+  void select_outputs(const std::vector<std::string>& names);
+
+ private:
+  friend class Core;
+
+  std::shared_ptr<const ModelSource> source_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace ferrule

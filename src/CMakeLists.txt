@@ -1,0 +1,21 @@
+ferrule_layer(base LINKS fmt::fmt Threads::Threads PkgConfig::hwloc)
+ferrule_layer(graph USES base)
+ferrule_layer(ops USES graph)
+ferrule_layer(formats/onnx USES ops)
+ferrule_layer(passes USES ops)
+ferrule_layer(config USES base)
+ferrule_layer(runtime USES passes config)
+ferrule_layer(devices/cpu USES runtime LINKS hwy::hwy)
+ferrule_layer(api USES onnx cpu)
+add_subdirectory(devices/cpu/kernels)
+
+target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+# Reference kernels are plain loops, which only -O3 vectorises.
+target_compile_options(ferrule_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-math-errno)
+
+get_property(objects GLOBAL PROPERTY ferrule_objects)
+add_library(ferrule SHARED)
+add_library(ferrule::ferrule ALIAS ferrule)
+target_link_libraries(ferrule PRIVATE ${objects})
+target_compile_features(ferrule PUBLIC cxx_std_20)
+target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
