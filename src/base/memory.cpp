@@ -1,0 +1,38 @@
+#include "base/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "base/error.hpp"
+
+namespace ferrule {
+namespace {
+
+std::byte* align(void* block, size_t alignment) {
+  return static_cast<std::byte*>(block) + (-reinterpret_cast<uintptr_t>(block) & (alignment - 1));
+}
+
+void require_memory(bool granted, size_t bytes) {
+  require(granted, "out of memory: {} bytes were needed", bytes);
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  // Aligning by hand keeps small blocks on malloc's fast path, which aligned_alloc bypasses.
+  void* block = std::malloc(bytes + kCacheLine);
+  require_memory(block != nullptr, bytes);
+  return {align(block, kCacheLine), [block](std::byte*) { std::free(block); }};
+}
+
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  const size_t size = bytes + kHugePage;
+  void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require_memory(block != MAP_FAILED, bytes);
+  std::byte* start = align(block, kHugePage);
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {start, [block, size](std::byte*) { munmap(block, size); }};
+}
+
+}  // namespace ferrule

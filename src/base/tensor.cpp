@@ -1,0 +1,113 @@
+#include "ferrule/tensor.hpp"
+
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/memory.hpp"
+#include "base/tensor_access.hpp"
+
+namespace ferrule {
+
+struct Tensor::State {
+  element::Type type;
+  Shape shape;
+  Strides strides;  // in bytes; empty when dense
+  void* data = nullptr;
+  size_t capacity = 0;
+  std::shared_ptr<const void> owner;
+  bool is_borrowed = false;
+  MemoryLocation location;
+
+  void reallocate(size_t bytes) {
+    const auto block = allocate(bytes);
+    data = block.get();
+    capacity = bytes;
+    owner = block;
+  }
+};
+
+Tensor::Tensor(element::Type type, Shape shape)
+    : state_(std::make_shared<State>(State{type, std::move(shape)})) {
+  state_->reallocate(get_byte_size());
+}
+
+Tensor::Tensor(element::Type type, Shape shape, void* data, Strides strides,
+               std::shared_ptr<const void> owner, MemoryLocation location)
+    : state_(std::make_shared<State>(State{type, std::move(shape), std::move(strides), data, 0,
+                                           std::move(owner), true, location})) {
+  State& state = *state_;
+  state.capacity = get_byte_size();
+  const auto element_size = static_cast<int64_t>(element::size_of(type));
+  require(data != nullptr || state.capacity == 0, "a tensor of shape {} has no data", state.shape);
+  require(reinterpret_cast<uintptr_t>(data) % element_size == 0,
+          "the data of a tensor of {} must be aligned to {} bytes", type, element_size);
+  if (state.strides.empty()) return;
+
+  require(state.strides.size() == state.shape.size(), "the strides {} do not suit the shape {}",
+          state.strides, state.shape);
+  for (size_t axis = 0; axis < state.shape.size(); ++axis) {
+    require(state.shape[axis] <= 1 || state.strides[axis] % element_size == 0,
+            "the strides {} are not whole elements of {}", state.strides, type);
+  }
+  if (view_of(*this).is_dense()) state.strides.clear();
+}
+
+Tensor::State& Tensor::state() const {
+  require(state_ != nullptr, "the tensor is an empty handle");
+  return *state_;
+}
+
+element::Type Tensor::get_element_type() const { return state().type; }
+const Shape& Tensor::get_shape() const { return state().shape; }
+MemoryLocation Tensor::get_location() const { return state().location; }
+size_t Tensor::get_size() const { return element_count(state().shape); }
+size_t Tensor::get_byte_size() const { return get_size() * element::size_of(state().type); }
+size_t Tensor::get_capacity() const { return state().capacity; }
+bool Tensor::is_continuous() const { return state().strides.empty(); }
+void* Tensor::data() const { return state().data; }
+std::shared_ptr<const void> Tensor::get_owner() const { return state().owner; }
+
+Strides Tensor::get_strides() const {
+  if (!is_continuous()) return state().strides;
+  Strides strides = View::dense(state().shape).strides;
+  for (int64_t& stride : strides) stride *= static_cast<int64_t>(element::size_of(state().type));
+  return strides;
+}
+
+void* Tensor::checked_data(element::Type expected) const {
+  require(state().type == expected, "the tensor holds {}, not {}", state().type, expected);
+  return data();
+}
+
+void Tensor::set_shape(const Shape& shape) {
+  State& state = this->state();
+  if (shape == state.shape) return;
+  require(is_continuous(), "a strided tensor of shape {} cannot take the shape {}", state.shape,
+          shape);
+  const size_t bytes = element_count(shape) * element::size_of(state.type);
+  if (bytes > state.capacity) {
+    require(!state.is_borrowed, "the shape {} needs {} bytes, but the tensor's buffer has {}",
+            shape, bytes, state.capacity);
+    state.reallocate(bytes);
+  }
+  state.shape = shape;
+}
+
+void Tensor::reserve(size_t bytes) {
+  State& state = this->state();
+  if (bytes <= state.capacity) return;
+  require(!state.is_borrowed, "a tensor that borrows its memory cannot grow");
+  const std::shared_ptr<const void> elements = state.owner;
+  state.reallocate(bytes);
+  std::memcpy(state.data, elements.get(), get_byte_size());
+}
+
+void Tensor::copy_to(Tensor destination) const {
+  require(destination.get_element_type() == state().type, "cannot copy {} into a tensor of {}",
+          state().type, destination.get_element_type());
+  destination.set_shape(state().shape);
+  const Tensor source = overlap(*this, destination) ? clone(*this) : *this;
+  copy_elements(source, destination);
+}
+
+}  // namespace ferrule

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/view.hpp"
+#include "ferrule/tensor.hpp"
+
+namespace ferrule {
+
+/// Dense, row-major elements that belong to someone else: what a reference kernel reads and writes.
+struct Array {
+  element::Type type{};
+  std::span<const int64_t> shape;
+  void* address = nullptr;
+
+  template <class T>
+  T* data() const {
+    return static_cast<T*>(address);
+  }
+  size_t rank() const { return shape.size(); }
+  int64_t size() const { return element_count(shape); }
+  /// The number of elements that the axes from `first` up to `last` span.
+  int64_t size(size_t first, size_t last) const {
+    return element_count(shape.subspan(first, last - first));
+  }
+  View view() const { return View::dense({shape.begin(), shape.end()}); }
+};
+
+/// `tensor` is continuous, and outlives the array.
+Array array_of(const Tensor& tensor);
+View view_of(const Tensor& tensor);
+/// A tensor that shares the memory of `tensor`; `view` is relative to its first element.
+Tensor with_view(const Tensor& tensor, const View& view);
+
+/// Between tensors of one type and shape that do not overlap.
+void copy_elements(const Tensor& source, const Tensor& destination);
+Tensor clone(const Tensor& tensor);
+/// The tensor itself if it is continuous, and otherwise a copy that is.
+Tensor continuous(const Tensor& tensor);
+/// True if the ranges of memory that they span meet.
+bool overlap(const Tensor& first, const Tensor& second);
+
+/// Converts as ONNX's Cast does. Reals that an integer type cannot hold saturate.
+void convert(const Array& source, const Array& destination);
+Tensor convert(const Tensor& tensor, element::Type type);
+
+template <class T>
+Tensor make_tensor(Shape shape, const std::vector<T>& values) {
+  return clone(Tensor(element::from<T>(), std::move(shape), const_cast<T*>(values.data())));
+}
+
+/// The elements in row-major order, converted to `T`.
+template <class T>
+std::vector<T> to_vector(const Tensor& tensor) {
+  const Tensor converted = convert(tensor, element::from<T>());
+  return {converted.data<T>(), converted.data<T>() + converted.get_size()};
+}
+
+}  // namespace ferrule

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "ferrule/model_builder.hpp"
+#include "graph/source.hpp"
+
+namespace ferrule::onnx {
+
+/// The result owns its weights: nothing that later happens to the file can reach it.
+ModelBuilder read(const std::filesystem::path& path);
+/// External data is looked for in `data_folder`, and refused if that is empty.
+ModelBuilder read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
+
+/// Names and orders the nodes. Throws if the graph is malformed.
+std::shared_ptr<const ModelSource> make_source(ModelBuilder model);
+
+}  // namespace ferrule::onnx

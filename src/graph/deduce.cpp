@@ -1,0 +1,114 @@
+#include "graph/deduce.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ferrule {
+namespace {
+
+int64_t size_of(const ValueInfo& info) { return element_count(to_shape(info.shape)); }
+
+bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs, Folding folding) {
+  if (!op.has_kernel() && !op.is_view()) return false;
+  int64_t size_in = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].constant) return false;
+    size_in += size_of(inputs[i]);
+  }
+  int64_t size_out = 0;
+  for (const ValueInfo& output : outputs) {
+    if (!is_static(output.shape)) return false;
+    size_out += size_of(output);
+  }
+  if (folding == Folding::shapes) return size_out <= kMaxContents;
+  // A mask or a table of positions for 1,024 tokens is still worth keeping.
+  constexpr int64_t allowed_growth = int64_t{1024} * 1024;
+  return op.is_view() || size_out <= size_in + allowed_growth;
+}
+
+// Finds where an operator moves symbolic elements by running it on their indices instead.
+std::optional<Dims> move_contents(const Op& op, Inputs inputs, const ValueInfo& output) {
+  Dims elements;
+  std::vector<ValueInfo> stand_ins(inputs.size());
+  std::vector<const ValueInfo*> pointers;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ValueInfo& input = inputs[i];
+    if (op.role(i) != Role::moved) {
+      if (!input.constant) return std::nullopt;
+      pointers.push_back(&input);
+      continue;
+    }
+    if (!input.contents || !is_static(input.shape)) return std::nullopt;
+    std::vector<int64_t> indices(input.contents->size());
+    std::iota(indices.begin(), indices.end(), elements.size());
+    elements.insert(elements.end(), input.contents->begin(), input.contents->end());
+    stand_ins[i] = {element::i64, input.shape, {}, make_tensor(to_shape(input.shape), indices)};
+    pointers.push_back(&stand_ins[i]);
+  }
+  if (elements.empty()) return std::nullopt;
+  const ValueInfo indices_out{element::i64, output.shape};
+  const Tensor indices = evaluate(op, {pointers}, {&indices_out, 1}).front();
+  return permute(elements, to_vector<int64_t>(indices));
+}
+
+void settle_contents(const Op& op, Inputs inputs, ValueInfo& output) {
+  if (!can_have_contents(output)) {
+    output.contents.reset();
+    return;
+  }
+  if (!output.contents) output.contents = move_contents(op, inputs, output);
+  if (output.contents && is_static(*output.contents) && !output.constant) {
+    const Tensor elements = make_tensor(to_shape(output.shape), to_shape(*output.contents));
+    output = ValueInfo::of(convert(elements, output.type));
+  }
+}
+
+}  // namespace
+
+bool can_have_contents(const ValueInfo& info) {
+  const bool is_index = info.type == element::i64 || info.type == element::i32;
+  return (is_index || info.type == element::boolean) && is_static(info.shape) &&
+         size_of(info) <= kMaxContents;
+}
+
+std::vector<ValueInfo> deduce(const Op& op, Inputs inputs, Folding folding) {
+  std::vector<ValueInfo> outputs = op.infer(inputs);
+  for (const ValueInfo& output : outputs) {
+    require(output.rank() <= kMaxRank, "rank {} is past the limit of {}", output.rank(), kMaxRank);
+    const auto is_negative = [](const Dim& dim) { return dim.is_constant() && dim.value() < 0; };
+    require(std::ranges::none_of(output.shape, is_negative), "the result would have the shape {}",
+            output.shape);
+  }
+  if (should_fold(op, inputs, outputs, folding)) {
+    std::ranges::transform(evaluate(op, inputs, outputs), outputs.begin(), ValueInfo::of);
+  } else if (outputs.size() == 1) {
+    settle_contents(op, inputs, outputs.front());
+  }
+  return outputs;
+}
+
+std::vector<Tensor> evaluate(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs) {
+  if (op.is_view()) {
+    const Shape shape = to_shape(outputs.front().shape);
+    Tensor source = inputs[0].constant;
+    if (!op.view(view_of(source), inputs, shape)) source = clone(source);
+    return {with_view(source, op.view(view_of(source), inputs, shape).value())};
+  }
+
+  std::vector<Tensor> arguments(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) arguments[i] = continuous(inputs[i].constant);
+  std::vector<Tensor> results;
+  for (const ValueInfo& output : outputs) results.emplace_back(output.type, to_shape(output.shape));
+
+  const auto arrays_of = [](const std::vector<Tensor>& tensors) {
+    std::vector<Array> arrays(tensors.size());
+    std::ranges::transform(tensors, arrays.begin(), array_of);
+    return arrays;
+  };
+  if (std::ranges::any_of(results, &Tensor::get_size)) {
+    op.evaluate(arrays_of(arguments), arrays_of(results));
+  }
+  return results;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "graph/op.hpp"
+
+// Operators that turn shapes into values. Planning knows their results, so they have no kernel.
+namespace ferrule::ops {
+
+struct ShapeOf {
+  static constexpr std::string_view name = "ShapeOf";
+
+  ValueInfo infer(Inputs inputs) const;
+  bool operator==(const ShapeOf&) const = default;
+};
+
+/// What a chain of shape arithmetic folds to. Its inputs are the graph's.
+struct DimValues {
+  static constexpr std::string_view name = "DimValues";
+  element::Type type;
+  Dims shape;
+  Dims values;
+
+  ValueInfo infer(Inputs inputs) const;
+  bool operator==(const DimValues&) const = default;
+};
+
+}  // namespace ferrule::ops
