@@ -1,0 +1,169 @@
+// An .npy file is a magic string, a version, the length of the header, the header (a Python dict
+// literal) and the elements.
+#include "npy.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cstdint>
+#include <cstring>
+
+#include "conversion.hpp"
+#include "ferrule/error.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr size_t kDataAlignment = 64;
+
+struct TypeCode {
+  element::Type type;
+  std::string_view code;
+};
+
+constexpr auto kTypeCodes = std::to_array<TypeCode>({
+    {element::boolean, "b1"},
+    {element::f16, "f2"},
+    {element::f32, "f4"},
+    {element::f64, "f8"},
+    {element::i8, "i1"},
+    {element::i16, "i2"},
+    {element::i32, "i4"},
+    {element::i64, "i8"},
+    {element::u8, "u1"},
+    {element::u16, "u2"},
+    {element::u32, "u4"},
+    {element::u64, "u8"},
+});
+
+struct Header {
+  element::Type type;
+  Shape shape;
+  bool big_endian;
+  bool fortran_order;
+};
+
+/// Removes `count` bytes from the front of `rest` and returns them.
+std::string_view take(std::string_view& rest, size_t count) {
+  if (count > rest.size()) throw Error("the file is truncated");
+  const std::string_view taken = rest.substr(0, count);
+  rest.remove_prefix(count);
+  return taken;
+}
+
+/// What follows `key` in the header's dict, to the header's end.
+std::string_view value_of(std::string_view dict, std::string_view key) {
+  const size_t colon = dict.find(':', dict.find(key));
+  const size_t start = dict.find_first_not_of(": ", colon);
+  if (start == std::string_view::npos) throw Error(fmt::format("its header has no {}", key));
+  return dict.substr(start);
+}
+
+/// `descr` is such as "<f4": a byte order and a type code.
+element::Type parse_type(std::string_view descr) {
+  for (const auto& [type, code] : kTypeCodes) {
+    if (descr.size() == 1 + code.size() && descr.ends_with(code)) return type;
+  }
+  throw Error(fmt::format("it holds '{}', not booleans, integers or real numbers", descr));
+}
+
+/// `text` starts with a tuple: "()", "(3,)" or "(2, 3)".
+Shape parse_shape(std::string_view text) {
+  Shape shape;
+  while (true) {
+    // Python 2 wrote long integers with an L.
+    text.remove_prefix(std::min(text.find_first_not_of("(, L"), text.size()));
+    if (text.starts_with(')')) return shape;
+    int64_t length = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), length);
+    if (error != std::errc() || length < 0) throw Error("its header has a malformed shape");
+    shape.push_back(length);
+    text.remove_prefix(end - text.data());
+  }
+}
+
+Header take_header(std::string_view& rest) {
+  if (!rest.starts_with(kMagic)) throw Error("it is not a NumPy .npy or .npz file");
+  take(rest, kMagic.size());
+  const char major_version = take(rest, 2).front();
+  const size_t length_bytes = major_version == 1 ? 2 : 4;
+  uint32_t length = 0;
+  std::memcpy(&length, take(rest, length_bytes).data(), length_bytes);
+  const std::string_view dict = take(rest, length);
+
+  const std::string_view quoted = value_of(dict, "descr");
+  if (quoted.starts_with('[')) throw Error("it holds records, not numbers");
+  const std::string_view descr = quoted.substr(1, quoted.find(quoted.front(), 1) - 1);
+  return {.type = parse_type(descr),
+          .shape = parse_shape(value_of(dict, "shape")),
+          .big_endian = descr.starts_with('>'),
+          .fortran_order = value_of(dict, "fortran_order").starts_with("True")};
+}
+
+size_t byte_size(const Header& header) {
+  size_t bytes = element::size_of(header.type);
+  for (const int64_t length : header.shape) {
+    if (__builtin_mul_overflow(bytes, length, &bytes)) throw Error("its shape is too large");
+  }
+  return bytes;
+}
+
+void swap_bytes(const Tensor& tensor) {
+  const size_t size = element::size_of(tensor.get_element_type());
+  char* const begin = static_cast<char*>(tensor.data());
+  char* const end = begin + tensor.get_byte_size();
+  for (char* item = begin; item != end; item += size) std::reverse(item, item + size);
+}
+
+/// `stored` holds its elements with the first axis varying fastest.
+Tensor from_fortran_order(const Tensor& stored) {
+  const element::Type type = stored.get_element_type();
+  Strides strides;
+  auto stride = static_cast<int64_t>(element::size_of(type));
+  for (const int64_t length : stored.get_shape()) {
+    strides.push_back(stride);
+    stride *= length;
+  }
+  Tensor dense(type, stored.get_shape());
+  Tensor(type, stored.get_shape(), stored.data(), strides).copy_to(dense);
+  return dense;
+}
+
+}  // namespace
+
+Tensor decode_npy(std::string_view contents) {
+  const Header header = take_header(contents);
+  const std::string_view data = take(contents, byte_size(header));
+  const Tensor tensor(header.type, header.shape);
+  std::ranges::copy(data, static_cast<char*>(tensor.data()));
+  if (header.big_endian) swap_bytes(tensor);
+  return header.fortran_order ? from_fortran_order(tensor) : tensor;
+}
+
+std::string encode_npy(const Tensor& tensor) {
+  const element::Type type = tensor.get_element_type();
+  if (type == element::bf16) return encode_npy(cast(tensor, element::f32));
+
+  const Shape& shape = tensor.get_shape();
+  std::string dict = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
+                                 std::ranges::find(kTypeCodes, type, &TypeCode::type)->code,
+                                 fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  const size_t preamble_bytes = kMagic.size() + 4;
+  dict.append(kDataAlignment - 1 - (preamble_bytes + dict.size()) % kDataAlignment, ' ');
+  dict += '\n';
+
+  std::string contents(kMagic);
+  contents += {1, 0};  // the version
+  contents += {static_cast<char>(dict.size() % 256), static_cast<char>(dict.size() / 256)};
+  contents += dict;
+  contents.append(static_cast<const char*>(tensor.data()), tensor.get_byte_size());
+  return contents;
+}
+
+}  // namespace ferrule::cli

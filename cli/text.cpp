@@ -1,0 +1,38 @@
+#include "text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace ferrule::cli {
+
+std::string printable(std::string_view text) {
+  // fmt writes a string literal. Its quotes go, and so do the escapes that only a literal needs.
+  const std::string literal = fmt::format("{:?}", text);
+  std::string result;
+  for (size_t i = 1; i + 1 < literal.size(); ++i) {
+    if (literal[i] == '\\' && (literal[i + 1] == '"' || literal[i + 1] == '\\')) ++i;
+    result += literal[i];
+  }
+  return result;
+}
+
+void print_section(std::string_view heading, const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], printable(row[column]).size());
+    }
+  }
+
+  fmt::print("{}\n", printable(heading));
+  for (const Row& row : rows) {
+    for (size_t column = 0; column + 1 < row.size(); ++column) {
+      fmt::print("  {:{}}", printable(row[column]), widths[column]);
+    }
+    fmt::print("  {}\n", printable(row.back()));
+  }
+}
+
+}  // namespace ferrule::cli
