@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace nb = nanobind;
+
+namespace ferrule::python {
+
+// Each adds its classes to the module. Signatures can name only classes that are already there.
+void bind_shapes(nb::module_& module);
+void bind_tensor(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_results(nb::module_& module);
+void bind_request(nb::module_& module);
+void bind_compiled_model(nb::module_& module);
+void bind_core(nb::module_& module);
+
+}  // namespace ferrule::python

@@ -1,0 +1,30 @@
+#include "callable_model.hpp"
+
+#include "bindings.hpp"
+#include "ports.hpp"
+#include "properties.hpp"
+
+namespace ferrule::python {
+
+using namespace nb::literals;
+
+Results CallableModel::call(const Inputs& inputs) {
+  if (idle_requests_.empty()) idle_requests_.emplace_back(*this);
+  Request request = std::move(idle_requests_.back());
+  idle_requests_.pop_back();
+  Results results = request.infer(inputs);
+  idle_requests_.push_back(std::move(request));
+  return results;
+}
+
+void bind_compiled_model(nb::module_& module) {
+  nb::class_<CallableModel> model(module, "CompiledModel", "A model that is ready to run.");
+  bind_model_interface(model);
+  model
+      .def("__call__", &CallableModel::call, "inputs"_a = nb::none(),
+           "Runs the model. Any number of threads may call at once.")
+      .def("create_infer_request", [](const CallableModel& self) { return Request(self); })
+      .def("get_property", &CallableModel::get_property, "key"_a, "The value in force.");
+}
+
+}  // namespace ferrule::python

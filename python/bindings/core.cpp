@@ -1,0 +1,78 @@
+#include "ferrule/core.hpp"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "bindings.hpp"
+#include "callable_model.hpp"
+#include "gil.hpp"
+#include "properties.hpp"
+
+namespace ferrule::python {
+namespace {
+
+using namespace nb::literals;
+using std::filesystem::path;
+
+std::span<const std::byte> as_span(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
+
+Model read_bytes(const Core& core, const nb::bytes& bytes, const std::optional<path>& data_folder) {
+  const std::span<const std::byte> contents = as_span(bytes);
+  const GilRelease released;
+  return *core.read_model(contents, data_folder.value_or(path()));
+}
+
+Model read_file(const Core& core, const path& file) {
+  const GilRelease released;
+  return *core.read_model(file);
+}
+
+// The sources that Core::compile_model takes, made while the GIL is still held.
+std::span<const std::byte> to_source(const nb::bytes& bytes) { return as_span(bytes); }
+path to_source(const path& file) { return file; }
+// A copy, which is cheap, lets another thread reshape the original meanwhile.
+std::shared_ptr<const Model> to_source(const Model& model) {
+  return std::make_shared<const Model>(model);
+}
+
+template <class Source>
+CallableModel compile(const Core& core, const Source& model, const std::string& device,
+                      const std::optional<AnyMap>& config) {
+  const auto source = to_source(model);
+  const GilRelease released;
+  return CallableModel(core.compile_model(source, device, config.value_or(AnyMap())));
+}
+
+template <class Source>
+void bind_compile(nb::class_<Core>& core) {
+  core.def("compile_model", compile<Source>, "model"_a, "device_name"_a = kDefaultDevice,
+           "config"_a = nb::none());
+}
+
+}  // namespace
+
+void bind_core(nb::module_& module) {
+  nb::class_<Core> core(module, "Core", "Reads models and compiles them for devices.");
+  core.def(nb::init<>())
+      .def_prop_ro("available_devices", &Core::get_available_devices)
+      .def("get_property", &Core::get_property, "device_name"_a, "key"_a);
+
+  // Bytes come before paths, which would take them for a file's name.
+  core.def("read_model", read_bytes, "model"_a, "data_folder"_a = nb::none(),
+           "Reads ONNX from memory. External data needs `data_folder`.")
+      .def("read_model", read_file, "model"_a,
+           "Reads an ONNX file, and any external data that it names beside it.");
+  bind_compile<Model>(core);
+  bind_compile<nb::bytes>(core);
+  bind_compile<path>(core);
+}
+
+}  // namespace ferrule::python

@@ -1,0 +1,50 @@
+#include <nanobind/stl/string_view.h>
+
+#include <cstring>
+#include <exception>
+
+#include "bindings.hpp"
+#include "ferrule/core.hpp"
+#include "ferrule/error.hpp"
+#include "numpy_array.hpp"
+
+namespace ferrule::python {
+namespace {
+
+// A message quotes paths and names from files, which need not be valid UTF-8.
+void translate_error(const std::exception_ptr& exception, void* python_type) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const nb::object message = nb::steal(
+        PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
+    PyErr_SetObject(static_cast<PyObject*>(python_type), message.ptr());
+  }
+}
+
+void bind_error(nb::module_& module) {
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  error.attr("__doc__") = "Its message names the file, node, input or key at fault.";
+  nb::register_exception_translator(translate_error, error.ptr());
+}
+
+}  // namespace
+}  // namespace ferrule::python
+
+NB_MODULE(_bindings, module) {
+  using namespace ferrule::python;
+
+  // A model that a daemon thread still holds at exit is no leak worth a warning.
+  nb::set_leak_warnings(false);
+  import_numpy();
+
+  module.def("get_version", ferrule::get_version);
+  bind_error(module);
+  bind_shapes(module);
+  bind_tensor(module);
+  bind_model(module);
+  bind_results(module);
+  bind_request(module);
+  bind_compiled_model(module);
+  bind_core(module);
+}

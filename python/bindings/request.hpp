@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ferrule/compiled_model.hpp"
+#include "ferrule/infer_request.hpp"
+#include "lent_inputs.hpp"
+#include "results.hpp"
+
+namespace ferrule::python {
+
+/// Python's InferRequest. Its results are new arrays each time, and while it runs it refuses other
+/// threads everything but `cancel`.
+class Request {
+ public:
+  explicit Request(const CompiledModel& model);
+
+  Results infer(const Inputs& inputs);
+  /// Views of the last inference's outputs.
+  Results results();
+  void cancel() { request_.cancel(); }
+  /// Throws while an inference runs.
+  InferRequest& idle();
+
+ private:
+  CompiledModel model_;
+  InferRequest request_;
+  bool running_ = false;  // guarded by the GIL
+  bool has_results_ = false;
+};
+
+}  // namespace ferrule::python
