@@ -1,5 +1,51 @@
+# A library is the installed package if there is one, and otherwise a pinned release. hwloc and
+# libzip always come from the system.
+include(FetchContent)
+
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+
+set(FMT_INSTALL OFF CACHE BOOL "")
+FetchContent_Declare(fmt
+  GIT_REPOSITORY https://github.com/fmtlib/fmt.git
+  GIT_TAG 9.1.0
+  SYSTEM
+  FIND_PACKAGE_ARGS 9.1)
+
+foreach(part CONTRIB EXAMPLES INSTALL TESTS)
+  set(HWY_ENABLE_${part} OFF CACHE BOOL "")
+endforeach()
+FetchContent_Declare(hwy
+  GIT_REPOSITORY https://github.com/google/highway.git
+  GIT_TAG 1.0.7
+  SYSTEM
+  FIND_PACKAGE_ARGS 1.0.3)
+
+FetchContent_MakeAvailable(fmt hwy)
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+
+# protozero is headers alone, and installs no CMake package.
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+if(NOT PROTOZERO_INCLUDE_DIR)
+  FetchContent_Declare(protozero
+    GIT_REPOSITORY https://github.com/mapbox/protozero.git
+    GIT_TAG v1.7.1
+    SOURCE_SUBDIR include)
+  FetchContent_MakeAvailable(protozero)
+  set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
+endif()
+add_library(protozero::protozero INTERFACE IMPORTED)
+target_include_directories(protozero::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
+if(FERRULE_BUILD_CLI)
+  pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+  FetchContent_Declare(CLI11
+    GIT_REPOSITORY https://github.com/CLIUtils/CLI11.git
+    GIT_TAG v2.4.2
+    SYSTEM
+    FIND_PACKAGE_ARGS 2.1)
+  FetchContent_MakeAvailable(CLI11)
+endif()
