@@ -13,6 +13,10 @@ Results CallableModel::call(const Inputs& inputs) {
   Request request = std::move(idle_requests_.back());
   idle_requests_.pop_back();
   Results results = request.infer(inputs);
+  // The caller alone decides how long the results last.
+  for (size_t index = 0; index < outputs().size(); ++index) {
+    request.idle().set_output_tensor(index, Tensor());
+  }
   idle_requests_.push_back(std::move(request));
   return results;
 }

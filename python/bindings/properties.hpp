@@ -10,11 +10,10 @@
 
 #include "ferrule/any.hpp"
 
-/// A property's value is a plain Python value. Its type depends on the key, so a result is `Any`.
+/// A property's value is a bool, an int, a str or a list of str, depending on its key.
 template <>
 struct nanobind::detail::type_caster<ferrule::Any> {
-  NB_TYPE_CASTER(ferrule::Any,
-                 io_name("bool | int | str | collections.abc.Sequence[str]", "typing.Any"))
+  NB_TYPE_CASTER(ferrule::Any, const_name("typing.Any"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     ferrule::Any::Variant variant;

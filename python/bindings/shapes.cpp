@@ -1,7 +1,6 @@
 #include "shapes.hpp"
 
 #include <nanobind/make_iterator.h>
-#include <nanobind/operators.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
@@ -36,10 +35,12 @@ void bind_dimension(nb::module_& module) {
       .def_prop_ro("max_length", &Dimension::get_max_length, "-1 if there is no bound.")
       .def_prop_ro("name", &Dimension::get_name, "The model's label for the axis, if any.")
       .def("get_length", &Dimension::get_length, "Raises `Error` if the dimension is dynamic.")
-      .def(nb::self == nb::self, nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def("__eq__", &Dimension::operator==, nb::is_operator(),
+           nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def("__hash__", &Dimension::get_min_length)
       .def("__str__", &Dimension::to_string)
-      .def("__repr__", [](const Dimension& self) { return "<Dimension " + self.to_string() + ">"; })
-      .attr("__hash__") = nb::none();
+      .def("__repr__",
+           [](const Dimension& self) { return "<Dimension " + self.to_string() + ">"; });
 }
 
 void bind_partial_shape(nb::module_& module) {
@@ -76,10 +77,10 @@ void bind_partial_shape(nb::module_& module) {
             return self == to_partial_shape(other);
           },
           nb::is_operator(), nb::sig("def __eq__(self, other: object, /) -> bool"))
+      .def("__hash__", &PartialShape::size)
       .def("__str__", &PartialShape::to_string)
       .def("__repr__",
-           [](const PartialShape& self) { return "<PartialShape " + self.to_string() + ">"; })
-      .attr("__hash__") = nb::none();
+           [](const PartialShape& self) { return "<PartialShape " + self.to_string() + ">"; });
 }
 
 }  // namespace
