@@ -104,7 +104,7 @@ class Detector(nn.Module):
         self.bottom_up32 = CrossStage(128 + 256, 256)
         self.head8, self.head16, self.head32 = Head(64, 8), Head(128, 16), Head(256, 32)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         fine = self.backbone8(images)
         middle = self.backbone16(fine)
         coarse = self.backbone32(middle)
@@ -112,4 +112,6 @@ class Detector(nn.Module):
         fine = self.top_down8(_join_upsampled(middle, fine))
         middle = self.bottom_up16(torch.cat([self.halve8(fine), middle], 1))
         coarse = self.bottom_up32(torch.cat([self.halve16(middle), coarse], 1))
-        return torch.cat([self.head8(fine), self.head16(middle), self.head32(coarse)], 2)
+        cells = torch.cat([self.head8(fine), self.head16(middle), self.head32(coarse)], 2)
+        # In one output, coordinates in the hundreds would hide errors in the scores.
+        return cells[:, :4], cells[:, 4:]

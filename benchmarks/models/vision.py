@@ -18,17 +18,19 @@ def timm_classifier(source: str, path: Path) -> None:
 
 
 def detector(path: Path) -> None:
-    _export_seeded(Detector, "detections", path)
+    _export_seeded(Detector, ["boxes", "scores"], path)
 
 
 def unet(path: Path) -> None:
-    _export_seeded(UNet, "logits", path)
+    _export_seeded(UNet, ["logits"], path)
 
 
-def _export_seeded(architecture: Callable[[], torch.nn.Module], output: str, path: Path) -> None:
+def _export_seeded(
+    architecture: Callable[[], torch.nn.Module], outputs: list[str], path: Path
+) -> None:
     torch.manual_seed(0)
     model = architecture()
     photos = torch.from_numpy(photo_crops(8, 256, seed=1))
     # With uncalibrated batch norms the activations fade with depth, which would hide errors.
     torch.optim.swa_utils.update_bn([photos], model)
-    export(model, [Input("images", photos, {0: "batch", 2: "height", 3: "width"})], [output], path)
+    export(model, [Input("images", photos, {0: "batch", 2: "height", 3: "width"})], outputs, path)

@@ -1,0 +1,59 @@
+"""Times and checks every contender on one row."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.models import RECIPES
+from benchmarks.results import RowResult, Timing
+from benchmarks.runtimes import CONTENDERS, Contender, Infer, Job, load_onnxruntime
+from benchmarks.suite import Row
+from benchmarks.timing import seconds_per_call
+
+
+def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """Largest error over largest expected value. A wrong shape or a NaN is an infinite error."""
+    if actual.shape != expected.shape or np.isnan(actual).any():
+        return math.inf
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def worst_error(outputs: Any, expected: Sequence[NDArray[Any]]) -> float:
+    return max(relative_error(outputs[index], array) for index, array in enumerate(expected))
+
+
+def compare(row: Row, job: Job, rounds: int, seconds: float) -> RowResult:
+    expected = load_onnxruntime(job)()
+    loaded: dict[Contender, Infer] = {}
+    first_errors: dict[Contender, float] = {}
+    failures: dict[str, str] = {}
+    for contender in CONTENDERS:
+        try:
+            infer = contender.load(job)
+            outputs = infer()
+        except Exception as refusal:  # noqa: BLE001  ONNX Runtime's errors share no narrower base.
+            failures.setdefault(contender.runtime, str(refusal))
+        else:
+            loaded[contender] = infer
+            first_errors[contender] = worst_error(outputs, expected)
+
+    # Interleaving spreads the machine's slow spells over all the contenders.
+    times: dict[Contender, list[float]] = {contender: [] for contender in loaded}
+    for _ in range(rounds):
+        for contender, infer in loaded.items():
+            times[contender].append(seconds_per_call(infer, seconds))
+
+    # Later calls reuse plans and buffers that the first one made, so they are checked too.
+    timings = [
+        Timing(
+            contender.runtime,
+            contender.static_shapes,
+            times[contender],
+            max(first_errors[contender], worst_error(infer(), expected)),
+        )
+        for contender, infer in loaded.items()
+    ]
+    return RowResult(row.name, RECIPES[row.model].weights, row.is_f32, timings, failures)

@@ -1,0 +1,93 @@
+"""Seeded inputs of the kind that each model meets in use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from benchmarks.models import model_path
+from benchmarks.photos import photo_crops
+
+Feed = dict[str, NDArray[Any]]
+
+# Ids of ordinary words in each of the suite's vocabularies.
+WORD_IDS = (2000, 30000)
+BERT_PAD, BERT_START, BERT_END = 0, 101, 102
+PIPER_PAD, PIPER_START, PIPER_END = 0, 1, 2
+PIPER_LETTER_IDS = (14, 39)
+
+
+def images(batch: int, side: int) -> Feed:
+    return {"images": photo_crops(batch, side)}
+
+
+def features(*shape: int) -> Feed:
+    return {"features": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
+def sentences(lengths: Sequence[int]) -> Feed:
+    """One sentence of each length, padded to the longest as a BERT tokenizer pads them."""
+    ends = np.array(lengths)[:, None]
+    mask = np.arange(ends.max()) < ends
+    tokens = np.where(mask, np.random.default_rng(0).integers(*WORD_IDS, mask.shape), BERT_PAD)
+    tokens[:, 0] = BERT_START
+    np.put_along_axis(tokens, ends - 1, BERT_END, axis=1)
+    return {
+        "input_ids": tokens,
+        "attention_mask": mask.astype(np.int64),
+        "token_type_ids": np.zeros_like(tokens),
+    }
+
+
+def mixed_sentences(count: int) -> Feed:
+    """Mostly short sentences and a few long ones, as in a batch of real text."""
+    lengths = np.random.default_rng(0).lognormal(np.log(24), 0.6, count)
+    return sentences(lengths.clip(4, 128).astype(int).tolist())
+
+
+def spectrogram() -> Feed:
+    """Thirty seconds of noise in the range of Whisper's log-mel features."""
+    levels = np.random.default_rng(0).uniform(-0.7, 1.3, (1, 80, 3000))
+    return {"input_features": levels.astype(np.float32)}
+
+
+def phonemes(count: int) -> Feed:
+    ids = np.full((1, 2 * count + 3), PIPER_PAD, np.int64)
+    ids[0, ::2] = [
+        PIPER_START,
+        *np.random.default_rng(0).integers(*PIPER_LETTER_IDS, count),
+        PIPER_END,
+    ]
+    # The voice draws random numbers. Scaling them by zero makes the runtimes' audio comparable.
+    audio_noise, tempo, duration_noise = 0, 1, 0
+    return {
+        "input": ids,
+        "input_lengths": np.array([ids.size], np.int64),
+        "scales": np.array([audio_noise, tempo, duration_noise], np.float32),
+    }
+
+
+def decoder_step(model: str, past: int, new: int) -> Feed:
+    """`new` tokens that follow `past` earlier ones, with the cache that those really leave."""
+    session = onnxruntime.InferenceSession(model_path(model))
+    tokens = np.random.default_rng(0).integers(*WORD_IDS, (1, past + new))
+
+    def feed(start: int, stop: int, cache: Feed) -> Feed:
+        return {
+            "input_ids": tokens[:, start:stop],
+            "attention_mask": np.ones((1, stop), np.int64),
+            "position_ids": np.arange(start, stop)[None],
+            **cache,
+        }
+
+    cache: Feed = {
+        entry.name: np.zeros((1, entry.shape[1], 0, entry.shape[3]), np.float32)
+        for entry in session.get_inputs()
+        if entry.name.startswith("past_key_values")
+    }
+    if past:
+        _logits, *present = session.run(None, feed(0, past, cache))
+        cache = dict(zip(cache, present, strict=True))
+    return feed(past, past + new, cache)
