@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import ferrule
-
 from benchmarks import report
 from benchmarks.chart import write_chart
 from benchmarks.compare import compare

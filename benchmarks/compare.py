@@ -34,7 +34,7 @@ def compare(row: Row, job: Job, rounds: int, seconds: float) -> RowResult:
         try:
             infer = contender.load(job)
             outputs = infer()
-        except Exception as refusal:  # noqa: BLE001  ONNX Runtime's errors share no narrower base.
+        except Exception as refusal:  # ONNX Runtime's errors share no narrower base.
             failures.setdefault(contender.runtime, str(refusal))
         else:
             loaded[contender] = infer

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ferrule
 import onnx
 import onnxruntime
 import openvino
 
+import ferrule
 from benchmarks.inputs import Feed
 
 FERRULE, ONNX_RUNTIME, OPENVINO = "Ferrule", "ONNX Runtime", "OpenVINO"
