@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/strided_loop.hpp"
 #include "graph/op.hpp"
 
 namespace ferrule::ops {
@@ -31,5 +32,26 @@ struct Window {
   std::vector<WindowAxis> resolve(std::span<const int64_t> input) const;
   bool operator==(const Window&) const = default;
 };
+
+/// One element of a window, with all the places where it lies within the input.
+struct WindowTap {
+  int64_t index;       // in the window, in row-major order
+  StridedLoop places;  // operand 0 is a channel of the output, and operand 1 one of the input
+
+  /// Calls `update(total, x)` at each place, for the totals of one channel of the output.
+  template <class T>
+  void accumulate(double* totals, const T* channel, auto update) const {
+    const StridedLoop::Offsets steps = places.steps();
+    places.for_each_run([&](const StridedLoop::Offsets& offsets, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        update(totals[offsets[0] + i * steps[0]], channel[offsets[1] + i * steps[1]]);
+      }
+    });
+  }
+};
+
+/// The taps that ever meet the input. The shapes are [batch, channels, spatial...].
+std::vector<WindowTap> taps_of(std::span<const WindowAxis> axes, std::span<const int64_t> input,
+                               std::span<const int64_t> output);
 
 }  // namespace ferrule::ops

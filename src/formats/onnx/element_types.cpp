@@ -1,0 +1,60 @@
+#include "formats/onnx/element_types.hpp"
+
+#include <array>
+
+#include "base/error.hpp"
+
+namespace ferrule::onnx {
+namespace {
+
+struct DataType {
+  std::string_view name;
+  std::optional<element::Type> type;
+};
+
+// In the order of their numbers.
+constexpr auto kDataTypes = std::to_array<DataType>({
+    {"UNDEFINED"},
+    {"FLOAT", element::f32},
+    {"UINT8", element::u8},
+    {"INT8", element::i8},
+    {"UINT16", element::u16},
+    {"INT16", element::i16},
+    {"INT32", element::i32},
+    {"INT64", element::i64},
+    {"STRING"},
+    {"BOOL", element::boolean},
+    {"FLOAT16", element::f16},
+    {"DOUBLE", element::f64},
+    {"UINT32", element::u32},
+    {"UINT64", element::u64},
+    {"COMPLEX64"},
+    {"COMPLEX128"},
+    {"BFLOAT16", element::bf16},
+    {"FLOAT8E4M3FN"},
+    {"FLOAT8E4M3FNUZ"},
+    {"FLOAT8E5M2"},
+    {"FLOAT8E5M2FNUZ"},
+    {"UINT4"},
+    {"INT4"},
+    {"FLOAT4E2M1"},
+    {"FLOAT8E8M0"},
+    {"UINT2"},
+    {"INT2"},
+});
+
+bool is_listed(int64_t code) { return code >= 0 && code < std::ssize(kDataTypes); }
+
+}  // namespace
+
+std::optional<element::Type> find_element_type(int64_t code) {
+  return is_listed(code) ? kDataTypes[code].type : std::nullopt;
+}
+
+element::Type element_type(int64_t code) {
+  if (const auto type = find_element_type(code)) return *type;
+  if (is_listed(code)) fail("the element type {} is not supported", kDataTypes[code].name);
+  fail("the element type with the number {} is not supported", code);
+}
+
+}  // namespace ferrule::onnx

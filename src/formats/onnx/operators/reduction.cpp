@@ -1,0 +1,63 @@
+#include "formats/onnx/operators/families.hpp"
+#include "formats/onnx/operators/idioms.hpp"
+
+namespace ferrule::onnx {
+namespace {
+
+// These keep the reduced axes, and with no axes they act on each element alone.
+template <ReduceKind Kind>
+Value over(Value x, const Axes& axes) {
+  return axes.empty() ? x : reduce(Kind, x, axes);
+}
+
+Value sum(Value x, const Axes& axes) { return over<ReduceKind::sum>(x, axes); }
+Value l1_norm(Value x, const Axes& axes) { return sum(abs(x), axes); }
+Value sum_of_squares(Value x, const Axes& axes) { return sum(x * x, axes); }
+Value l2_norm(Value x, const Axes& axes) { return sqrt(sum_of_squares(x, axes)); }
+Value log_sum(Value x, const Axes& axes) { return log(sum(x, axes)); }
+
+Value log_sum_exp(Value x, const Axes& axes) {
+  // Taking out the largest keeps exp from overflowing. An infinite one would make NaN of it all.
+  const Value peak = over<ReduceKind::max>(x, axes);
+  const Value is_finite = less(abs(peak), scalar_like(x, ops::kInfinity));
+  const Value shift = select(is_finite, peak, scalar_like(x, 0));
+  return log_sum(exp(x - shift), axes) + shift;
+}
+
+// For formulas that need reals.
+template <Value (*Formula)(Value, const Axes&)>
+Value in_reals(Value x, const Axes& axes) {
+  return cast(Formula(element::is_real(x.type()) ? x : cast(x, element::f64), axes), x.type());
+}
+
+// The axes became an input in the opset `AxesInputSince`.
+template <Value (*Formula)(Value, const Axes&), int64_t AxesInputSince = 18>
+Values reduction(NodeContext& node) {
+  const Value x = node.input(0);
+  const Value given = node.optional_operand(1, "axes", AxesInputSince);
+  const bool keeps_axes = node.flag("keepdims", true);
+  const bool empty_means_all = !node.flag("noop_with_empty_axes");
+  Axes axes = given && given.shape() != Dims{0} ? resolve_axes(given, x.rank()) : Axes();
+  if (axes.empty() && empty_means_all) axes = all_axes(x.rank());
+  const Value y = Formula(x, axes);
+  return {keeps_axes ? y : squeeze(y, axes)};
+}
+
+constexpr Lowering kTable[] = {
+    {"ReduceL1", reduction<l1_norm>},
+    {"ReduceL2", reduction<in_reals<l2_norm>>},
+    {"ReduceLogSum", reduction<in_reals<log_sum>>},
+    {"ReduceLogSumExp", reduction<in_reals<log_sum_exp>>},
+    {"ReduceMax", reduction<over<ReduceKind::max>>},
+    {"ReduceMean", reduction<over<ReduceKind::mean>>},
+    {"ReduceMin", reduction<over<ReduceKind::min>>},
+    {"ReduceProd", reduction<over<ReduceKind::product>>},
+    {"ReduceSum", reduction<sum, 13>},
+    {"ReduceSumSquare", reduction<sum_of_squares>},
+};
+
+}  // namespace
+
+constexpr Family kReducingOperators = kTable;
+
+}  // namespace ferrule::onnx

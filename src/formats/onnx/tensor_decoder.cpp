@@ -1,0 +1,139 @@
+#include "formats/onnx/tensor_decoder.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+
+#include "base/dispatch.hpp"
+#include "base/view.hpp"
+#include "formats/onnx/element_types.hpp"
+#include "formats/onnx/error_context.hpp"
+#include "formats/onnx/lfs.hpp"
+
+namespace ferrule::onnx {
+
+static_assert(std::endian::native == std::endian::little, "raw data is copied as it is");
+
+struct TensorDecoder::Fields {
+  std::string name;
+  Shape shape;
+  int64_t data_type = 0;
+  std::span<const std::byte> raw;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<int64_t> integers;  // also the bits of 16-bit reals
+  bool is_external = false;
+  std::map<std::string, std::string> external;
+
+  explicit Fields(wire::Message message) {
+    using namespace wire;
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case varint(1):
+        case delimited(1): append(message, shape); break;
+        case varint(2): data_type = message.get_int64(); break;
+        case fixed32(4):
+        case delimited(4): append(message, floats); break;
+        case varint(5):  // int32_data
+        case delimited(5):
+        case varint(7):  // int64_data
+        case delimited(7):
+        case varint(11):  // uint64_data
+        case delimited(11): append(message, integers); break;
+        case delimited(8): name = message.get_string(); break;
+        case delimited(9): raw = get_bytes(message); break;
+        case fixed64(10):
+        case delimited(10): append(message, doubles); break;
+        case delimited(13): external.insert(decode_entry(message.get_message())); break;
+        case varint(14): is_external = message.get_int64() == 1; break;
+        default: message.skip();
+      }
+    }
+  }
+
+  element::Type type() const { return element_type(data_type); }
+  size_t byte_size() const { return element_count(shape) * element::size_of(type()); }
+
+  size_t external_number(const std::string& key, size_t otherwise) const {
+    if (!external.contains(key)) return otherwise;
+    const std::string& text = external.at(key);
+    size_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    require(error == std::errc() && end == text.data() + text.size(),
+            "the {} '{}' is not a number of bytes", key, text);
+    return number;
+  }
+
+  Tensor allocate(size_t bytes_given) const {
+    require(shape.size() <= kMaxRank, "rank {} is past the limit of {}", shape.size(), kMaxRank);
+    require(bytes_given == byte_size(), "{} {} needs {} bytes of data, but there are {}", type(),
+            shape, byte_size(), bytes_given);
+    return {type(), shape};
+  }
+
+  Tensor from_bytes(std::span<const std::byte> bytes) const {
+    Tensor tensor = allocate(bytes.size());
+    if (type() == element::boolean) {  // kernels rely on true being 1
+      std::ranges::transform(bytes, tensor.data<bool>(),
+                             [](std::byte b) { return b != std::byte{}; });
+    } else {
+      std::ranges::copy(bytes, static_cast<std::byte*>(tensor.data()));
+    }
+    return tensor;
+  }
+
+  Tensor from_typed_field() const {
+    if (type() == element::f32) return from_bytes(std::as_bytes(std::span(floats)));
+    if (type() == element::f64) return from_bytes(std::as_bytes(std::span(doubles)));
+    return visit_bits(type(), [&]<class T> {
+      const std::vector<T> narrowed(integers.begin(), integers.end());
+      return from_bytes(std::as_bytes(std::span(narrowed)));
+    });
+  }
+};
+
+NamedTensor TensorDecoder::decode(wire::Message message) {
+  const Fields fields(message);
+  const std::string subject = fmt::format("tensor '{}'", fields.name);
+  return {fields.name, concerning(subject, [&] { return load(fields); })};
+}
+
+Tensor TensorDecoder::load(const Fields& fields) {
+  if (fields.is_external) return load_external(fields);
+  if (fields.raw.empty()) return fields.from_typed_field();
+  Tensor tensor = fields.from_bytes(fields.raw);
+  // Otherwise every weight would be resident twice by the end of the file.
+  if (model_file_ != nullptr) model_file_->release(fields.raw);
+  return tensor;
+}
+
+Tensor TensorDecoder::load_external(const Fields& fields) {
+  require(fields.external.contains("location"), "its data is external, but has no location");
+  const std::string& location = fields.external.at("location");
+  return concerning(fmt::format("external data '{}'", (data_folder_ / location).string()), [&] {
+    const MappedFile& file = data_file(location);
+    const size_t size = file.bytes().size();
+    const size_t offset = fields.external_number("offset", 0);
+    const size_t length = fields.external_number("length", fields.byte_size());
+    require(offset <= size && length <= size - offset,
+            "{} bytes at offset {} lie past the end of a file of {} bytes", length, offset, size);
+    const auto bytes = file.bytes().subspan(offset, length);
+    Tensor tensor = fields.from_bytes(bytes);
+    file.release(bytes);
+    return tensor;
+  });
+}
+
+const MappedFile& TensorDecoder::data_file(const std::filesystem::path& location) {
+  require(!data_folder_.empty(), "a model given as bytes needs a folder to look for it in");
+  // The check is on the name alone: a download cache keeps each file as a link to another folder.
+  // The system would end the name at a NUL, and so open another than the one checked.
+  require(location.is_relative() && std::ranges::count(location, "..") == 0 &&
+              location.native().find('\0') == std::string::npos,
+          "the location must be a relative path within the model's folder");
+  const MappedFile& file = data_files_.try_emplace(location, data_folder_ / location).first->second;
+  refuse_lfs_pointer(file.bytes());
+  return file;
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ferrule/model_builder.hpp"
+
+namespace ferrule::onnx {
+
+/// Gives a stable, unique name to each node that has none, or an earlier node's.
+void name_nodes(std::vector<OnnxNode>& nodes);
+
+/// Which node makes each value, and an order in which the nodes can run.
+class Topology {
+ public:
+  /// Throws on a cycle, or a name that is undefined or defined twice. `model` must outlive this.
+  explicit Topology(const ModelBuilder& model);
+
+  bool defines(std::string_view value) const { return producers_.contains(value); }
+  /// The indices of the nodes that these values need, each after those that it needs.
+  std::vector<size_t> needed_by(const std::vector<std::string>& values) const;
+
+ private:
+  void define(std::string_view value, std::optional<size_t> producer);
+  void sort(const std::vector<OnnxNode>& nodes);
+
+  std::unordered_map<std::string_view, std::optional<size_t>> producers_;  // none for a leaf
+  std::vector<std::vector<size_t>> dependencies_;
+  std::vector<size_t> order_;
+};
+
+}  // namespace ferrule::onnx
