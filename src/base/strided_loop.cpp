@@ -34,6 +34,14 @@ StridedLoop::Offsets StridedLoop::offsets_at(int64_t index) const {
   return seek(index, position);
 }
 
+StridedLoop StridedLoop::over_runs() const {
+  StridedLoop outer = *this;
+  outer.size_ /= run_length();
+  outer.axes_.erase(outer.axes_.begin());
+  if (outer.axes_.empty()) outer.axes_.emplace_back();
+  return outer;
+}
+
 StridedLoop::Offsets StridedLoop::seek(int64_t index, Position& position) const {
   Offsets offsets = origin_;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {

@@ -28,6 +28,8 @@ class StridedLoop {
   const Offsets& steps() const { return axes_.front().strides; }
   /// The offsets of the element with this row-major index.
   Offsets offsets_at(int64_t index) const;
+  /// The loop over the first elements of this one's runs.
+  StridedLoop over_runs() const;
 
   /// Calls `body(offsets, count)` for each run, or part of one, among these elements.
   void for_each_run(Interval elements, auto&& body) const {

@@ -31,10 +31,10 @@ Axes all_axes(size_t rank) {
   return axes;
 }
 
-Axes inverse(const Axes& permutation) {
-  Axes result(permutation.size());
-  for (size_t i = 0; i < permutation.size(); ++i) result[permutation[i]] = static_cast<int64_t>(i);
-  return result;
+Axes ending_with(int64_t axis, Axes order) {
+  std::erase(order, axis);
+  order.push_back(axis);
+  return order;
 }
 
 View View::dense(Shape shape) {
@@ -70,6 +70,14 @@ Axes View::order() const {
                     [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
   for (size_t i = 0; i < places.size(); ++i) order[places[i]] = sorted[i];
   return order;
+}
+
+View View::axes(size_t first, size_t last) const {
+  const auto part = [&](const Shape& all) {
+    const auto span = std::span(all).subspan(first, last - first);
+    return Shape(span.begin(), span.end());
+  };
+  return {part(shape), part(strides), offset};
 }
 
 View View::transposed(const Axes& permutation) const {

@@ -19,7 +19,8 @@ int64_t element_count(std::span<const int64_t> shape);
 
 /// 0, 1, ..., rank - 1.
 Axes all_axes(size_t rank);
-Axes inverse(const Axes& permutation);
+/// `order` with this axis moved to the end.
+Axes ending_with(int64_t axis, Axes order);
 
 template <class T>
 std::vector<T> permute(const std::vector<T>& items, const Axes& permutation) {
@@ -50,6 +51,8 @@ struct View {
   /// The axes by falling stride. Those that have no say (of length 1, or broadcast) stay in place.
   Axes order() const;
 
+  /// The first element along all axes but those from `first` up to `last`.
+  View axes(size_t first, size_t last) const;
   View transposed(const Axes& permutation) const;
   /// `target` is a shape that this one broadcasts to.
   View broadcast(const Shape& target) const;

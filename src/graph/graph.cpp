@@ -10,6 +10,10 @@ namespace ferrule {
 
 std::string Origin::describe() const { return fmt::format("node '{}' ({})", name, type); }
 
+bool Node::is_used(std::span<const int> uses) const {
+  return std::ranges::max(uses.subspan(first_value_id, outputs.size())) > 0;
+}
+
 bool Constant::operator==(const Constant& other) const {
   const Tensor& a = tensor;
   const Tensor& b = other.tensor;
@@ -84,8 +88,7 @@ std::vector<int> Graph::count_uses() const {
   std::vector<int> uses(value_count_);
   for (const Value output : outputs_) ++uses[output.id()];
   for (const Node& node : std::views::reverse(nodes_)) {
-    const auto own = std::span(uses).subspan(node.first_value_id, node.outputs.size());
-    if (std::ranges::max(own) == 0) continue;
+    if (!node.is_used(uses)) continue;
     for (const Value input : node.inputs) ++uses[input.id()];
   }
   return uses;

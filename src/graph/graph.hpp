@@ -65,6 +65,8 @@ struct Node {
   size_t first_value_id;
 
   Value output(size_t index = 0) const { return {*this, index}; }
+  /// `uses` is from `Graph::count_uses`.
+  bool is_used(std::span<const int> uses) const;
 };
 
 /// The two kinds of leaf.

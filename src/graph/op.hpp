@@ -32,6 +32,7 @@ class Inputs {
 
   size_t size() const { return infos_.size(); }
   const ValueInfo& operator[](size_t index) const { return *infos_[index]; }
+  Inputs first(size_t count) const { return infos_.first(count); }
 
  private:
   std::span<const ValueInfo* const> infos_;

@@ -1,0 +1,17 @@
+#include "api/compiled_model_state.hpp"
+#include "config/properties.hpp"
+
+namespace ferrule {
+
+const CompiledModel::State& CompiledModel::state() const {
+  require(state_ != nullptr, "the compiled model is an empty handle");
+  return *state_;
+}
+
+const Model& CompiledModel::model() const { return state().model; }
+
+Any CompiledModel::get_property(const std::string& key) const {
+  return look_up_property(state().program->properties(), key);
+}
+
+}  // namespace ferrule

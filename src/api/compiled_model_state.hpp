@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "ferrule/compiled_model.hpp"
+#include "runtime/device.hpp"
+
+namespace ferrule {
+
+struct CompiledModel::State {
+  Model model;  // as it was when it was compiled
+  std::unique_ptr<Program> program;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,81 @@
+#include "ferrule/model.hpp"
+
+#include <algorithm>
+
+#include "api/ports.hpp"
+#include "formats/onnx/onnx.hpp"
+
+namespace ferrule {
+namespace {
+
+// `known` stands in while operators are missing, so that such a model can still be looked at.
+std::vector<Port> infer_outputs(const ModelSource& source, const std::vector<Port>& inputs,
+                                const std::vector<Port>& known) {
+  const std::vector<std::string> names = Ports{known}.names();
+  const auto has_rank = [](const Port& port) { return port.get_partial_shape().has_rank(); };
+  if (!source.missing_operators(names).empty() || !std::ranges::all_of(inputs, has_rank)) {
+    return known;
+  }
+  return source.lower(inputs, names)->output_ports();
+}
+
+}  // namespace
+
+std::shared_ptr<Model> ModelBuilder::build() const {
+  return std::make_shared<Model>(onnx::make_source(*this));
+}
+
+Model::Model(std::shared_ptr<const ModelSource> source)
+    : source_(std::move(source)),
+      inputs_(source_->inputs()),
+      outputs_(infer_outputs(*source_, inputs_, source_->outputs())) {}
+
+const Port& Model::input() const { return inputs_[Ports{inputs_, "input"}.only()]; }
+const Port& Model::output() const { return outputs_[Ports{outputs_, "output"}.only()]; }
+
+const Port& Model::input(size_t index) const {
+  return inputs_[Ports{inputs_, "input"}.checked(index)];
+}
+
+const Port& Model::output(size_t index) const {
+  return outputs_[Ports{outputs_, "output"}.checked(index)];
+}
+
+const Port& Model::input(std::string_view name) const {
+  return inputs_[Ports{inputs_, "input"}.index_of(name)];
+}
+
+const Port& Model::output(std::string_view name) const {
+  return outputs_[Ports{outputs_, "output"}.index_of(name)];
+}
+
+bool Model::is_dynamic() const {
+  const auto is_open = [](const Port& port) { return port.get_partial_shape().is_dynamic(); };
+  return std::ranges::any_of(inputs_, is_open) || std::ranges::any_of(outputs_, is_open);
+}
+
+const Metadata& Model::get_metadata() const { return source_->metadata(); }
+std::vector<Operation> Model::get_ops() const { return source_->operations(); }
+size_t Model::get_weight_bytes() const { return source_->weight_bytes(); }
+
+void Model::reshape(const std::map<std::string, PartialShape>& shapes) {
+  std::vector<Port> inputs = inputs_;
+  for (const auto& [name, shape] : shapes) {
+    Port& port = inputs[Ports{inputs, "input"}.index_of(name)];
+    port = {name, port.get_element_type(), shape};
+  }
+  outputs_ = infer_outputs(*source_, inputs, outputs_);
+  inputs_ = std::move(inputs);
+}
+
+void Model::reshape(const PartialShape& shape) { reshape({{input().get_any_name(), shape}}); }
+
+void Model::select_outputs(const std::vector<std::string>& names) {
+  require(!names.empty(), "a model needs at least one output");
+  for (const std::string& name : names) {
+    require(source_->has_value(name), "the model has no value '{}'", name);
+  }
+  outputs_ = source_->lower(inputs_, names)->output_ports();
+}
+
+}  // namespace ferrule

@@ -1,0 +1,35 @@
+#include "api/ports.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace ferrule {
+
+std::vector<std::string> Ports::names() const {
+  std::vector<std::string> names(ports.size());
+  std::ranges::transform(ports, names.begin(), &Port::get_any_name);
+  return names;
+}
+
+std::optional<size_t> Ports::find(std::string_view name) const {
+  const auto found = std::ranges::find(ports, name, &Port::get_any_name);
+  return found == ports.end() ? std::nullopt : std::optional<size_t>(found - ports.begin());
+}
+
+size_t Ports::index_of(std::string_view name) const {
+  if (const auto index = find(name)) return *index;
+  fail("the model has no {} '{}'; its {}s are: {}", kind, name, kind, join(names()));
+}
+
+size_t Ports::checked(size_t index) const {
+  require(index < ports.size(), "the model has no {} {}; it has {}", kind, index, ports.size());
+  return index;
+}
+
+size_t Ports::only() const {
+  if (ports.size() == 1) return 0;
+  fail("the model has {} {}s, so say which is meant: {}", ports.size(), kind, join(names()));
+}
+
+}  // namespace ferrule

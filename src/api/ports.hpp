@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/port.hpp"
+
+namespace ferrule {
+
+/// A model's inputs or its outputs, for finding one and saying what there is when that fails.
+struct Ports {
+  const std::vector<Port>& ports;
+  std::string_view kind;  // "input" or "output"
+
+  std::vector<std::string> names() const;
+  std::optional<size_t> find(std::string_view name) const;
+  size_t index_of(std::string_view name) const;
+  size_t checked(size_t index) const;
+  /// 0, if there is exactly one.
+  size_t only() const;
+};
+
+}  // namespace ferrule

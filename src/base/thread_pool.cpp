@@ -1,0 +1,215 @@
+#include "base/thread_pool.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "base/arithmetic.hpp"
+#include "base/memory.hpp"
+
+namespace ferrule {
+namespace {
+
+// Waking a thread takes some 50 us, so it spins through the gaps between steps and between
+// back-to-back calls, which are shorter than this.
+constexpr auto kSpinTime = std::chrono::microseconds(1000);
+// A few microseconds of spinning; after each such round, another thread may have the CPU.
+constexpr int kSpinsPerRound = 256;
+
+bool spin_a_round(const auto& is_done) {
+  for (int spin = 0; spin < kSpinsPerRound; ++spin) {
+    if (is_done()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+  }
+  sched_yield();
+  return false;
+}
+
+void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
+  syscall(SYS_futex, &word, operation, value, nullptr);
+}
+
+int forks_so_far() {
+  static std::atomic<int> count;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
+}
+
+// Never outside the mask that the thread was given: it may have shrunk since the seats were chosen.
+void pin_this_thread(const std::vector<int>& cpus) {
+  cpu_set_t allowed;
+  cpu_set_t wanted{};
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  for (const int cpu : cpus) {
+    if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &wanted);
+  }
+  if (CPU_COUNT(&wanted) > 0) sched_setaffinity(0, sizeof wanted, &wanted);
+}
+
+/// The tasks that a thread has yet to do.
+class alignas(kCacheLine) Share {
+ public:
+  void assign(Interval tasks) {
+    tasks_.store({uint32_t(tasks.begin), uint32_t(tasks.end)}, std::memory_order_release);
+  }
+
+  std::optional<int64_t> take(bool from_front) {
+    Tasks now = tasks_.load(std::memory_order_relaxed);
+    while (now.begin < now.end) {
+      const Tasks rest = from_front ? Tasks{now.begin + 1, now.end} : Tasks{now.begin, now.end - 1};
+      if (tasks_.compare_exchange_weak(now, rest, std::memory_order_acquire)) {
+        return from_front ? now.begin : rest.end;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct alignas(8) Tasks {
+    uint32_t begin;
+    uint32_t end;
+  };
+  std::atomic<Tasks> tasks_{};
+};
+
+}  // namespace
+
+/// The threads of one process. A loop ends when its tasks are done, not when every thread has seen
+/// it, so a thread that is asleep or has lost its CPU holds nobody up.
+class ThreadPool::Crew {
+ public:
+  explicit Crew(const Seats& seats) : seats_(seats), members_(seats.size()) {}
+
+  ~Crew() {
+    stopping_ = true;
+    ++round_;
+    for (Member& member : members_) {
+      wake(member);
+      if (member.thread.joinable()) member.thread.join();
+    }
+  }
+
+  bool is_from_before_fork() const { return forks_ != forks_so_far(); }
+  std::mutex& mutex() { return mutex_; }
+
+  void run(int64_t tasks, const void* context, Team::TaskFunction function) {
+    const int own_seat = seat_of_caller();
+    for (int seat = 0; seat < size(); ++seat) {
+      std::thread& thread = members_[seat].thread;
+      if (seat != own_seat && !thread.joinable()) thread = std::thread(&Crew::serve, this, seat);
+    }
+    context_ = context;
+    function_ = function;
+    callers_seat_.store(own_seat, std::memory_order_relaxed);
+    unfinished_.store(tasks, std::memory_order_relaxed);
+    for (int seat = 0; seat < size(); ++seat) {
+      members_[seat].share.assign(even_part(tasks, size(), seat));
+    }
+    ++round_;
+    for (int seat = 0; seat < size(); ++seat) {
+      if (seat != own_seat) wake(members_[seat]);
+    }
+    work(own_seat, 0);
+    while (!spin_a_round([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+    }
+  }
+
+ private:
+  struct Member {
+    Share share;
+    std::atomic<uint32_t> is_asleep;
+    std::thread thread;
+  };
+
+  int size() const { return static_cast<int>(members_.size()); }
+
+  // The caller is not pinned, so the thread that is pinned to its CPU stands aside.
+  int seat_of_caller() const {
+    const int cpu = sched_getcpu();
+    const auto has_cpu = [&](const auto& cpus) { return std::ranges::count(cpus, cpu) > 0; };
+    return static_cast<int>(std::ranges::find_if(seats_, has_cpu) - seats_.begin()) % size();
+  }
+
+  static void wake(Member& member) {
+    if (member.is_asleep == 0) return;
+    member.is_asleep = 0;
+    futex(member.is_asleep, FUTEX_WAKE_PRIVATE, 1);
+  }
+
+  void work(int seat, int thread) {
+    int64_t done = 0;
+    for (int distance = 0; distance < size(); ++distance) {
+      Share& share = members_[(seat + distance) % size()].share;
+      // A late thread may come upon the next loop here, so it reads the loop's description only
+      // while it holds one of its tasks.
+      while (const auto task = share.take(distance == 0)) {
+        function_(context_, *task, thread);
+        ++done;
+      }
+    }
+    if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+  }
+
+  void serve(int seat) {
+    pthread_setname_np(pthread_self(), "ferrule");
+    pin_this_thread(seats_[seat]);
+    std::atomic<uint32_t>& is_asleep = members_[seat].is_asleep;
+    for (uint64_t seen = round_; !stopping_; seen = round_) {
+      const auto has_news = [&] { return round_.load(std::memory_order_acquire) != seen; };
+      if (callers_seat_.load(std::memory_order_relaxed) != seat) {
+        work(seat, seat + 1);
+        const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+        while (!spin_a_round(has_news) && std::chrono::steady_clock::now() < deadline) {
+        }
+        if (has_news()) continue;
+      }
+      is_asleep = 1;
+      if (round_ == seen) futex(is_asleep, FUTEX_WAIT_PRIVATE, 1);
+      is_asleep = 0;
+    }
+  }
+
+  const Seats& seats_;
+  const int forks_ = forks_so_far();
+  std::vector<Member> members_;
+  std::mutex mutex_;
+
+  alignas(kCacheLine) std::atomic<uint64_t> round_;
+  std::atomic<int> callers_seat_;
+  std::atomic<bool> stopping_;
+  const void* context_ = nullptr;
+  Team::TaskFunction function_ = nullptr;
+  alignas(kCacheLine) std::atomic<int64_t> unfinished_;
+};
+
+ThreadPool::ThreadPool(Seats seats) : seats_(std::move(seats)), crew_(new Crew(seats_)) {}
+
+// A crew from before a fork is left alone: its threads do not exist here, and its lock may be held.
+ThreadPool::~ThreadPool() {
+  if (!crew_.load()->is_from_before_fork()) delete crew_.load();
+}
+
+ThreadPool::Crew& ThreadPool::crew() {
+  Crew* current = crew_.load(std::memory_order_acquire);
+  if (!current->is_from_before_fork()) return *current;
+  auto fresh = std::make_unique<Crew>(seats_);
+  return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+}
+
+void Team::share(int64_t tasks, const void* context, TaskFunction function) {
+  ThreadPool::Crew& crew = pool_.crew();
+  if (!hold_) hold_ = std::unique_lock(crew.mutex());
+  crew.run(tasks, context, function);
+}
+
+}  // namespace ferrule

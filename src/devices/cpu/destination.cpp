@@ -1,0 +1,40 @@
+#include "devices/cpu/destination.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+bool is_clip(const std::optional<ops::Unary>& activation) {
+  return activation && activation->kind == ops::Unary::Kind::clip;
+}
+
+}  // namespace
+
+Bounds Destination::bounds() const {
+  const std::optional<ops::Unary>& activation = epilogue.activation;
+  return is_clip(activation) ? Bounds{activation->alpha, activation->beta} : Bounds();
+}
+
+void Destination::add_and_bound(const Kernels& kernels, Extent block) const {
+  kernels.binary({ops::Binary::Kind::add}, output, residual, output, block);
+  if (is_clip(epilogue.activation)) kernels.unary(*epilogue.activation, output, output, block);
+}
+
+void Destination::finish(const Kernels& kernels, Extent block) const {
+  if (epilogue.activation && !is_clip(epilogue.activation)) {
+    kernels.unary(*epilogue.activation, output, output, block);
+  }
+  if (epilogue.residual == Epilogue::Residual::after_activation) {
+    kernels.binary({ops::Binary::Kind::add}, output, residual, output, block);
+  }
+}
+
+LayerOutput::LayerOutput(const Planning& planning, const Layer& layer, const Axes& order)
+    : steps_(planning.steps),
+      epilogue_(layer.epilogue),
+      channels_(layer.output_shape[order.back()]),
+      operands_{planning.allocate(View::dense(layer.output_shape, order))} {
+  if (layer.bias) operands_.push_back(*layer.bias);
+  if (layer.residual) operands_.push_back(steps_.in_order(*layer.residual, order));
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "devices/cpu/planners.hpp"
+
+namespace ferrule::cpu {
+
+/// Where a layer's result goes when it runs, as rows of channels, and what its epilogue needs.
+struct Destination {
+  Target output;
+  const float* bias = nullptr;
+  Source residual;
+  Epilogue epilogue;
+
+  /// The part from this row and column on.
+  Destination at(int64_t row, int64_t column) const {
+    return {output.at(row, column), bias == nullptr ? nullptr : bias + column,
+            residual.at(row, column), epilogue};
+  }
+  /// The residual, if it comes before the activation.
+  Source addend() const {
+    return epilogue.residual == Epilogue::Residual::before_activation ? residual : Source();
+  }
+  /// The activation, if it is one that kernels apply in registers.
+  Bounds bounds() const;
+  /// For a kernel that takes no addend, and so has left the bounds too.
+  void add_and_bound(const Kernels& kernels, Extent block) const;
+  /// Applies the rest of the epilogue to a block that has had its bias, addend and bounds.
+  void finish(const Kernels& kernels, Extent block) const;
+};
+
+/// The output of a layer's step. It is dense in some order, whose last axis is the channels.
+class LayerOutput {
+ public:
+  LayerOutput(const Planning& planning, const Layer& layer, const Axes& order);
+
+  /// Adds the step, whose operands start with `inputs`, and returns the result.
+  /// `run(frame, destination)` computes it.
+  Operand add_step(std::string_view kernel, std::vector<Operand> inputs, auto run,
+                   int64_t scratch_bytes = 0) const {
+    const size_t first = inputs.size();
+    inputs.insert(inputs.end(), operands_.begin(), operands_.end());
+    const auto step = [run = std::move(run), first, epilogue = epilogue_,
+                       stride = channels_](const Frame& frame) {
+      const size_t residual = first + (epilogue.has_bias ? 2 : 1);
+      run(frame, Destination{{frame.data(first), stride},
+                             epilogue.has_bias ? frame.data(first + 1) : nullptr,
+                             {frame.data(residual), stride},
+                             epilogue});
+    };
+    steps_.add_step(kernel, inputs, step, scratch_bytes);
+    return operands_.front();
+  }
+
+ private:
+  StepBuilder& steps_;
+  Epilogue epilogue_;
+  int64_t channels_;
+  std::vector<Operand> operands_;  // the result, then the bias and the residual that there are
+};
+
+}  // namespace ferrule::cpu

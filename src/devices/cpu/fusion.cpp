@@ -1,0 +1,149 @@
+#include "devices/cpu/fusion.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/strided_loop.hpp"
+#include "devices/cpu/kernels/kernels.hpp"
+#include "ops/formula.hpp"
+#include "passes/rewrite.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+using Residual = Epilogue::Residual;
+
+// Each link has a block of scratch, and all of them should stay in the first level of cache.
+constexpr size_t kMaxLinks = 12;
+
+// False if `part` is certainly repeated to make up `whole`.
+bool may_fill(Value part, Value whole) {
+  const auto fills = [](const Dim& a, const Dim& b) { return a != 1 || b == 1; };
+  return std::ranges::equal(part.shape(), whole.shape(), fills);
+}
+
+bool is_bias_for_columns(Value term, Value product) {
+  return term.constant() && term.rank() > 0 && term.rank() <= product.rank() &&
+         term.shape().back() == product.shape().back() &&
+         ferrule::product(term.shape()) == term.shape().back();
+}
+
+Value start_epilogue(Value root, const Uses& /*uses*/) {
+  if (root.type() != element::f32) return {};
+  const Values& inputs = root.node().inputs;
+  if (root.op<ops::MatMul>() != nullptr) return root.graph().add(Fused<ops::MatMul>{}, inputs);
+  const auto* conv = root.op<ops::Conv>();
+  if (conv == nullptr || conv->window.axes.size() > 2) return {};
+  return root.graph().add(Fused<ops::Conv>{*conv, {.has_bias = inputs.size() > 2}}, inputs);
+}
+
+// `root` is an activation of `product`, or its sum with `term`.
+template <class Main>
+Value absorb(Value root, Value product, Value term, const Uses& uses) {
+  if (product.op<Fused<Main>>() == nullptr || !uses.is_single(product)) return {};
+  Fused<Main> fused = *product.op<Fused<Main>>();
+  Epilogue& epilogue = fused.epilogue;
+  Values inputs = product.node().inputs;
+  if (!term) {
+    if (epilogue.activation) return {};
+    epilogue.activation = *root.op<ops::Unary>();
+  } else if (std::same_as<Main, ops::MatMul> && epilogue == Epilogue() &&
+             is_bias_for_columns(term, product)) {
+    epilogue.has_bias = true;
+    inputs.push_back(reshape(term, Shape{-1}));
+  } else if (epilogue.residual == Residual::none && may_fill(term, root) &&
+             may_fill(product, root)) {
+    epilogue.residual =
+        epilogue.activation ? Residual::after_activation : Residual::before_activation;
+    inputs.push_back(term);
+  } else {
+    return {};
+  }
+  root.graph().set_origin(product.node().origin);
+  return root.graph().add(fused, inputs);
+}
+
+template <class Main>
+Value extend_epilogue(Value root, const Uses& uses) {
+  if (const auto* unary = root.op<ops::Unary>(); unary != nullptr && has_kernel(*unary)) {
+    return absorb<Main>(root, root.input(0), {}, uses);
+  }
+  if (root.node().op != ops::Binary{ops::Binary::Kind::add}) return {};
+  // The later product, so that neither has to wait for the other.
+  const auto [earlier, later] = std::ranges::minmax({root.input(0), root.input(1)}, {}, &Value::id);
+  const Value fused = absorb<Main>(root, later, earlier, uses);
+  return fused ? fused : absorb<Main>(root, earlier, later, uses);
+}
+
+std::optional<Chain::Link> link_for(Value root) {
+  if (root.type() != element::f32) return std::nullopt;
+  if (const auto* op = root.op<ops::Unary>(); op != nullptr && has_kernel(*op)) return {{*op}};
+  if (const auto* op = root.op<ops::Binary>(); op != nullptr && has_kernel(*op)) return {{*op}};
+  return std::nullopt;
+}
+
+// Makes a chain of one operator and of the chains that only it reads.
+Value extend_chain(Value root, const Uses& uses) {
+  std::optional<Chain::Link> last = link_for(root);
+  if (!last) return {};
+
+  Values absorbed, inputs;
+  size_t links = 1;
+  const auto add_input = [&](Value value) {
+    if (std::ranges::count(inputs, value) == 0) inputs.push_back(value);
+  };
+  for (const Value argument : root.node().inputs) {
+    const auto* chain = argument.op<Chain>();
+    // One operand of the loop is the output, and another may be the other argument.
+    if (chain != nullptr && uses.is_single(argument) && may_fill(argument, root) &&
+        links + chain->links.size() <= kMaxLinks &&
+        inputs.size() + argument.node().inputs.size() + 2 <= StridedLoop::kMaxOperands) {
+      absorbed.push_back(argument);
+      links += chain->links.size();
+      std::ranges::for_each(argument.node().inputs, add_input);
+    } else {
+      add_input(argument);
+    }
+  }
+
+  Chain merged;
+  const auto number_of = [&](Value v) -> size_t {
+    return std::ranges::find(inputs, v) - inputs.begin();
+  };
+  for (const Value argument : root.node().inputs) {
+    if (std::ranges::count(absorbed, argument) == 0) {
+      last->arguments.push_back(number_of(argument));
+      continue;
+    }
+    const Values& own_inputs = argument.node().inputs;
+    const size_t first_result = inputs.size() + merged.links.size();
+    for (Chain::Link link : argument.op<Chain>()->links) {
+      for (size_t& number : link.arguments) {
+        number = number < own_inputs.size() ? number_of(own_inputs[number])
+                                            : first_result + number - own_inputs.size();
+      }
+      merged.links.push_back(std::move(link));
+    }
+    last->arguments.push_back(inputs.size() + merged.links.size() - 1);
+  }
+  merged.links.push_back(std::move(*last));
+  return root.graph().add(std::move(merged), inputs);
+}
+
+}  // namespace
+
+ValueInfo Chain::infer(Inputs inputs) const {
+  Dims shape = inputs[0].shape;
+  for (size_t i = 1; i < inputs.size(); ++i) shape = broadcast_shapes(shape, inputs[i].shape);
+  return {element::f32, std::move(shape)};
+}
+
+std::unique_ptr<Graph> fuse(const Graph& graph) {
+  // Epilogues cost nothing, so they have the first pick of the elementwise operators.
+  constexpr std::array<Rule, 3> epilogues{start_epilogue, extend_epilogue<ops::Conv>,
+                                          extend_epilogue<ops::MatMul>};
+  constexpr std::array<Rule, 1> chains{extend_chain};
+  return rewrite(*rewrite(graph, epilogues), chains);
+}
+
+}  // namespace ferrule::cpu

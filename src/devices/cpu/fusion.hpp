@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "graph/graph.hpp"
+#include "ops/convolution.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
+
+// The CPU's own operators, all on f32: several core operators that run as one step.
+namespace ferrule::cpu {
+
+/// What is done to a product while it is still in registers or the cache, in this order.
+struct Epilogue {
+  enum class Residual : uint8_t { none, before_activation, after_activation };
+  bool has_bias = false;
+  Residual residual = Residual::none;
+  std::optional<ops::Unary> activation;
+
+  bool operator==(const Epilogue&) const = default;
+};
+
+/// Inputs: the two of `Main`, then the bias and the residual, if the epilogue has them.
+template <class Main>
+struct Fused {
+  static constexpr std::string_view name = Main::name;
+  Main main;
+  Epilogue epilogue;
+
+  ValueInfo infer(Inputs inputs) const {
+    ValueInfo result = main.infer(inputs.first(2));
+    if (epilogue.residual != Epilogue::Residual::none) {
+      result.shape = broadcast_shapes(result.shape, inputs[inputs.size() - 1].shape);
+    }
+    return result;
+  }
+  int64_t flops(Inputs inputs, const Shape& output) const {
+    return main.flops(inputs.first(2), output);
+  }
+  bool operator==(const Fused&) const = default;
+};
+
+/// Elementwise operators that run block by block, so that only the last one's result reaches
+/// memory.
+struct Chain {
+  static constexpr std::string_view name = "Elementwise";
+  /// Its arguments are numbered: first the node's inputs, then the earlier links' results.
+  struct Link {
+    std::variant<ops::Unary, ops::Binary> op;
+    std::vector<size_t> arguments;
+
+    bool operator==(const Link&) const = default;
+  };
+  std::vector<Link> links;
+
+  ValueInfo infer(Inputs inputs) const;
+  bool operator==(const Chain&) const = default;
+};
+
+std::unique_ptr<Graph> fuse(const Graph& graph);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "devices/cpu/kernels/kernels.hpp"
+
+namespace ferrule::cpu {
+
+struct InstructionSet {
+  std::string_view name;
+  const Kernels* kernels;
+};
+
+/// Those that this CPU can run, the fastest first.
+std::vector<InstructionSet> available_instruction_sets();
+
+/// What a plan is made for.
+struct Hardware {
+  const Kernels* kernels;
+  int64_t level1_bytes;
+  int64_t level2_bytes;
+
+  // Rough times on one core, which only have to tell small work from large.
+
+  /// Two vectors a cycle.
+  int64_t cycles_to_multiply_add(int64_t count) const { return count / (2 * kernels->lanes); }
+  /// For floats that come from beyond the first level of cache.
+  static int64_t cycles_to_stream(int64_t count) { return count / 4; }
+};
+
+}  // namespace ferrule::cpu

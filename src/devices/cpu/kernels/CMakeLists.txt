@@ -1,0 +1,19 @@
+# Each kernel is compiled once for each instruction set, as Highway's only target, and the device
+# picks a set at run time. Highway enables the instructions function by function, with no -m flag, so
+# inline code from other headers never picks them up.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(instruction_sets neon:HWY_NEON)
+else()
+  set(instruction_sets avx2:HWY_AVX2 avx512:HWY_AVX3 ssse3:HWY_SSSE3)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(pair IN LISTS instruction_sets)
+  string(REPLACE ":" ";" pair ${pair})
+  list(POP_FRONT pair name highway_target)
+  add_library(ferrule_${name} OBJECT ${sources})
+  target_link_libraries(ferrule_${name} PRIVATE ferrule_cpu)
+  target_compile_definitions(ferrule_${name} PRIVATE
+    FERRULE_ISA=${name} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
+  set_property(GLOBAL APPEND PROPERTY ferrule_objects ferrule_${name})
+endforeach()

@@ -1,0 +1,92 @@
+#include "devices/cpu/kernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::FERRULE_ISA {
+namespace {
+
+/// Calls `body(read)`, where `read(lanes, row, column)` gives a vector of `source`.
+HWY_INLINE void with_reader(Source source, auto body) {
+  const float* data = source.data;
+  const int64_t stride = source.stride;
+  if (source.repeats) {
+    body([=](auto, int64_t row, int64_t) FERRULE_INLINE { return splat(data[row * stride]); });
+  } else {
+    body([=](auto lanes, int64_t row, int64_t column)
+             FERRULE_INLINE { return lanes.load(data + row * stride + column); });
+  }
+}
+
+HWY_INLINE void fill(Target output, Extent extent, auto value_at) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
+      lanes.store(value_at(lanes, row, column), output.at(row, column).data);
+    });
+  }
+}
+
+HWY_NOINLINE void map(Source x, Target output, Extent extent, auto function) {
+  with_reader(x, [&](auto read) FERRULE_INLINE {
+    fill(output, extent, [&](auto... at) FERRULE_INLINE { return function(read(at...)); });
+  });
+}
+
+HWY_NOINLINE void zip(Source a, Source b, Target output, Extent extent, auto function) {
+  with_reader(a, [&](auto read_a) FERRULE_INLINE {
+    with_reader(b, [&](auto read_b) FERRULE_INLINE {
+      fill(output, extent,
+           [&](auto... at) FERRULE_INLINE { return function(read_a(at...), read_b(at...)); });
+    });
+  });
+}
+
+}  // namespace
+
+void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent extent) const {
+  using Kind = ops::Unary::Kind;
+  const auto apply = [&](auto function) { map(x, output, extent, function); };
+  const float alpha = op.alpha, beta = op.beta;
+  switch (op.kind) {
+    case Kind::abs: return apply([](Vec v) FERRULE_INLINE { return hn::Abs(v); });
+    case Kind::negate: return apply([](Vec v) FERRULE_INLINE { return hn::Neg(v); });
+    case Kind::clip: return apply([=](Vec v) FERRULE_INLINE { return clamp(v, alpha, beta); });
+    case Kind::ceil: return apply([](Vec v) FERRULE_INLINE { return hn::Ceil(v); });
+    case Kind::floor: return apply([](Vec v) FERRULE_INLINE { return hn::Floor(v); });
+    case Kind::round: return apply([](Vec v) FERRULE_INLINE { return hn::Round(v); });
+    case Kind::sqrt: return apply([](Vec v) FERRULE_INLINE { return hn::Sqrt(v); });
+    case Kind::erf: return apply([](Vec v) FERRULE_INLINE { return erf(v); });
+    case Kind::exp: return apply([](Vec v) FERRULE_INLINE { return exp(v); });
+    case Kind::tanh: return apply([](Vec v) FERRULE_INLINE { return tanh(v); });
+    case Kind::gelu: return apply([](Vec v) FERRULE_INLINE { return gelu(v); });
+    case Kind::gelu_tanh: return apply([](Vec v) FERRULE_INLINE { return gelu_tanh(v); });
+    case Kind::sigmoid:
+      return apply([](Vec v) FERRULE_INLINE { return times_sigmoid(splat(1), v); });
+    case Kind::silu: return apply([](Vec v) FERRULE_INLINE { return times_sigmoid(v, v); });
+    case Kind::hard_sigmoid:
+      return apply([=](Vec v) FERRULE_INLINE { return clamp(polynomial(v, beta, alpha), 0, 1); });
+    case Kind::hard_swish:
+      return apply([](Vec v)
+                       FERRULE_INLINE { return v * clamp(polynomial(v, 0.5F, 1.0F / 6), 0, 1); });
+    case Kind::leaky_relu:
+      return apply(
+          [=](Vec v) FERRULE_INLINE { return hn::IfThenElse(v < splat(0), v * splat(alpha), v); });
+    default: std::abort();  // `has_kernel` says no
+  }
+}
+
+void SimdKernels::binary(const ops::Binary& op, Source a, Source b, Target output,
+                         Extent extent) const {
+  using Kind = ops::Binary::Kind;
+  const auto apply = [&](auto function) { zip(a, b, output, extent, function); };
+  switch (op.kind) {
+    case Kind::add: return apply([](Vec u, Vec v) FERRULE_INLINE { return u + v; });
+    case Kind::subtract: return apply([](Vec u, Vec v) FERRULE_INLINE { return u - v; });
+    case Kind::multiply: return apply([](Vec u, Vec v) FERRULE_INLINE { return u * v; });
+    case Kind::divide: return apply([](Vec u, Vec v) FERRULE_INLINE { return u / v; });
+    case Kind::min: return apply([](Vec u, Vec v) FERRULE_INLINE { return minimum(u, v); });
+    case Kind::max: return apply([](Vec u, Vec v) FERRULE_INLINE { return maximum(u, v); });
+    default: std::abort();  // `has_kernel` says no
+  }
+}
+
+}  // namespace ferrule::cpu::FERRULE_ISA
+HWY_AFTER_NAMESPACE();

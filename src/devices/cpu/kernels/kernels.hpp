@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/arithmetic.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/window.hpp"
+
+// The innermost loops, which are all that is compiled for each instruction set. They run on one
+// thread, on f32, and touch no byte outside what they are given. Strides count elements.
+namespace ferrule::cpu {
+
+/// With two or four vectors across, six rows of sums fill 12 of 16 or 24 of 32 registers.
+inline constexpr int64_t kTileRows = 6;
+
+struct Extent {
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+/// Rows of adjacent elements.
+struct Target {
+  float* data = nullptr;
+  int64_t stride = 0;
+
+  Target at(int64_t row, int64_t column) const { return {data + row * stride + column, stride}; }
+};
+
+struct Source {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  /// Each row is one element, repeated. Only the elementwise kernels accept this.
+  bool repeats = false;
+
+  Source() = default;
+  Source(const float* data, int64_t stride, bool repeats = false)
+      : data(data), stride(stride), repeats(repeats) {}
+  Source(Target target) : Source(target.data, target.stride) {}
+  Source at(int64_t row, int64_t column) const {
+    return {data == nullptr ? nullptr : data + row * stride + (repeats ? 0 : column), stride,
+            repeats};
+  }
+};
+
+struct Bounds {
+  float low = -ops::kInfinity;
+  float high = ops::kInfinity;
+};
+
+/// The left side of a product, as pointers: row `r` is made of the segments that start at
+/// `starts[segment * count + r]`. A convolution has a segment for each tap, so it copies no
+/// patches.
+struct Rows {
+  const float* const* starts;
+  int64_t count;
+  int64_t segments;
+  int64_t segment_depth;
+  /// Added to every pointer.
+  int64_t offset = 0;
+};
+
+/// output = clamp(rows * panel + bias + addend)
+struct PanelProduct {
+  Rows rows;
+  /// For each step of depth, `columns` weights, padded to whole vectors.
+  const float* panel;
+  int64_t columns;
+  const float* bias;  // optional
+  Source addend;      // optional; it may be the output
+  Bounds bounds;
+  Target output;
+  /// Weights that are needed next. As many as the panel has are fetched towards the cache.
+  const float* upcoming;
+};
+
+/// The input position under one tap of the window for this output position.
+inline int64_t position_of(const ops::WindowAxis& window, int64_t output, int64_t tap) {
+  return output * window.stride - window.pad_begin + tap * window.dilation;
+}
+
+/// The taps of the window for this output position that fall on these input positions.
+inline Interval taps_within(const ops::WindowAxis& window, int64_t output, Interval inputs) {
+  Interval taps{0, window.size};
+  while (taps.size() > 0 && position_of(window, output, taps.begin) < inputs.begin) ++taps.begin;
+  while (taps.size() > 0 && position_of(window, output, taps.end - 1) >= inputs.end) --taps.end;
+  return taps;
+}
+
+/// One row of a channels-last image that a window slides over.
+struct SlidingRow {
+  /// The input rows under the window, those in the padding left out.
+  const float* const* inputs;
+  int64_t input_count;
+  int64_t input_width;
+  int64_t input_pixel_stride;
+  ops::WindowAxis window;
+  Extent extent;  // of the output: pixels by channels
+  Target output;
+};
+
+/// output = softmax(scale * input + mask), row by row.
+struct SoftmaxRows {
+  Source input;
+  Target output;
+  Extent extent;
+  float scale = 1;
+  Source mask;  // optional
+  bool zeroes_nan = false;
+};
+
+struct NormalizedRows {
+  Source input;
+  Target output;
+  Extent extent;
+  float epsilon;
+  bool subtracts_mean;
+  const float* scale;  // optional
+  const float* bias;   // optional
+};
+
+class Kernels {
+ public:
+  /// Floats in a vector.
+  const int64_t lanes;
+  /// The most columns in a panel.
+  const int64_t panel_width;
+
+  virtual void multiply_panel(const PanelProduct& product) const = 0;
+
+  /// `weights` is [input row][tap][channel], and `bias` is optional.
+  virtual void depthwise(const SlidingRow& row, const float* weights, const float* bias,
+                         Bounds bounds) const = 0;
+  virtual void max_pool(const SlidingRow& row) const = 0;
+  /// The sum under each window, times its pixel's element of `factors`, times `factor`.
+  virtual void sum_pool(const SlidingRow& row, const float* factors, float factor) const = 0;
+
+  /// For the operators that `has_kernel` accepts. The output may be an input.
+  virtual void unary(const ops::Unary& op, Source x, Target output, Extent extent) const = 0;
+  virtual void binary(const ops::Binary& op, Source a, Source b, Target output,
+                      Extent extent) const = 0;
+
+  virtual void softmax(const SoftmaxRows& rows) const = 0;
+  virtual void normalize(const NormalizedRows& rows) const = 0;
+  /// One sum for each column or for each row, times `factor`.
+  virtual void sum_columns(Source x, Extent extent, float factor, float* sums) const = 0;
+  virtual void sum_rows(Source x, Extent extent, float factor, float* sums) const = 0;
+
+ protected:
+  constexpr Kernels(int64_t lanes, int64_t panel_width) : lanes(lanes), panel_width(panel_width) {}
+  ~Kernels() = default;
+};
+
+inline bool has_kernel(const ops::Unary& op) {
+  using enum ops::Unary::Kind;
+  return op.kind != cos && op.kind != sin && op.kind != log && op.kind != softplus &&
+         op.kind != elu && op.kind != sign;
+}
+
+inline bool has_kernel(const ops::Binary& op) {
+  using enum ops::Binary::Kind;
+  return op.kind == add || op.kind == subtract || op.kind == multiply || op.kind == divide ||
+         op.kind == min || op.kind == max;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,106 @@
+// Kernels that reduce rows or columns.
+#include "devices/cpu/kernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::FERRULE_ISA {
+namespace {
+
+// Adding this many terms at a time, and then their sums, keeps rounding from growing with length.
+constexpr int64_t kTermsPerSum = 256;
+
+HWY_INLINE float long_sum(int64_t count, auto term) {
+  double total = 0;
+  for (int64_t first = 0; first < count; first += kTermsPerSum * kLanes) {
+    total += sum(std::min(kTermsPerSum * kLanes, count - first),
+                 [&](auto lanes, int64_t i) FERRULE_INLINE { return term(lanes, first + i); });
+  }
+  return static_cast<float>(total);
+}
+
+HWY_INLINE float sum_of(const float* x, int64_t count) {
+  return long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE { return lanes.load(x + i); });
+}
+
+}  // namespace
+
+void SimdKernels::softmax(const SoftmaxRows& rows) const {
+  const int64_t count = rows.extent.columns;
+  const Vec scale = splat(rows.scale);
+  for (int64_t row = 0; row < rows.extent.rows; ++row) {
+    const float* x = rows.input.at(row, 0).data;
+    const float* mask = rows.mask.at(row, 0).data;
+    float* y = rows.output.at(row, 0).data;
+
+    const auto logits = [&](auto lanes, int64_t i) FERRULE_INLINE {
+      const Vec logit =
+          hn::MulAdd(lanes.load(x + i), scale, mask != nullptr ? lanes.load(mask + i) : splat(0));
+      lanes.store(logit, y + i);
+      return logit;
+    };
+    const auto larger = [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); };
+    const Vec peak = hn::MaxOfLanes(kFloats, fold(count, splat(-ops::kInfinity), logits, larger));
+
+    const float total = long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
+      const Vec weight = exp2((lanes.load(y + i) - peak) * splat(kLog2E));
+      lanes.store(weight, y + i);
+      return weight;
+    });
+    if (rows.zeroes_nan && std::isnan(total)) {
+      std::fill_n(y, count, 0.0F);
+      continue;
+    }
+    const Vec share = splat(1 / total);
+    for_each_vector(count, [&](auto lanes, int64_t i)
+                               FERRULE_INLINE { lanes.store(lanes.load(y + i) * share, y + i); });
+  }
+}
+
+void SimdKernels::normalize(const NormalizedRows& rows) const {
+  const int64_t count = rows.extent.columns;
+  const float* scale = rows.scale;
+  const float* bias = rows.bias;
+  for (int64_t row = 0; row < rows.extent.rows; ++row) {
+    const float* x = rows.input.at(row, 0).data;
+    float* y = rows.output.at(row, 0).data;
+    // Centring before squaring keeps the variance of a row far from zero from cancelling.
+    const Vec mean = splat(rows.subtracts_mean ? sum_of(x, count) / static_cast<float>(count) : 0);
+    const float squares = long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
+      const Vec centred = lanes.load(x + i) - mean;
+      return centred * centred;
+    });
+    const Vec factor = splat(1 / std::sqrt(squares / static_cast<float>(count) + rows.epsilon));
+    for_each_vector(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
+      Vec value = (lanes.load(x + i) - mean) * factor;
+      if (scale != nullptr) value *= lanes.load(scale + i);
+      if (bias != nullptr) value += lanes.load(bias + i);
+      lanes.store(value, y + i);
+    });
+  }
+}
+
+void SimdKernels::sum_rows(Source x, Extent extent, float factor, float* sums) const {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    sums[row] = sum_of(x.at(row, 0).data, extent.columns) * factor;
+  }
+}
+
+void SimdKernels::sum_columns(Source x, Extent extent, float factor, float* sums) const {
+  // Few enough rows at a time that the cache lines of one vector are still there for the next.
+  constexpr int64_t band = 32;
+  std::fill_n(sums, extent.columns, 0.0F);
+  for (int64_t first = 0; first < extent.rows; first += band) {
+    const int64_t rows = std::min(band, extent.rows - first);
+    for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
+      const float* from = x.data + first * x.stride + column;
+      Vec even = splat(0), odd = rows % 2 != 0 ? lanes.load(from + (rows - 1) * x.stride) : even;
+      for (int64_t row = 0; row + 1 < rows; row += 2) {
+        even += lanes.load(from + row * x.stride);
+        odd += lanes.load(from + (row + 1) * x.stride);
+      }
+      lanes.store(hn::MulAdd(even + odd, splat(factor), lanes.load(sums + column)), sums + column);
+    });
+  }
+}
+
+}  // namespace ferrule::cpu::FERRULE_ISA
+HWY_AFTER_NAMESPACE();

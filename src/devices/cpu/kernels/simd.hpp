@@ -1,0 +1,124 @@
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+#include "devices/cpu/kernels/kernels.hpp"
+
+/// For loops over registers: an array of vectors stays in them only if every index is constant.
+#define FERRULE_UNROLL _Pragma("GCC unroll 32")
+/// For lambdas that take or hold vectors.
+#define FERRULE_INLINE __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::FERRULE_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vec = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+inline constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
+inline constexpr int kTileVectors = kRegisters / 8;
+
+class SimdKernels final : public Kernels {
+ public:
+  constexpr SimdKernels() : Kernels(kLanes, kTileVectors * kLanes) {}
+
+  void multiply_panel(const PanelProduct& product) const override;
+  void depthwise(const SlidingRow& row, const float* weights, const float* bias,
+                 Bounds bounds) const override;
+  void max_pool(const SlidingRow& row) const override;
+  void sum_pool(const SlidingRow& row, const float* factors, float factor) const override;
+  void unary(const ops::Unary& op, Source x, Target output, Extent extent) const override;
+  void binary(const ops::Binary& op, Source a, Source b, Target output,
+              Extent extent) const override;
+  void softmax(const SoftmaxRows& rows) const override;
+  void normalize(const NormalizedRows& rows) const override;
+  void sum_columns(Source x, Extent extent, float factor, float* sums) const override;
+  void sum_rows(Source x, Extent extent, float factor, float* sums) const override;
+};
+
+HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
+
+/// Reads and writes whole vectors.
+struct Whole {
+  HWY_INLINE Vec load(const float* from) const { return hn::LoadU(kFloats, from); }
+  HWY_INLINE void store(Vec value, float* to) const { hn::StoreU(value, kFloats, to); }
+  HWY_INLINE Vec pad(Vec value, Vec /*filler*/) const { return value; }
+};
+
+/// Reads and writes the first `count` lanes.
+struct Part {
+  size_t count;
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  HWY_INLINE Vec load(const float* from) const {
+    return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+  }
+  HWY_INLINE void store(Vec value, float* to) const {
+    hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+  }
+#else  // no masked moves
+  HWY_INLINE Vec load(const float* from) const {
+    std::array<float, kLanes> lanes{};
+    std::memcpy(lanes.data(), from, count * sizeof(float));
+    return hn::LoadU(kFloats, lanes.data());
+  }
+  HWY_INLINE void store(Vec value, float* to) const {
+    std::array<float, kLanes> lanes;
+    hn::StoreU(value, kFloats, lanes.data());
+    std::memcpy(to, lanes.data(), count * sizeof(float));
+  }
+#endif
+  /// Puts `filler` in the other lanes.
+  HWY_INLINE Vec pad(Vec value, Vec filler) const {
+    return hn::IfThenElse(hn::FirstN(kFloats, count), value, filler);
+  }
+};
+
+/// Calls `body(lanes, index)` for each vector of `count` elements. `lanes` is a `Whole`, or a
+/// `Part` for what is left over, so that no kernel has a scalar tail.
+HWY_INLINE void for_each_vector(int64_t count, auto body) {
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) body(Whole(), index);
+  if (index < count) body(Part{static_cast<size_t>(count - index)}, index);
+}
+
+/// Combines `term(lanes, index)` over `count` elements, lane by lane, in four independent chains.
+HWY_INLINE Vec fold(int64_t count, Vec identity, auto term, auto combine) {
+  Vec chains[4] = {identity, identity, identity, identity};
+  int64_t index = 0;
+  while (index + 4 * kLanes <= count) {
+    FERRULE_UNROLL for (Vec& chain : chains) {
+      chain = combine(chain, term(Whole(), index));
+      index += kLanes;
+    }
+  }
+  for_each_vector(count - index, [&](auto lanes, int64_t rest) FERRULE_INLINE {
+    chains[0] = combine(chains[0], lanes.pad(term(lanes, index + rest), identity));
+  });
+  return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+}
+
+HWY_INLINE float sum(int64_t count, auto term) {
+  const Vec lanes = fold(count, splat(0), term, [](Vec a, Vec b) FERRULE_INLINE { return a + b; });
+  return hn::GetLane(hn::SumOfLanes(kFloats, lanes));
+}
+
+/// Calls `body(std::integral_constant<int, value>())`, for a value from 1 to `kMost`.
+template <int kMost>
+HWY_INLINE void with_constant(int64_t value, auto body) {
+  if constexpr (kMost > 1) {
+    if (value < kMost) return with_constant<kMost - 1>(value, body);
+  }
+  body(std::integral_constant<int, kMost>());
+}
+
+}  // namespace ferrule::cpu::FERRULE_ISA
+HWY_AFTER_NAMESPACE();

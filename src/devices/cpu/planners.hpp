@@ -1,0 +1,54 @@
+#pragma once
+
+#include "devices/cpu/fusion.hpp"
+#include "devices/cpu/hardware.hpp"
+#include "ops/assembly.hpp"
+#include "ops/attention.hpp"
+#include "ops/normalization.hpp"
+#include "ops/pooling.hpp"
+#include "runtime/planner.hpp"
+
+// Each planner adds the steps of one technique, and returns its result, which is never empty.
+namespace ferrule::cpu {
+
+struct Planning {
+  StepBuilder& steps;
+  const Hardware& hardware;
+
+  int64_t tasks_for(int64_t cycles) const { return task_count(cycles, steps.threads()); }
+  Operand allocate(View view) const { return steps.allocate(element::f32, std::move(view)); }
+  /// The operand itself if neighbours along `axis` are adjacent, and otherwise a copy in which they
+  /// are.
+  Operand with_innermost(const Operand& operand, int64_t axis) const;
+};
+
+/// The one place that chooses a technique for a node.
+std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node);
+
+/// A MatMul or a convolution with its epilogue. The residual has the result's shape.
+struct Layer {
+  Operand input;
+  Operand weights;
+  std::optional<Operand> bias;
+  std::optional<Operand> residual;
+  Epilogue epilogue;
+  Shape output_shape;
+};
+
+Operand plan_matmul(const Planning& planning, const Layer& layer);
+Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
+                                const Layer& layer);
+Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer);
+Operand plan_pool(const Planning& planning, const ops::Pool& pool, const NodeTask& node);
+Operand plan_attention(const Planning& planning, const ops::Attention& op, const NodeTask& node);
+Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const Operand> inputs,
+                   const Shape& shape);
+Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node);
+Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node);
+Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages);
+Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node);
+/// `pads` are first before and then after every axis, and none is negative.
+Operand plan_pad(const Planning& planning, const Operand& input, const std::vector<int64_t>& pads,
+                 const Operand& filler, const Axes& order);
+
+}  // namespace ferrule::cpu

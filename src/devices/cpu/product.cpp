@@ -1,0 +1,97 @@
+#include "devices/cpu/product.hpp"
+
+#include <algorithm>
+
+namespace ferrule::cpu {
+namespace {
+
+int64_t knob(const char* n, int64_t d) { return getenv(n) ? atol(getenv(n)) : d; }
+const int64_t kDepthBlock = knob("KC", 512);
+const int64_t kRowBlock = knob("MC", 132);
+
+}  // namespace
+
+void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights, Interval columns,
+              const Destination& destination) {
+  const Kernels& kernels = *hardware.kernels;
+  // A pass takes several whole segments, or a part of one.
+  const int64_t parts = std::max<int64_t>(ceil_div(rows.segment_depth, kDepthBlock), 1);
+  const int64_t passes =
+      parts > 1 ? rows.segments * parts
+                : std::clamp<int64_t>(ceil_div(weights.depth, kDepthBlock), 1, rows.segments);
+  const auto panel_at = [&](int64_t column, int64_t depth) {
+    const int64_t width =
+        std::min(kernels.panel_width, round_up(weights.columns - column, kernels.lanes));
+    return weights.at(column) + depth * width;
+  };
+
+  for (int64_t pass = 0, depth = 0; pass < passes; ++pass) {
+    const Interval segments = parts > 1 ? Interval{pass / parts, pass / parts + 1}
+                                        : even_part(rows.segments, passes, pass);
+    const Interval part = even_part(rows.segment_depth, parts, pass % parts, 16);
+    const int64_t next_depth = depth + segments.size() * part.size();
+    const bool is_first = pass == 0, is_last = pass + 1 == passes;
+
+    for (int64_t column = columns.begin; column < columns.end; column += kernels.panel_width) {
+      const int64_t next_column = column + kernels.panel_width;
+      const Destination here = destination.at(0, column);
+      const float* upcoming = next_column < columns.end ? panel_at(next_column, depth)
+                              : is_last ? weights.at(round_up(columns.end, kernels.lanes))
+                                        : panel_at(columns.begin, next_depth);
+      kernels.multiply_panel({
+          .rows = {rows.starts + segments.begin * rows.count, rows.count, segments.size(),
+                   part.size(), rows.offset + part.begin},
+          .panel = panel_at(column, depth),
+          .columns = std::min(next_column, columns.end) - column,
+          .bias = is_first ? here.bias : nullptr,
+          .addend = is_first ? here.addend() : here.output,
+          .bounds = is_last ? here.bounds() : Bounds(),
+          .output = here.output,
+          .upcoming = upcoming,
+      });
+    }
+    depth = next_depth;
+  }
+  destination.at(0, columns.begin).finish(kernels, {rows.count, columns.size()});
+}
+
+Rows rows_of(Source matrix, Extent extent, const float** table) {
+  for (int64_t row = 0; row < extent.rows; ++row) table[row] = matrix.data + row * matrix.stride;
+  return {table, extent.rows, 1, extent.columns};
+}
+
+ProductTasks::ProductTasks(const Planning& planning, Size size)
+    : size_(size),
+      panel_width_(planning.hardware.kernels->panel_width),
+      // Each thread reads its share of the larger side, and all of the smaller.
+      shares_out_columns_(size.depth * size.columns > size.rows * size.fresh_depth) {
+  const int64_t weights = size.batches * size.depth * size.columns;
+  const int64_t cycles =
+      planning.hardware.cycles_to_multiply_add(weights * size.rows) +
+      Hardware::cycles_to_stream(weights + size.batches * size.rows * size.columns);
+  const int64_t wanted = ceil_div(planning.tasks_for(cycles), size.batches);
+  const int64_t threads =
+      size.batches == 1 ? std::min<int64_t>(planning.steps.threads(), wanted) : 1;
+  const int64_t panels = ceil_div(size.columns, panel_width_);
+  // Weights that are read for fewer rows than this cost more to fetch than to multiply.
+  const int64_t most_row_blocks = ceil_div(size.rows, 4 * kTileRows);
+
+  row_blocks_ = ceil_div(size.rows, kRowBlock);
+  if (shares_out_columns_) {
+    column_blocks_ = std::min(round_up(ceil_div(wanted, row_blocks_), threads), panels);
+    row_blocks_ = std::max(row_blocks_, std::min(wanted / column_blocks_, most_row_blocks));
+  } else {
+    row_blocks_ = std::min(round_up(std::max(row_blocks_, wanted), threads), most_row_blocks);
+    column_blocks_ = std::min(ceil_div(wanted, row_blocks_), panels);
+  }
+}
+
+ProductTasks::Task ProductTasks::operator[](int64_t index) const {
+  const auto [batch, block] = std::div(index, row_blocks_ * column_blocks_);
+  const int64_t row = shares_out_columns_ ? block % row_blocks_ : block / column_blocks_;
+  const int64_t column = shares_out_columns_ ? block / row_blocks_ : block % column_blocks_;
+  return {batch, even_part(size_.rows, row_blocks_, row, kTileRows),
+          even_part(size_.columns, column_blocks_, column, panel_width_)};
+}
+
+}  // namespace ferrule::cpu

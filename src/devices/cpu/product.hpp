@@ -1,0 +1,47 @@
+#pragma once
+
+#include "devices/cpu/destination.hpp"
+#include "devices/cpu/packing.hpp"
+
+namespace ferrule::cpu {
+
+/// Multiplies a block of rows by these columns of `weights`, in pieces that fit the caches, and
+/// applies the epilogue. `columns` starts at a panel; `destination` is at the block's first row.
+void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights, Interval columns,
+              const Destination& destination);
+
+/// Fills `table` with the starts of evenly spaced rows.
+Rows rows_of(Source matrix, Extent extent, const float** table);
+
+/// Products of one size, cut into blocks for the threads.
+class ProductTasks {
+ public:
+  struct Size {
+    int64_t batches;
+    int64_t rows;
+    int64_t depth;
+    int64_t columns;
+    /// The input elements behind each row: fewer than `depth` where windows overlap.
+    int64_t fresh_depth = depth;
+  };
+  struct Task {
+    int64_t batch;
+    Interval rows;
+    Interval columns;
+  };
+
+  ProductTasks(const Planning& planning, Size size);
+
+  int64_t count() const { return size_.batches * row_blocks_ * column_blocks_; }
+  int64_t most_rows() const { return ceil_div(size_.rows, row_blocks_ * kTileRows) * kTileRows; }
+  Task operator[](int64_t index) const;
+
+ private:
+  Size size_;
+  int64_t panel_width_;
+  bool shares_out_columns_;
+  int64_t row_blocks_;
+  int64_t column_blocks_;
+};
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,107 @@
+// Softmax, LayerNorm and sums: operators that reduce along some axes.
+#include <algorithm>
+
+#include "base/strided_loop.hpp"
+#include "devices/cpu/planners.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+// Adds a step that maps the rows along `axis` of the first operand to a result laid out like it.
+// `kernel(frame, input, output, extent)` does some evenly spaced rows; the result is the last
+// operand.
+Operand plan_row_map(const Planning& planning, std::string_view name, std::vector<Operand> operands,
+                     int64_t axis, auto kernel) {
+  const Operand input = operands[0] = planning.with_innermost(operands[0], axis);
+  const Axes order = ending_with(axis, input.view.order());
+  operands.push_back(planning.allocate(View::dense(input.shape(), order)));
+  const auto row_starts = [&](const Operand& of) {
+    return of.view.transposed(order).axes(0, order.size() - 1);
+  };
+  const StridedLoop rows{row_starts(input), row_starts(operands.back())};
+  const int64_t columns = input.shape()[axis];
+  // Three passes over each row, and some 50 cycles between them.
+  const int64_t cycles = rows.size() * (Hardware::cycles_to_stream(3 * columns) + 50);
+  const int64_t tasks = std::min(planning.tasks_for(cycles), rows.size());
+
+  planning.steps.add_step(name, operands, [=, result = operands.size() - 1](const Frame& frame) {
+    frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
+      rows.for_each_run(even_part(rows.size(), tasks, task), [&](const auto& offsets,
+                                                                 int64_t count) {
+        kernel(frame, Source(frame.data(0) + offsets[0], rows.steps()[0]),
+               Target{frame.data(result) + offsets[1], rows.steps()[1]}, Extent{count, columns});
+      });
+    });
+  });
+  return operands.back();
+}
+
+}  // namespace
+
+Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node) {
+  const auto kernel = [kernels = planning.hardware.kernels](const Frame&, Source input,
+                                                            Target output, Extent extent) {
+    kernels->softmax({input, output, extent});
+  };
+  return plan_row_map(planning, "softmax", {node.inputs[0]}, op.axis, kernel);
+}
+
+Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node) {
+  std::vector<Operand> operands{node.inputs[0]};
+  for (const Operand& parameter : node.inputs.subspan(1))
+    operands.push_back(planning.steps.dense(parameter));
+  const auto kernel = [op, kernels = planning.hardware.kernels, count = operands.size()](
+                          const Frame& frame, Source input, Target output, Extent extent) {
+    const auto parameter = [&](size_t index) {
+      return index < count ? frame.data(index) : nullptr;
+    };
+    kernels->normalize(
+        {input, output, extent, op.epsilon, op.subtracts_mean, parameter(1), parameter(2)});
+  };
+  return plan_row_map(planning, "layer_norm", operands, std::ssize(operands[0].shape()) - 1,
+                      kernel);
+}
+
+Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages) {
+  const Kernels* kernels = planning.hardware.kernels;
+  const auto is_kept = [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; };
+  // In memory the input has to be [outer, summed, inner]; kept axes amid the summed ones move out.
+  Axes order = input.view.order();
+  auto inner_axes = order.end();
+  while (inner_axes != order.begin() &&
+         (is_kept(inner_axes[-1]) || input.shape()[inner_axes[-1]] == 1))
+    --inner_axes;
+  std::stable_partition(order.begin(), inner_axes, is_kept);
+
+  Shape shape = input.shape();
+  int64_t summed = 1, inner = 1;
+  for (const int64_t axis : axes) summed *= std::exchange(shape[axis], 1);
+  for (auto axis = inner_axes; axis != order.end(); ++axis) inner *= shape[*axis];
+  const Operand source = planning.steps.in_order(input, order);
+  Operand output = planning.allocate(View::dense(shape, order));
+
+  const float factor = averages ? 1 / static_cast<float>(summed) : 1;
+  const int64_t size = output.view.size();
+  const int64_t grain = inner > 1 ? 2 * kernels->lanes : 1;
+  const int64_t tasks =
+      std::min({planning.tasks_for(Hardware::cycles_to_stream(source.view.size())),
+                int64_t{planning.steps.threads()}, ceil_div(size, grain)});
+  planning.steps.add_step("sum", {source, output}, [=](const Frame& frame) {
+    frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
+      const Interval own = even_part(size, tasks, task, grain);
+      if (inner == 1) {
+        return kernels->sum_rows({frame.data(0) + own.begin * summed, summed}, {own.size(), summed},
+                                 factor, frame.data(1) + own.begin);
+      }
+      for (int64_t index = own.begin, count = 0; index < own.end; index += count) {
+        const auto [outer, column] = std::div(index, inner);
+        count = std::min(inner - column, own.end - index);
+        kernels->sum_columns({frame.data(0) + outer * summed * inner + column, inner},
+                             {summed, count}, factor, frame.data(1) + index);
+      }
+    });
+  });
+  return output;
+}
+
+}  // namespace ferrule::cpu

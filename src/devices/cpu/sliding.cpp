@@ -1,0 +1,145 @@
+// Depthwise convolution and pooling: windows that keep each channel to itself.
+#include "devices/cpu/sliding.hpp"
+
+#include "devices/cpu/destination.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+/// The output, cut into tasks: whole rows, or parts of rows where there are too few.
+class RowTasks {
+ public:
+  /// A part of an output row, ready for a kernel but for its `output`.
+  struct Piece {
+    SlidingRow row;
+    int64_t y;
+    int64_t x;
+    int64_t first_pixel;
+    int64_t first_vertical_tap;
+  };
+
+  RowTasks(const Planning& planning, const Sliding& sliding) : sliding_(sliding) {
+    const int64_t outputs = sliding.pixels() * sliding.channels;
+    const int64_t wanted =
+        planning.tasks_for(planning.hardware.cycles_to_multiply_add(2 * outputs * sliding.taps()) +
+                           Hardware::cycles_to_stream(outputs));
+    parts_per_row_ = std::clamp<int64_t>(wanted / sliding.rows(), 1,
+                                         ceil_div(sliding.horizontal.output_length, kLeastPixels));
+    count_ = std::min(wanted, sliding.rows() * parts_per_row_);
+  }
+
+  int64_t scratch_bytes() const { return sliding_.vertical.window.size * int64_t{sizeof(float*)}; }
+
+  /// The input is the frame's first operand.
+  void for_each_piece(const Frame& frame, const auto& body) const {
+    frame.team.for_each(count_, [&](int64_t task, int thread) {
+      const Interval pieces = even_part(sliding_.rows() * parts_per_row_, count_, task);
+      for (int64_t index = pieces.begin; index < pieces.end; ++index) {
+        body(piece(index, frame.data(0), frame.scratch<const float*>(thread)));
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kLeastPixels = 28;  // four strips of the depthwise kernel
+
+  Piece piece(int64_t index, const float* input, const float** table) const {
+    const auto& [images, image_stride, channels, vertical, horizontal] = sliding_;
+    const auto [row, part] = std::div(index, parts_per_row_);
+    const auto [image, y] = std::div(row, vertical.output_length);
+    const Interval pixels = even_part(horizontal.output_length, parts_per_row_, part, kLeastPixels);
+    const Interval taps = vertical.taps_inside(y);
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      table[tap - taps.begin] = input + image * image_stride + vertical.offset_of(y, tap);
+    }
+    ops::WindowAxis window = horizontal.window;
+    window.pad_begin -= pixels.begin * window.stride;
+    return {{table,
+             taps.size(),
+             horizontal.input_length,
+             horizontal.input_stride,
+             window,
+             {pixels.size(), channels}},
+            y,
+            pixels.begin,
+            row * horizontal.output_length + pixels.begin,
+            taps.begin};
+  }
+
+  Sliding sliding_;
+  int64_t parts_per_row_;
+  int64_t count_;
+};
+
+// For each output position, one over the number of taps that its average counts.
+std::vector<float> average_factors(const Sliding::Axis& axis, bool counts_padding) {
+  const ops::WindowAxis& window = axis.window;
+  const Interval counted = counts_padding
+                               ? Interval{-window.pad_begin, axis.input_length + window.pad_end}
+                               : Interval{0, axis.input_length};
+  std::vector<float> factors(axis.output_length);
+  for (int64_t output = 0; output < axis.output_length; ++output) {
+    factors[output] = 1 / static_cast<float>(taps_within(window, output, counted).size());
+  }
+  return factors;
+}
+
+}  // namespace
+
+Sliding::Sliding(const View& input, const std::vector<ops::WindowAxis>& window, const Shape& output)
+    : images(input.shape[0]), image_stride(input.strides[0]), channels(input.shape[1]) {
+  const auto axis = [&](size_t i) {
+    return Axis{window[i], input.shape[i + 2], input.strides[i + 2], output[i + 2]};
+  };
+  if (window.size() == 2) vertical = axis(0);
+  horizontal = axis(window.size() - 1);
+}
+
+Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer) {
+  const Kernels* kernels = planning.hardware.kernels;
+  const size_t rank = layer.output_shape.size();
+  const Operand input = planning.with_innermost(layer.input, 1);
+  const Operand weights = planning.steps.in_order(layer.weights, ending_with(0, all_axes(rank)));
+  const Sliding sliding(input.view, conv.window.resolve(input.shape()), layer.output_shape);
+  const RowTasks tasks(planning, sliding);
+  const int64_t weights_per_row = sliding.horizontal.window.size * sliding.channels;
+
+  const auto run = [=](const Frame& frame, const Destination& destination) {
+    tasks.for_each_piece(frame, [&](RowTasks::Piece piece) {
+      const Destination here = destination.at(piece.first_pixel, 0);
+      const Source addend = here.addend();
+      piece.row.output = here.output;
+      kernels->depthwise(piece.row, frame.data(1) + piece.first_vertical_tap * weights_per_row,
+                         here.bias, addend.data != nullptr ? Bounds() : here.bounds());
+      if (addend.data != nullptr) here.add_and_bound(*kernels, piece.row.extent);
+      here.finish(*kernels, piece.row.extent);
+    });
+  };
+  return LayerOutput(planning, layer, channels_last(rank))
+      .add_step("depthwise", {input, weights}, run, tasks.scratch_bytes());
+}
+
+Operand plan_pool(const Planning& planning, const ops::Pool& pool, const NodeTask& node) {
+  const Kernels* kernels = planning.hardware.kernels;
+  const Shape shape = node.output_shape();
+  const Operand input = planning.with_innermost(node.inputs[0], 1);
+  Operand output = planning.allocate(View::dense(shape, channels_last(shape.size())));
+  const Sliding sliding(input.view, pool.window.resolve(input.shape()), shape);
+  const RowTasks tasks(planning, sliding);
+  const bool counts_padding = pool.kind == ops::Pool::Kind::average_with_padding;
+
+  const auto run = [=, is_max = pool.kind == ops::Pool::Kind::max,
+                    by_y = average_factors(sliding.vertical, counts_padding),
+                    by_x =
+                        average_factors(sliding.horizontal, counts_padding)](const Frame& frame) {
+    tasks.for_each_piece(frame, [&](RowTasks::Piece piece) {
+      piece.row.output = Target{frame.data(1), sliding.channels}.at(piece.first_pixel, 0);
+      is_max ? kernels->max_pool(piece.row)
+             : kernels->sum_pool(piece.row, by_x.data() + piece.x, by_y[piece.y]);
+    });
+  };
+  planning.steps.add_step("pool", {input, output}, run, tasks.scratch_bytes());
+  return output;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,26 @@
+#include "passes/optimize.hpp"
+
+#include <array>
+
+#include "passes/rules.hpp"
+
+namespace ferrule {
+
+std::unique_ptr<Graph> optimize(const Graph& graph) {
+  // Simplifying comes first, so that formulas have one spelling and use counts are exact.
+  constexpr std::array simplifying{
+      rules::fold_shape_arithmetic,       rules::drop_identity,      rules::merge_transposes,
+      rules::transpose_matrices_in_place, rules::multiply_out_power, rules::bound_to_clip,
+  };
+  constexpr std::array fusing{
+      rules::fold_padding,
+      rules::fold_channel_affine,
+      rules::recognize_activation,
+      rules::recognize_normalization,
+      rules::fold_normalization_affine,
+      rules::recognize_attention,
+  };
+  return rewrite(*rewrite(graph, simplifying), fusing);
+}
+
+}  // namespace ferrule

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "passes/rewrite.hpp"
+
+// The rewrites that help every device, by the file that defines them.
+namespace ferrule::rules {
+
+// simplify.cpp
+Value fold_shape_arithmetic(Value root, const Uses& uses);
+Value drop_identity(Value root, const Uses& uses);
+Value merge_transposes(Value root, const Uses& uses);
+Value transpose_matrices_in_place(Value root, const Uses& uses);
+Value multiply_out_power(Value root, const Uses& uses);
+Value bound_to_clip(Value root, const Uses& uses);
+
+// fold_into_convolution.cpp
+Value fold_padding(Value root, const Uses& uses);
+Value fold_channel_affine(Value root, const Uses& uses);
+
+// recognize_activation.cpp
+Value recognize_activation(Value root, const Uses& uses);
+
+// recognize_normalization.cpp
+Value recognize_normalization(Value root, const Uses& uses);
+Value fold_normalization_affine(Value root, const Uses& uses);
+
+// recognize_attention.cpp
+Value recognize_attention(Value root, const Uses& uses);
+
+}  // namespace ferrule::rules

@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/assembly.hpp"
+#include "ops/shapes.hpp"
+#include "ops/views.hpp"
+#include "passes/pattern.hpp"
+#include "passes/rules.hpp"
+
+namespace ferrule::rules {
+namespace {
+
+using BinaryKind = ops::Binary::Kind;
+
+Axes last_two_swapped(size_t rank) {
+  Axes permutation = all_axes(rank);
+  std::swap(permutation[rank - 2], permutation[rank - 1]);
+  return permutation;
+}
+
+bool have_same_matrices(Value a, Value b) {
+  return a.rank() >= 2 && b.rank() >= 2 &&
+         std::equal(a.shape().end() - 2, a.shape().end(), b.shape().end() - 2);
+}
+
+bool steps_forward(Value slice) {
+  const std::optional<Dims>& steps = slice.input(3).info().contents;
+  return steps && std::ranges::all_of(*steps, &Dim::is_non_negative);
+}
+
+}  // namespace
+
+Value fold_shape_arithmetic(Value root, const Uses& /*uses*/) {
+  const std::optional<Dims>& contents = root.info().contents;
+  if (!contents || root.op<ops::DimValues>() != nullptr) return {};
+  if (!std::ranges::all_of(*contents, &Dim::is_determined)) return {};
+  return root.graph().add(ops::DimValues{root.type(), root.shape(), *contents},
+                          root.graph().inputs());
+}
+
+Value drop_identity(Value root, const Uses& /*uses*/) {
+  const Node& node = root.node();
+  if (node.inputs.empty() || root.shape() != root.input(0).shape()) return {};
+  const auto* transpose = root.op<ops::Transpose>();
+  const bool scales =
+      node.op == ops::Binary{BinaryKind::multiply} || node.op == ops::Binary{BinaryKind::divide};
+  const bool is_identity =
+      root.op<ops::Reshape>() != nullptr || root.op<ops::Expand>() != nullptr ||
+      node.op == ops::Cast{root.input(0).type()} ||
+      (root.op<ops::Slice>() != nullptr && steps_forward(root)) ||
+      (root.op<ops::Concat>() != nullptr && node.inputs.size() == 1) ||
+      (transpose != nullptr && std::ranges::is_sorted(transpose->permutation)) ||
+      (scales && scalar_of(root.input(1)) == 1);
+  return is_identity ? root.input(0) : Value();
+}
+
+Value merge_transposes(Value root, const Uses& /*uses*/) {
+  const auto* outer = root.op<ops::Transpose>();
+  const auto* inner = outer != nullptr ? root.input(0).op<ops::Transpose>() : nullptr;
+  if (inner == nullptr) return {};
+  return transpose(root.input(0).input(0), permute(inner->permutation, outer->permutation));
+}
+
+// PyTorch transposes attention's keys by flattening the leading axes and restoring them, which
+// strides cannot follow.
+Value transpose_matrices_in_place(Value root, const Uses& /*uses*/) {
+  if (root.op<ops::Reshape>() == nullptr) return {};
+  const Value swapped = root.input(0);
+  if (swapped.rank() < 2 || swapped.node().op != ops::Transpose{last_two_swapped(swapped.rank())}) {
+    return {};
+  }
+  const Value flattened = swapped.input(0);
+  if (flattened.op<ops::Reshape>() == nullptr) return {};
+  const Value original = flattened.input(0);
+  if (!have_same_matrices(original, flattened)) return {};
+  const Value direct = transpose(original, last_two_swapped(original.rank()));
+  return direct.shape() == root.shape() ? direct : Value();
+}
+
+Value multiply_out_power(Value root, const Uses& /*uses*/) {
+  if (root.node().op != ops::Binary{BinaryKind::power}) return {};
+  const Value x = root.input(0);
+  const std::optional<double> exponent = scalar_of(root.input(1));
+  if (exponent == 2) return x * x;
+  if (exponent == 3) return x * x * x;
+  return {};
+}
+
+Value bound_to_clip(Value root, const Uses& uses) {
+  static const Pattern x, bound = Pattern::scalar();
+  static const Pattern from_below = apply(BinaryKind::max, x, bound);
+  static const Pattern bounded = from_below | apply(BinaryKind::min, x, bound);
+  const auto found = root.type() == element::f32 ? bounded.match(root, uses) : std::nullopt;
+  if (!found) return {};
+
+  const Match& match = *found;
+  const auto limit = static_cast<float>(scalar_of(match[bound]).value());
+  if (std::isnan(limit)) return {};
+  if (match[from_below]) return apply({ops::Unary::Kind::clip, limit, ops::kInfinity}, match[x]);
+  const auto* inner = match[x].op<ops::Unary>();
+  if (inner != nullptr && inner->kind == ops::Unary::Kind::clip && inner->alpha <= limit) {
+    return apply({inner->kind, inner->alpha, std::min(inner->beta, limit)}, match[x].input(0));
+  }
+  return apply({ops::Unary::Kind::clip, -ops::kInfinity, limit}, match[x]);
+}
+
+}  // namespace ferrule::rules

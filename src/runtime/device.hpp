@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ferrule/any.hpp"
+#include "ferrule/infer_request.hpp"
+#include "graph/graph.hpp"
+
+namespace ferrule {
+
+/// One inference.
+struct Call {
+  /// Continuous, and checked against the model's inputs.
+  std::span<const Tensor> inputs;
+  /// To be called once for each output. It gives a continuous tensor that overlaps no input.
+  const OutputAllocator& allocate_output;
+  /// To be looked at between steps.
+  const std::atomic<bool>& is_cancelled;
+  /// Receives the steps, under PERF_COUNT.
+  std::vector<ProfilingInfo>& profile;
+};
+
+/// A device's side of one request. It runs one call at a time, and may hold state between calls.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+  virtual void run(const Call& call) = 0;
+};
+
+/// A graph compiled for a device. It is used from many threads, and outlives its executions.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual std::unique_ptr<Execution> create_execution() const = 0;
+  /// The values in force.
+  virtual AnyMap properties() const = 0;
+};
+
+/// All that the rest of Ferrule knows of a kind of hardware, or of a way to combine several.
+class Device {
+ public:
+  virtual ~Device() = default;
+  /// What the device is, and what it would use by default.
+  virtual AnyMap properties() const = 0;
+  /// `graph` has been optimised, and `config` is as the user gave it. The program keeps neither.
+  virtual std::unique_ptr<Program> compile(const Graph& graph, const AnyMap& config) = 0;
+};
+
+/// The devices of one Core. Each is made when it is first asked for.
+class DeviceRegistry {
+ public:
+  /// A virtual device keeps the registry, to reach the devices under it by name.
+  using Factory = std::function<std::unique_ptr<Device>(DeviceRegistry&)>;
+
+  explicit DeviceRegistry(std::map<std::string, Factory> factories)
+      : factories_(std::move(factories)) {}
+
+  std::vector<std::string> names() const;
+  Device& get(const std::string& name);
+
+ private:
+  const std::map<std::string, Factory> factories_;
+  std::recursive_mutex mutex_;
+  std::map<std::string, std::unique_ptr<Device>> devices_;
+};
+
+}  // namespace ferrule

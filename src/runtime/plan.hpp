@@ -1,0 +1,102 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/thread_pool.hpp"
+#include "graph/graph.hpp"
+
+namespace ferrule {
+
+/// A place in one of a plan's buffers.
+struct Address {
+  size_t buffer = 0;
+  int64_t byte_offset = 0;
+};
+
+/// An array as a plan sees it.
+struct Operand {
+  element::Type type{};
+  View view;  // its offset is always in `address`
+  Address address;
+  /// The tensor, if this is one of the graph's constants, whole.
+  Tensor weight;
+
+  const Shape& shape() const { return view.shape; }
+  /// Other elements of the same buffer; `other` is relative to this operand's first.
+  Operand with(View other) const;
+};
+
+/// What a step has when it runs.
+struct Frame {
+  std::span<const Address> operands;
+  std::byte* const* buffers;
+  Team& team;
+  std::byte* scratch_memory;
+  size_t scratch_stride;
+
+  /// The first element of the step's `index`th operand, or null if it has fewer.
+  template <class T = float>
+  T* data(size_t index) const {
+    if (index >= operands.size()) return nullptr;
+    return reinterpret_cast<T*>(buffers[operands[index].buffer] + operands[index].byte_offset);
+  }
+  /// The memory that the step asked for, for one thread of the team.
+  template <class T = float>
+  T* scratch(int thread) const {
+    return reinterpret_cast<T*>(scratch_memory + thread * scratch_stride);
+  }
+};
+
+struct Step {
+  std::function<void(const Frame&)> run;
+  std::vector<Address> operands;
+  const Node* node;  // null for the copy of an output
+  std::string_view kernel;
+  int64_t flops;
+  int64_t bytes;
+};
+
+struct Buffer {
+  enum class Kind : uint8_t { constant, input, output, arena };
+  Kind kind;
+  int64_t position = 0;  // the index of an input or output, or an offset in the arena
+  std::byte* constant = nullptr;
+};
+
+/// The steps for one set of input shapes, as far as shapes are known. Where one depends on data,
+/// the plan is cut: the `probes` are read after the last step, and select the segment that comes
+/// next.
+struct Segment {
+  std::vector<Step> steps;
+  /// Numbered on from those of the segments before.
+  std::vector<Buffer> buffers;
+  std::vector<Tensor> constants;  // keeps alive those that planning computed
+  int64_t arena_bytes = 0;
+  int64_t scratch_bytes = 0;
+
+  struct Output {
+    element::Type type;
+    Shape shape;
+  };
+  /// Of the last segment.
+  std::vector<Output> outputs;
+
+  /// A value that later segments read.
+  struct Carried {
+    size_t id;
+    ValueInfo info;
+    std::optional<Operand> operand;
+  };
+  struct Cut {
+    size_t next_node;
+    size_t next_buffer;
+    std::vector<Carried> values;
+    std::vector<size_t> probes;  // indices into `values`; each is dense
+  };
+  std::optional<Cut> cut;
+};
+
+}  // namespace ferrule

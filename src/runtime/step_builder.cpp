@@ -1,0 +1,163 @@
+#include "runtime/step_builder.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/memory.hpp"
+#include "base/strided_copy.hpp"
+
+namespace ferrule {
+namespace {
+
+constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+int64_t element_size(element::Type type) { return static_cast<int64_t>(element::size_of(type)); }
+
+// From the first element to the last of a view with no negative strides.
+int64_t extent(const View& view) {
+  if (view.size() == 0) return 0;
+  int64_t last = 0;
+  for (size_t axis = 0; axis < view.rank(); ++axis)
+    last += (view.shape[axis] - 1) * view.strides[axis];
+  return last + 1;
+}
+
+}  // namespace
+
+int64_t task_count(int64_t cycles, int threads) {
+  // Handing out a loop and waiting for it takes about 1,500 cycles between two cores.
+  constexpr int64_t least_task_cycles = 4000;
+  constexpr int64_t tasks_per_thread = 8;
+  const int64_t affordable = cycles / least_task_cycles;
+  if (threads == 1 || affordable < 2) return 1;
+  if (affordable < threads) return affordable;
+  return std::min(affordable / threads, tasks_per_thread) * threads;
+}
+
+Operand Operand::with(View other) const {
+  const int64_t shift = std::exchange(other.offset, 0) * element_size(type);
+  return {type, std::move(other), {address.buffer, address.byte_offset + shift}};
+}
+
+Address StepBuilder::add_buffer(Buffer buffer, int64_t bytes) {
+  segment_.buffers.push_back(buffer);
+  lifetimes_.push_back({bytes, kNever, -1});
+  return {next_buffer() - 1};
+}
+
+Lifetime* StepBuilder::lifetime_of(const Operand& operand) {
+  if (operand.address.buffer < first_buffer_) return nullptr;
+  const size_t index = operand.address.buffer - first_buffer_;
+  return segment_.buffers[index].kind == Buffer::Kind::arena ? &lifetimes_[index] : nullptr;
+}
+
+Operand StepBuilder::allocate(element::Type type, View view) {
+  const Address address = add_buffer({Buffer::Kind::arena}, extent(view) * element_size(type));
+  return {type, std::move(view), address};
+}
+
+Operand StepBuilder::constant(const Tensor& tensor) {
+  segment_.constants.push_back(tensor);
+  return {tensor.get_element_type(), view_of(tensor),
+          add_buffer({Buffer::Kind::constant, 0, static_cast<std::byte*>(tensor.data())})};
+}
+
+Operand StepBuilder::prepared(const Tensor& weight, WeightStore::Form form, View view,
+                              const std::function<void(void*)>& fill) {
+  const element::Type type = weight.get_element_type();
+  std::byte* memory = weights_.get(weight, std::move(form), view.size() * element_size(type), fill);
+  return {type, std::move(view), add_buffer({Buffer::Kind::constant, 0, memory})};
+}
+
+Operand StepBuilder::input(size_t index, element::Type type, Shape shape) {
+  return {type, View::dense(std::move(shape)),
+          add_buffer({Buffer::Kind::input, static_cast<int64_t>(index)})};
+}
+
+Operand StepBuilder::in_order(const Operand& operand, const Axes& order) {
+  const View wanted = View::dense(operand.shape(), order);
+  if (operand.view.is_dense(order)) {
+    Operand same = operand;
+    same.view = wanted;  // differs at most on axes of length 1
+    return same;
+  }
+  if (operand.weight) {
+    return prepared(operand.weight, {"dense", order}, wanted, [&](void* memory) {
+      StridedCopy(operand.type, operand.view, wanted).run(operand.weight.data(), memory);
+    });
+  }
+  const auto [entry, is_new] = copies_.try_emplace(
+      {operand.address.buffer, operand.address.byte_offset, operand.view, order});
+  if (is_new) {
+    entry->second = allocate(operand.type, wanted);
+    copy(operand, entry->second);
+  }
+  return entry->second;
+}
+
+void StepBuilder::copy(const Operand& source, const Operand& destination) {
+  if (source.view.size() == 0) return;
+  const StridedCopy copy(source.type, source.view, destination.view);
+  constexpr int64_t bytes_per_cycle = 8;
+  const int64_t cycles = source.view.size() * element_size(source.type) / bytes_per_cycle;
+  const int64_t tasks = std::min(task_count(cycles, threads()), copy.pieces());
+  add_step("copy", {source, destination}, [copy, tasks](const Frame& frame) {
+    frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
+      copy.run(frame.data<void>(0), frame.data<void>(1), even_part(copy.pieces(), tasks, task));
+    });
+  });
+}
+
+void StepBuilder::add_step(std::string_view kernel, const std::vector<Operand>& operands,
+                           std::function<void(const Frame&)> run, int64_t scratch_bytes) {
+  const int64_t index = std::ssize(segment_.steps);
+  Step& step = segment_.steps.emplace_back(Step{std::move(run), {}, node_, kernel, 0, 0});
+  step.operands.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    step.operands.push_back(operand.address);
+    step.bytes += operand.view.size() * element_size(operand.type);
+    if (Lifetime* lifetime = lifetime_of(operand)) {
+      lifetime->first_step = std::min(lifetime->first_step, index);
+      lifetime->last_step = std::max(lifetime->last_step, index);
+    }
+  }
+  segment_.scratch_bytes = std::max(segment_.scratch_bytes, round_up(scratch_bytes, kCacheLine));
+}
+
+void StepBuilder::credit_last_step(int64_t flops) {
+  if (!segment_.steps.empty() && segment_.steps.back().node == node_) {
+    segment_.steps.back().flops = flops;
+  }
+}
+
+void StepBuilder::output(size_t index, const Operand& operand) {
+  segment_.outputs.push_back({operand.type, operand.shape()});
+  const Buffer buffer{Buffer::Kind::output, static_cast<int64_t>(index)};
+  const Lifetime* lifetime = lifetime_of(operand);
+  if (lifetime != nullptr && operand.view.is_dense() &&
+      lifetime->bytes == operand.view.size() * element_size(operand.type)) {
+    segment_.buffers[operand.address.buffer - first_buffer_] = buffer;
+  } else {
+    copy(operand, {operand.type, View::dense(operand.shape()), add_buffer(buffer)});
+  }
+}
+
+void StepBuilder::keep(const Operand& operand) {
+  if (Lifetime* lifetime = lifetime_of(operand)) lifetime->last_step = kNever;
+}
+
+Segment StepBuilder::finish() && {
+  std::vector<Lifetime> blocks;
+  std::vector<Buffer*> tenants;
+  for (size_t i = 0; i < lifetimes_.size(); ++i) {
+    if (segment_.buffers[i].kind != Buffer::Kind::arena) continue;
+    blocks.push_back(lifetimes_[i]);
+    tenants.push_back(&segment_.buffers[i]);
+  }
+  const Placement placement = place_in_arena(blocks);
+  for (size_t i = 0; i < tenants.size(); ++i) tenants[i]->position = placement.offsets[i];
+  segment_.arena_bytes = placement.total_bytes;
+  return std::move(segment_);
+}
+
+}  // namespace ferrule

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "runtime/memory_planner.hpp"
+#include "runtime/plan.hpp"
+#include "runtime/weight_store.hpp"
+
+namespace ferrule {
+
+/// Into how many tasks to cut work that takes one thread this many cycles: one if sharing it would
+/// cost more than it saves, and otherwise several for each thread, so that they can even out.
+int64_t task_count(int64_t cycles, int threads);
+
+/// Collects the steps and buffers of one segment. A device plans each node through it.
+class StepBuilder {
+ public:
+  StepBuilder(WeightStore& weights, Team& team, size_t first_buffer)
+      : weights_(weights), team_(team), first_buffer_(first_buffer) {}
+
+  /// For packing weights now. Steps get theirs when they run.
+  Team& team() { return team_; }
+  int threads() const { return team_.size(); }
+
+  /// Memory that lasts from the first step that has it as an operand to the last.
+  Operand allocate(element::Type type, View view);
+  Operand constant(const Tensor& tensor);
+  /// A form of a weight, dense in `view`, which `fill` makes unless an earlier plan has.
+  Operand prepared(const Tensor& weight, WeightStore::Form form, View view,
+                   const std::function<void(void*)>& fill);
+  /// The operand itself if it is dense in this order of axes, and otherwise a copy that is.
+  Operand in_order(const Operand& operand, const Axes& order);
+  Operand dense(const Operand& operand) { return in_order(operand, all_axes(operand.view.rank())); }
+  void copy(const Operand& source, const Operand& destination);
+
+  /// `run` finds the operands in its frame, by their position here.
+  void add_step(std::string_view kernel, const std::vector<Operand>& operands,
+                std::function<void(const Frame&)> run, int64_t scratch_bytes = 0);
+
+  // The rest is for the planner.
+
+  /// The steps from now on belong to this node; the last of them is credited with `flops`.
+  void begin_node(const Node* node) { node_ = node; }
+  void credit_last_step(int64_t flops);
+  Operand input(size_t index, element::Type type, Shape shape);
+  /// Has the result computed in place in the caller's tensor if it can be, and copied there if not.
+  void output(size_t index, const Operand& operand);
+  /// Keeps the operand's memory for later segments.
+  void keep(const Operand& operand);
+  size_t next_buffer() const { return first_buffer_ + segment_.buffers.size(); }
+  Segment finish() &&;
+
+ private:
+  Address add_buffer(Buffer buffer, int64_t bytes = 0);
+  /// Null unless the operand is in this segment's arena.
+  Lifetime* lifetime_of(const Operand& operand);
+
+  WeightStore& weights_;
+  Team& team_;
+  size_t first_buffer_;
+  const Node* node_ = nullptr;
+  Segment segment_;
+  std::vector<Lifetime> lifetimes_;  // by buffer
+  /// What `in_order` has copied, so that each value is rearranged once.
+  std::map<std::tuple<size_t, int64_t, View, Axes>, Operand> copies_;
+};
+
+}  // namespace ferrule
