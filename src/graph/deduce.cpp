@@ -10,7 +10,7 @@ int64_t size_of(const ValueInfo& info) { return element_count(to_shape(info.shap
 
 bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs, Folding folding) {
   if (!op.has_kernel() && !op.is_view()) return false;
-  if (const Op& again = op; again != op) return false;  // it gives another result each time
+  if (op != Op(op)) return false;  // a random operator equals nothing, not even its copy
   int64_t size_in = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].constant) return false;

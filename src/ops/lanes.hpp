@@ -7,9 +7,17 @@ namespace ferrule::ops {
 /// A dense array seen as [outer, length, inner] around one axis. A lane is one line along that
 /// axis.
 struct Lanes {
+  /// Gives the offset of each element of one lane.
+  struct Walk {
+    int64_t start;
+    int64_t step;
+
+    int64_t operator[](int64_t index) const { return start + index * step; }
+  };
+
   int64_t outer;
   int64_t length;
-  int64_t inner;  // also the distance between neighbours in a lane
+  int64_t inner;
 
   Lanes(const Array& array, size_t axis)
       : outer(array.size(0, axis)),
@@ -17,8 +25,11 @@ struct Lanes {
         inner(array.size(axis + 1, array.rank())) {}
 
   int64_t count() const { return outer * inner; }
-  /// The offset of a lane's first element. Lanes are counted in row-major order.
-  int64_t start(int64_t lane) const { return lane / inner * length * inner + lane % inner; }
+  /// Lanes are counted in row-major order.
+  Walk walk(int64_t lane, bool backwards = false) const {
+    const int64_t first = lane / inner * length * inner + lane % inner;
+    return backwards ? Walk{first + (length - 1) * inner, -inner} : Walk{first, inner};
+  }
 };
 
 }  // namespace ferrule::ops

@@ -17,19 +17,19 @@ ValueInfo Softmax::infer(Inputs inputs) const {
 
 void Softmax::evaluate(Arrays inputs, Arrays outputs) const {
   const Lanes lanes(inputs[0], axis);
-  const int64_t step = lanes.inner, end = lanes.length * step;
   visit_real(inputs[0].type, [&]<class T> {
+    const T* x = inputs[0].data<T>();
+    T* y = outputs[0].data<T>();
     for (int64_t lane = 0; lane < lanes.count(); ++lane) {
-      const T* x = inputs[0].data<T>() + lanes.start(lane);
-      T* y = outputs[0].data<T>() + lanes.start(lane);
-      T max = x[0];
-      for (int64_t i = 0; i < end; i += step) max = std::max(max, x[i]);
+      const Lanes::Walk walk = lanes.walk(lane);
+      T max = x[walk[0]];
+      for (int64_t i = 1; i < lanes.length; ++i) max = std::max(max, x[walk[i]]);
       double sum = 0;
-      for (int64_t i = 0; i < end; i += step) {
-        y[i] = std::exp(x[i] - max);
-        sum += y[i];
+      for (int64_t i = 0; i < lanes.length; ++i) {
+        y[walk[i]] = std::exp(x[walk[i]] - max);
+        sum += y[walk[i]];
       }
-      for (int64_t i = 0; i < end; i += step) y[i] /= sum;
+      for (int64_t i = 0; i < lanes.length; ++i) y[walk[i]] /= sum;
     }
   });
 }

@@ -5,19 +5,6 @@
 namespace ferrule::ops {
 namespace {
 
-void check(const WindowAxis& axis) {
-  // Products of two of these must not overflow.
-  constexpr int64_t limit = int64_t{1} << 30;
-  const auto require_from = [](int64_t least, int64_t value, std::string_view what) {
-    require(value >= least && value <= limit, "a window's {} cannot be {}", what, value);
-  };
-  require_from(1, axis.size, "size");
-  require_from(1, axis.stride, "stride");
-  require_from(1, axis.dilation, "dilation");
-  require_from(0, axis.pad_begin, "pad");
-  require_from(0, axis.pad_end, "pad");
-}
-
 Dim count_positions(const Window& window, const WindowAxis& axis, const Dim& length) {
   const int64_t stride = axis.stride;
   if (window.padding != Window::Padding::given) return floor_div(length + (stride - 1), stride);
@@ -35,13 +22,26 @@ struct PartialTap {
 
 }  // namespace
 
+void WindowAxis::check() const {
+  // Products of two of these must not overflow.
+  constexpr int64_t limit = int64_t{1} << 30;
+  const auto require_from = [](int64_t least, int64_t value, std::string_view what) {
+    require(value >= least && value <= limit, "a window's {} cannot be {}", what, value);
+  };
+  require_from(1, size, "size");
+  require_from(1, stride, "stride");
+  require_from(1, dilation, "dilation");
+  require_from(0, pad_begin, "pad");
+  require_from(0, pad_end, "pad");
+}
+
 Dims Window::output_shape(const Dims& input, const Dim& channels) const {
   require(input.size() == axes.size() + 2,
           "a window with {} axes needs an input of rank {}, not {}", axes.size(), axes.size() + 2,
           input);
   Dims shape{input[0], channels};
   for (size_t i = 0; i < axes.size(); ++i) {
-    check(axes[i]);
+    axes[i].check();
     const Dim& length = input[i + 2];
     const Dim& count = shape.emplace_back(count_positions(*this, axes[i], length));
     require(!count.is_constant() || count.value() > 0 || length == 0,

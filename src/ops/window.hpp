@@ -15,6 +15,8 @@ struct WindowAxis {
 
   /// From the first tap to the last.
   int64_t extent() const { return (size - 1) * dilation + 1; }
+  /// Throws if a number is out of range.
+  void check() const;
   bool operator==(const WindowAxis&) const = default;
 };
 

@@ -41,6 +41,8 @@ constexpr auto kDataTypes = std::to_array<DataType>({
     {"FLOAT8E8M0"},
     {"UINT2"},
     {"INT2"},
+    {"FLOAT6E2M3"},
+    {"FLOAT6E3M2"},
 });
 
 bool is_listed(int64_t code) { return code >= 0 && code < std::ssize(kDataTypes); }

@@ -14,9 +14,10 @@ constexpr int64_t kNewestOpset = 29;
 
 const Lowering* find_lowering(const OnnxNode& node) {
   if (!is_standard(node.domain)) return nullptr;
-  for (const Family family : {kElementwiseOperators, kActivationOperators, kShapeOperators,
-                              kIndexingOperators, kGeneratingOperators, kMatrixOperators,
-                              kWindowOperators, kNormalizingOperators, kReducingOperators}) {
+  for (const Family family :
+       {kElementwiseOperators, kActivationOperators, kShapeOperators, kIndexingOperators,
+        kGeneratingOperators, kMatrixOperators, kWindowOperators, kNormalizingOperators,
+        kReducingOperators, kResizingOperators}) {
     const auto found = std::ranges::find(family, node.op_type, &Lowering::op_type);
     if (found != family.end()) return &*found;
   }

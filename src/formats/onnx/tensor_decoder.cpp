@@ -77,7 +77,7 @@ struct TensorDecoder::Fields {
       std::ranges::transform(bytes, tensor.data<bool>(),
                              [](std::byte b) { return b != std::byte{}; });
     } else {
-      std::ranges::copy(bytes, static_cast<std::byte*>(tensor.data()));
+      std::copy_n(bytes.data(), bytes.size(), static_cast<std::byte*>(tensor.data()));
     }
     return tensor;
   }

@@ -30,6 +30,7 @@ extern const Family kIndexingOperators;
 extern const Family kMatrixOperators;
 extern const Family kNormalizingOperators;
 extern const Family kReducingOperators;
+extern const Family kResizingOperators;
 extern const Family kShapeOperators;
 extern const Family kWindowOperators;
 

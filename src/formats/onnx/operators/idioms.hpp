@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/convolution.hpp"
 #include "ops/formula.hpp"
 
 // Phrases that lowerings of several families share.
@@ -23,6 +24,11 @@ inline Value logical_not(Value x) { return equal(x, scalar_like(x, 0)); }
 /// x * factor and x + term, with no node where that is x.
 inline Value scaled(Value x, double factor) { return factor == 1 ? x : x * factor; }
 inline Value shifted(Value x, double term) { return term == 0 ? x : x + term; }
+
+/// `bias` may be an empty handle.
+inline Value convolve(const ops::Conv& op, Value x, Value filters, Value bias) {
+  return x.graph().add(op, bias ? Values{x, filters, bias} : Values{x, filters});
+}
 
 /// For an input that should have rank 0, but that exporters also write with the shape [1].
 inline Value as_scalar(Value x) { return x.rank() == 0 ? x : reshape(x, Shape{}); }

@@ -4,6 +4,7 @@
 
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
+#include "ops/scanning.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -63,6 +64,12 @@ Values lower_scatter_nd(NodeContext& node) {
   return {node.graph().add(op, {node.input(0), indices_of(node), node.input(2)})};
 }
 
+Values lower_non_zero(NodeContext& node) {
+  const Value mask = cast(node.input(0), element::boolean);
+  const Value count = reduce(ReduceKind::sum, cast(mask, element::i64), all_axes(mask.rank()));
+  return {node.graph().add(ops::NonZero{}, {mask, count})};
+}
+
 Values lower_trilu(NodeContext& node) {
   const Value x = node.input(0), offset = node.optional_input(1);
   require(x.rank() >= 2, "expected matrices, found {}", x.shape());
@@ -78,6 +85,7 @@ constexpr Lowering kTable[] = {
     {"Gather", lower_gather, Halves::kept},
     {"GatherElements", lower_gather_elements, Halves::kept},
     {"GatherND", lower_gather_nd, Halves::kept},
+    {"NonZero", lower_non_zero, Halves::kept},
     {"Scatter", lower_scatter_elements},
     {"ScatterElements", lower_scatter_elements},
     {"ScatterND", lower_scatter_nd},

@@ -3,6 +3,7 @@
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
+#include "ops/pooling.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -115,10 +116,24 @@ Values lower_lp_normalization(NodeContext& node) {
   return {select(equal(norm, zero), zero, x / norm)};
 }
 
+// The mean of the squares over neighbouring channels is a pool, with the channels as its first
+// axis.
+Values lower_lrn(NodeContext& node) {
+  const Value x = node.input(0);
+  require(x.rank() >= 2, "the input {} has no channels", x.shape());
+  ops::Window window{std::vector<ops::WindowAxis>(x.rank() - 1), ops::Window::Padding::same_upper};
+  window.axes.front().size = node.get<int64_t>("size");
+  const ops::Pool pool{ops::Pool::Kind::average_with_padding, window};
+  const Value mean = squeeze(node.graph().add(pool, {unsqueeze(x * x, {1})}), {1});
+  const Value base = mean * node.real("alpha", 1e-4F) + node.real("bias", 1);
+  return {x / apply(BinaryKind::power, base, scalar_like(x, node.real("beta", 0.75F)))};
+}
+
 constexpr Lowering kTable[] = {
     {"BatchNormalization", lower_batch_normalization},
     {"GroupNormalization", lower_group_normalization},
     {"InstanceNormalization", lower_instance_normalization},
+    {"LRN", lower_lrn},
     {"LayerNormalization", lower_layer_normalization},
     {"LogSoftmax", along_axis<log_softmax>},
     {"LpNormalization", lower_lp_normalization},

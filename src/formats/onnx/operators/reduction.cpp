@@ -1,5 +1,6 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
+#include "ops/scanning.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -43,7 +44,24 @@ Values reduction(NodeContext& node) {
   return {keeps_axes ? y : squeeze(y, axes)};
 }
 
+template <ops::ArgExtreme::Kind Kind>
+Values arg_extreme(NodeContext& node) {
+  const Value x = node.input(0);
+  const ops::ArgExtreme op{Kind, node.axis(x, 0), node.flag("select_last_index")};
+  const Value indices = node.graph().add(op, {x});
+  return {node.flag("keepdims", true) ? indices : squeeze(indices, {op.axis})};
+}
+
+Values lower_cum_sum(NodeContext& node) {
+  const Value x = node.input(0);
+  const int64_t axis = resolve_axes(as_scalar(node.input(1)), x.rank()).front();
+  return {node.graph().add(ops::CumSum{axis, node.flag("exclusive"), node.flag("reverse")}, {x})};
+}
+
 constexpr Lowering kTable[] = {
+    {"ArgMax", arg_extreme<ops::ArgExtreme::Kind::max>},
+    {"ArgMin", arg_extreme<ops::ArgExtreme::Kind::min>},
+    {"CumSum", lower_cum_sum},
     {"ReduceL1", reduction<l1_norm>},
     {"ReduceL2", reduction<in_reals<l2_norm>>},
     {"ReduceLogSum", reduction<in_reals<log_sum>>},

@@ -10,6 +10,12 @@
 namespace ferrule::onnx {
 namespace {
 
+Axes inverse(const Axes& permutation) {
+  Axes result(permutation.size());
+  for (int64_t i = 0; i < std::ssize(permutation); ++i) result[permutation[i]] = i;
+  return result;
+}
+
 Values lower_identity(NodeContext& node) { return {node.input(0)}; }
 
 Values lower_dropout(NodeContext& node) {
@@ -151,45 +157,42 @@ Values lower_pad(NodeContext& node) {
 // The lengths that DepthToSpace and SpaceToDepth work with, each as a vector of one element.
 struct Blocks {
   Value batch, channels, height, width, side;
-  bool has_channels_outermost;
-
-  explicit Blocks(NodeContext& node)
-      : has_channels_outermost(node.choice<bool>("mode", {{"DCR", false}, {"CRD", true}})) {
-    const Value x = node.input(0);
-    const auto size = node.get<int64_t>("blocksize");
-    require(x.rank() == 4, "expected an input of rank 4, found {}", x.shape());
-    require(size > 0, "the blocksize cannot be {}", size);
-    batch = length_of(x, 0);
-    channels = length_of(x, 1);
-    height = length_of(x, 2);
-    width = length_of(x, 3);
-    side = integers(node.graph(), {size});
-  }
-
-  /// From the deep tensor, its channels split in three, to [batch, depth, row, side, column, side].
-  Axes to_space() const {
-    return has_channels_outermost ? Axes{0, 1, 4, 2, 5, 3} : Axes{0, 3, 4, 1, 5, 2};
-  }
+  bool is_crd;  // the deep channels are (depth, row, column), and not (row, column, depth)
 };
 
+Blocks blocks_of(NodeContext& node) {
+  const Value x = node.input(0);
+  const auto side = node.get<int64_t>("blocksize");
+  require(x.rank() == 4, "expected an input of rank 4, found {}", x.shape());
+  require(side > 0, "the blocksize cannot be {}", side);
+  return {length_of(x, 0),
+          length_of(x, 1),
+          length_of(x, 2),
+          length_of(x, 3),
+          integers(node.graph(), {side}),
+          node.choice<bool>("mode", {{"DCR", false}, {"CRD", true}})};
+}
+
+Value rearrange(Value x, const Values& split, const Axes& order, const Values& merged) {
+  return reshape(transpose(reshape(x, concat(split, 0)), order), concat(merged, 0));
+}
+
 Values lower_depth_to_space(NodeContext& node) {
-  const Blocks blocks(node);
-  const auto& [batch, channels, height, width, side, has_channels_outermost] = blocks;
+  const auto [batch, channels, height, width, side, is_crd] = blocks_of(node);
   const Value depth = channels / (side * side);
-  const Values split =
-      permute<Value>({batch, depth, height, side, width, side}, inverse(blocks.to_space()));
-  const Value spread = transpose(reshape(node.input(0), concat(split, 0)), blocks.to_space());
-  return {reshape(spread, concat({batch, depth, height * side, width * side}, 0))};
+  return {rearrange(node.input(0),
+                    is_crd ? Values{batch, depth, side, side, height, width}
+                           : Values{batch, side, side, depth, height, width},
+                    is_crd ? Axes{0, 1, 4, 2, 5, 3} : Axes{0, 3, 4, 1, 5, 2},
+                    {batch, depth, height * side, width * side})};
 }
 
 Values lower_space_to_depth(NodeContext& node) {
-  const Blocks blocks(node);
-  const auto& [batch, channels, height, width, side, has_channels_outermost] = blocks;
+  const auto [batch, channels, height, width, side, is_crd] = blocks_of(node);
   const Value rows = height / side, columns = width / side;
-  const Value split =
-      reshape(node.input(0), concat({batch, channels, rows, side, columns, side}, 0));
-  return {reshape(transpose(split, inverse(blocks.to_space())),
-                  concat({batch, channels * side * side, rows, columns}, 0))};
+  return {rearrange(node.input(0), {batch, channels, rows, side, columns, side},
+                    is_crd ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4},
+                    {batch, channels * side * side, rows, columns})};
 }
 
 constexpr Lowering kTable[] = {

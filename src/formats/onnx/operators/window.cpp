@@ -1,6 +1,8 @@
+#include <algorithm>
+
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
-#include "ops/convolution.hpp"
+#include "formats/onnx/operators/transposed_convolution.hpp"
 #include "ops/pooling.hpp"
 
 namespace ferrule::onnx {
@@ -33,6 +35,7 @@ Window window_of(NodeContext& node, const Shape& sizes) {
                                                              {"SAME_LOWER", same_lower}});
   for (size_t i = 0; i < rank; ++i) {
     window.axes.push_back({sizes[i], strides[i], dilations[i], pads[i], pads[rank + i]});
+    window.axes.back().check();
   }
   return window;
 }
@@ -44,13 +47,44 @@ Window window_of_filters(NodeContext& node, Value filters) {
                    sizes ? *sizes : to_shape({filters.shape().begin() + 2, filters.shape().end()}));
 }
 
-Value convolve(const ops::Conv& op, Value x, Value filters, Value bias) {
-  return x.graph().add(op, bias ? Values{x, filters, bias} : Values{x, filters});
-}
-
 Values lower_conv(NodeContext& node) {
   const ops::Conv op{window_of_filters(node, node.input(1)), node.integer("group", 1)};
   return {convolve(op, node.input(0), node.input(1), node.optional_input(2))};
+}
+
+// Sets the pads to crop `total` positions. A shortfall is made up at the end.
+void crop(ops::WindowAxis& axis, int64_t total, Window::Padding padding) {
+  const int64_t shared = std::max<int64_t>(total, 0);
+  axis.pad_begin = padding == Window::Padding::same_upper ? shared / 2 : shared - shared / 2;
+  axis.pad_end = total - axis.pad_begin;
+}
+
+Values lower_conv_transpose(NodeContext& node) {
+  const Value x = node.input(0), filters = node.input(1);
+  Window window = window_of_filters(node, filters);
+  const size_t rank = window.axes.size();
+  require(x.rank() == rank + 2, "the filters {} do not suit the input {}", filters.shape(),
+          x.shape());
+  const Integers extra = list_of(node, "output_padding", rank, 0);
+  const Integers wanted = list_of(node, "output_shape", rank, 0);
+  for (size_t i = 0; i < rank; ++i) {
+    ops::WindowAxis& axis = window.axes[i];
+    require(extra[i] >= 0 && extra[i] < std::max(axis.stride, axis.dilation),
+            "the output_padding {} must be less than the strides or dilations", extra);
+    const int64_t overhang = axis.extent() + extra[i] - axis.stride;
+    if (wanted[i] > 0) {
+      const Dim excess = x.shape()[2 + i] * axis.stride + overhang - wanted[i];
+      require(excess.is_constant() && excess.value() > -axis.stride,
+              "the output_shape {} needs an input of a fixed size that suits it, not {}", wanted,
+              x.shape());
+      crop(axis, excess.value(), window.padding);
+    } else if (window.padding != Window::Padding::given) {
+      crop(axis, overhang, window.padding);
+    }
+    axis.pad_end -= extra[i];
+  }
+  return {convolve_transposed(window.axes, node.integer("group", 1), x, filters,
+                              node.optional_input(2))};
 }
 
 Value pool(NodeContext& node, ops::Pool::Kind kind, Value x) {
@@ -81,6 +115,7 @@ Values global_pool(NodeContext& node) {
 constexpr Lowering kTable[] = {
     {"AveragePool", lower_average_pool},
     {"Conv", lower_conv},
+    {"ConvTranspose", lower_conv_transpose},
     {"GlobalAveragePool", global_pool<ReduceKind::mean>},
     {"GlobalMaxPool", global_pool<ReduceKind::max>},
     {"MaxPool", lower_max_pool},

@@ -1,0 +1,78 @@
+#include "ops/scanning.hpp"
+
+#include <cmath>
+
+#include "base/dispatch.hpp"
+#include "ops/accumulator.hpp"
+#include "ops/checks.hpp"
+#include "ops/lanes.hpp"
+
+namespace ferrule::ops {
+
+ValueInfo CumSum::infer(Inputs inputs) const {
+  require_axis(axis, inputs[0]);
+  require(inputs[0].type != element::boolean, "booleans cannot be added");
+  return {inputs[0].type, inputs[0].shape};
+}
+
+void CumSum::evaluate(Arrays inputs, Arrays outputs) const {
+  const Lanes lanes(inputs[0], axis);
+  visit_number(inputs[0].type, [&]<class T> {
+    for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+      const Lanes::Walk walk = lanes.walk(lane, is_reversed);
+      Accumulator<T> sum = 0;
+      for (int64_t i = 0; i < lanes.length; ++i) {
+        const Accumulator<T> before = sum;
+        sum += inputs[0].data<T>()[walk[i]];
+        outputs[0].data<T>()[walk[i]] = is_exclusive ? before : sum;
+      }
+    }
+  });
+}
+
+ValueInfo ArgExtreme::infer(Inputs inputs) const {
+  require_axis(axis, inputs[0]);
+  Dims shape = inputs[0].shape;
+  require(shape[axis] != 0, "axis {} of {} is empty, so it has no element to choose", axis, shape);
+  shape[axis] = 1;
+  return {element::i64, std::move(shape)};
+}
+
+void ArgExtreme::evaluate(Arrays inputs, Arrays outputs) const {
+  const Lanes lanes(inputs[0], axis);
+  visit_number(inputs[0].type, [&]<class T> {
+    const T* x = inputs[0].data<T>();
+    for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+      const Lanes::Walk walk = lanes.walk(lane, prefers_last);
+      int64_t winner = 0;
+      T best = x[walk[0]];
+      for (int64_t i = 1; i < lanes.length && !std::isnan(best); ++i) {
+        const T next = x[walk[i]];
+        if (kind == Kind::max ? next <= best : next >= best) continue;
+        winner = i;
+        best = next;
+      }
+      outputs[0].data<int64_t>()[lane] = prefers_last ? lanes.length - 1 - winner : winner;
+    }
+  });
+}
+
+ValueInfo NonZero::infer(Inputs inputs) const {
+  const std::optional<Dims>& count = inputs[1].contents;
+  return {element::i64, {std::ssize(inputs[0].shape), count ? count->front() : Dim::unknown()}};
+}
+
+void NonZero::evaluate(Arrays inputs, Arrays outputs) const {
+  const Array& mask = inputs[0];
+  const int64_t size = mask.size(), count = outputs[0].shape[1];
+  for (int64_t element = 0, found = 0; element < size && found < count; ++element) {
+    if (mask.data<uint8_t>()[element] == 0) continue;
+    int64_t rest = element;
+    for (size_t axis = mask.rank(); axis-- > 0; rest /= mask.shape[axis]) {
+      outputs[0].data<int64_t>()[axis * count + found] = rest % mask.shape[axis];
+    }
+    ++found;
+  }
+}
+
+}  // namespace ferrule::ops
