@@ -52,7 +52,8 @@ element::Type element_type_of(const Array& array) {
     if (has_type(array, builtin.type)) return builtin.type;
   }
   if (has_type(array, element::bf16)) return element::bf16;
-  throw Error(fmt::format("a tensor cannot hold {}", nb::str(array.attr("dtype")).c_str()));
+  throw Error(
+      fmt::format("a tensor cannot hold {}", nb::str(array.attr("dtype").attr("name")).c_str()));
 }
 
 Tensor view_as_tensor(const Array& array, element::Type type, std::shared_ptr<const void> owner) {

@@ -45,9 +45,10 @@ void bind_dimension(nb::module_& module) {
 
 void bind_partial_shape(nb::module_& module) {
   nb::class_<PartialShape>(module, "PartialShape", "A shape whose lengths or rank may be open.")
+      .def(nb::init<const PartialShape&>(), "shape"_a)
       .def(
           "__init__",
-          [](PartialShape* self, const ShapeLike& shape) {
+          [](PartialShape* self, const std::vector<DimensionLike>& shape) {
             new (self) PartialShape(to_partial_shape(shape));
           },
           "shape"_a, "Each axis is a length, -1 for any length, or a (min, max) pair.")

@@ -1,8 +1,4 @@
-"""Ferrule runs ONNX models.
-
-compiled = ferrule.Core().compile_model("model.onnx", "CPU")
-scores = compiled(pixels)[0]
-"""
+"""Ferrule runs ONNX models: `ferrule.Core().compile_model("model.onnx", "CPU")(inputs)`."""
 
 from ferrule._bindings import (
     CompiledModel,

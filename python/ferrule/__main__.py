@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from ferrule import _bindings
+
 
 def main() -> NoReturn:
     # Python ignores SIGPIPE, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(Path(__file__).parent / "bin" / "ferrule", ["ferrule", *sys.argv[1:]])
+    os.execv(Path(_bindings.__file__).parent / "bin" / "ferrule", ["ferrule", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,77 @@
+"""`ferrule info`, `ferrule devices`, and what all subcommands share."""
+
+import re
+
+import onnx
+import pytest
+
+import ferrule
+
+
+def words_by_line(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"ferrule {ferrule.__version__}\n"
+
+
+def test_help_lists_the_subcommands(cli):
+    process = cli("--help")
+    assert process.returncode == 0
+    assert {"run", "info", "devices"} <= set(process.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("", "subcommand"), ("rnu", "rnu"), ("info", "model"), ("devices --all", "--all")],
+)
+def test_a_usage_error(cli_error, arguments, cause):
+    assert cause in cli_error(*arguments.split())
+
+
+@pytest.mark.parametrize("subcommand", ["info", "run"])
+def test_a_bad_model_is_named_with_its_cause(cli_error, bad_model, subcommand):
+    path, cause = bad_model
+    line = cli_error(subcommand, path.name)
+    assert path.name in line
+    assert re.search(cause, line)
+
+
+def test_devices(cli, core):
+    lines = words_by_line(cli("devices").stdout)
+    assert lines[0] == "CPU"
+    for key in ("FULL_DEVICE_NAME", "CPU_INSTRUCTION_SET", "INFERENCE_NUM_THREADS"):
+        assert words_by_line(f"{key} {core.get_property('CPU', key)}")[0] in lines
+
+
+def test_info(cli, save_graph):
+    model = save_graph("""
+        shift (float[batch, 2] x) => (float[batch, 2] y) <float[2] bias = {1, 2}> {
+            a = Add(x, bias)
+            b = Relu(a)
+            y = Relu(b)
+        }""")
+    lines = words_by_line(cli("info", model).stdout)
+    assert {"name shift", "weights 8 B", "opset ai.onnx 18"} <= set(lines)
+    assert lines[lines.index("Inputs") :] == [
+        *("Inputs", "x f32 [batch,2]"),
+        *("Outputs", "y f32 [batch,2]"),
+        *("Operators", "Relu 2", "Add 1"),
+    ]
+
+
+def test_info_marks_unsupported_operators(cli, unsupported_model):
+    lines = words_by_line(cli("info", unsupported_model).stdout)
+    assert {"com.example.Teleport 1 unsupported", "Relu 1"} <= set(lines)
+
+
+def test_text_from_a_model_cannot_steer_the_terminal(cli, cli_error, negate_model):
+    model = onnx.load(negate_model)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x\x1b[2J\n"
+    onnx.helper.set_model_props(model, {"labels": '{"кот": "\x9b\u202e"}'})
+    onnx.save(model, negate_model)
+    lines = words_by_line(cli("info", negate_model).stdout)
+    assert r"x\x1b[2J\n f32 [rows,columns]" in lines
+    assert r'labels {"кот": "\x9b\u202e"}' in lines
+    assert r"x\x1b[2J\n" in cli_error("run", negate_model)
