@@ -13,5 +13,7 @@ nanobind_add_stub(_bindings_stub
   PYTHON_PATH $<TARGET_FILE_DIR:_bindings>
   DEPENDS _bindings)
 
-install(TARGETS _bindings DESTINATION . COMPONENT python)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_bindings.pyi DESTINATION . COMPONENT python)
+# Only a wheel takes these.
+install(TARGETS _bindings DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_bindings.pyi
+  DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
