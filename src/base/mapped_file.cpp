@@ -15,7 +15,9 @@ namespace ferrule {
 namespace {
 
 void require_success(bool succeeded) {
-  if (!succeeded) fail("{}", std::generic_category().message(errno));
+  if (succeeded) return;
+  if (errno == ENOENT) fail("there is no such file");
+  fail("{}", std::generic_category().message(errno));
 }
 
 struct Descriptor {

@@ -110,6 +110,8 @@ Tensor TensorDecoder::load(const Fields& fields) {
 Tensor TensorDecoder::load_external(const Fields& fields) {
   require(fields.external.contains("location"), "its data is external, but has no location");
   const std::string& location = fields.external.at("location");
+  // The system would end the name at a NUL, and so open another file than the one checked.
+  require(location.find('\0') == std::string::npos, "its data's location has a NUL in it");
   return concerning(fmt::format("external data '{}'", (data_folder_ / location).string()), [&] {
     const MappedFile& file = data_file(location);
     const size_t size = file.bytes().size();
@@ -127,9 +129,7 @@ Tensor TensorDecoder::load_external(const Fields& fields) {
 const MappedFile& TensorDecoder::data_file(const std::filesystem::path& location) {
   require(!data_folder_.empty(), "a model given as bytes needs a folder to look for it in");
   // The check is on the name alone: a download cache keeps each file as a link to another folder.
-  // The system would end the name at a NUL, and so open another than the one checked.
-  require(location.is_relative() && std::ranges::count(location, "..") == 0 &&
-              location.native().find('\0') == std::string::npos,
+  require(location.is_relative() && std::ranges::count(location, "..") == 0,
           "the location must be a relative path within the model's folder");
   const MappedFile& file = data_files_.try_emplace(location, data_folder_ / location).first->second;
   refuse_lfs_pointer(file.bytes());

@@ -12,7 +12,12 @@ Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{axis}, 
 
 Value log_softmax(Value x, int64_t axis) {
   const Value lowered = x - reduce(ReduceKind::max, x, {axis});
-  return lowered - log(reduce(ReduceKind::sum, exp(lowered), {axis}));
+  // The peak's term in the sum of exponentials is 1, which would swamp the rest where they are
+  // small. So they are added without it, and log(1 + rest) is taken as softplus(log(rest)).
+  const auto sum = [&](Value terms) { return reduce(ReduceKind::sum, terms, {axis}); };
+  const Value zero = scalar_like(x, 0), is_peak = equal(lowered, zero);
+  const Value rest = sum(select(is_peak, zero, exp(lowered))) + (sum(cast(is_peak, x.type())) - 1);
+  return lowered - apply(UnaryKind::softplus, log(rest));
 }
 
 // Before opset 13 these took all the axes from `axis` on as one.
@@ -110,8 +115,7 @@ Values lower_lp_normalization(NodeContext& node) {
   const Axes axes{node.axis(x, -1)};
   const int64_t p = node.integer("p", 2);
   require(p == 1 || p == 2, "p must be 1 or 2, not {}", p);
-  const Value norm =
-      p == 1 ? reduce(ReduceKind::sum, abs(x), axes) : sqrt(reduce(ReduceKind::sum, x * x, axes));
+  const Value norm = p == 1 ? reduce(ReduceKind::sum, abs(x), axes) : l2_norm(x, axes);
   const Value zero = scalar_like(x, 0);
   return {select(equal(norm, zero), zero, x / norm)};
 }

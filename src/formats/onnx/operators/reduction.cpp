@@ -14,7 +14,6 @@ Value over(Value x, const Axes& axes) {
 Value sum(Value x, const Axes& axes) { return over<ReduceKind::sum>(x, axes); }
 Value l1_norm(Value x, const Axes& axes) { return sum(abs(x), axes); }
 Value sum_of_squares(Value x, const Axes& axes) { return sum(x * x, axes); }
-Value l2_norm(Value x, const Axes& axes) { return sqrt(sum_of_squares(x, axes)); }
 Value log_sum(Value x, const Axes& axes) { return log(sum(x, axes)); }
 
 Value log_sum_exp(Value x, const Axes& axes) {
@@ -63,7 +62,7 @@ constexpr Lowering kTable[] = {
     {"ArgMin", arg_extreme<ops::ArgExtreme::Kind::min>},
     {"CumSum", lower_cum_sum},
     {"ReduceL1", reduction<l1_norm>},
-    {"ReduceL2", reduction<in_reals<l2_norm>>},
+    {"ReduceL2", reduction<l2_norm>},
     {"ReduceLogSum", reduction<in_reals<log_sum>>},
     {"ReduceLogSumExp", reduction<in_reals<log_sum_exp>>},
     {"ReduceMax", reduction<over<ReduceKind::max>>},

@@ -10,12 +10,6 @@
 namespace ferrule::onnx {
 namespace {
 
-Axes inverse(const Axes& permutation) {
-  Axes result(permutation.size());
-  for (int64_t i = 0; i < std::ssize(permutation); ++i) result[permutation[i]] = i;
-  return result;
-}
-
 Values lower_identity(NodeContext& node) { return {node.input(0)}; }
 
 Values lower_dropout(NodeContext& node) {
