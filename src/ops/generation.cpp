@@ -51,8 +51,8 @@ ValueInfo Range::infer(Inputs inputs) const {
 void Range::evaluate(Arrays inputs, Arrays outputs) const {
   const int64_t size = outputs[0].size();
   visit_number(outputs[0].type, [&]<class T> {
-    const auto start = static_cast<Accumulator<T>>(*inputs[0].data<T>());
-    const auto step = static_cast<Accumulator<T>>(*inputs[2].data<T>());
+    const auto start = to_accumulator(*inputs[0].data<T>());
+    const auto step = to_accumulator(*inputs[2].data<T>());
     for (int64_t i = 0; i < size; ++i) outputs[0].data<T>()[i] = start + i * step;
   });
 }

@@ -24,7 +24,7 @@ void multiply(const T* a, const T* b, T* result, int64_t rows, int64_t depth, in
   for (int64_t row = 0; row < rows; ++row) {
     std::ranges::fill(sums, 0);
     for (int64_t k = 0; k < depth; ++k) {
-      const auto factor = static_cast<Accumulator<T>>(a[row * depth + k]);
+      const auto factor = to_accumulator(a[row * depth + k]);
       for (int64_t column = 0; column < columns; ++column) {
         sums[column] += factor * b[k * columns + column];
       }

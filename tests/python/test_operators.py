@@ -182,6 +182,15 @@ def test_a_constant_index_is_checked_against_each_run(index):
         compiled({"x": noise(2, 4)})
 
 
+@pytest.mark.parametrize("length", [4, 6])
+def test_the_lengths_of_a_split_are_checked_against_each_run(length):
+    model = make_model("z, y = Split(x, parts)", {"x": noise(5)}, {"parts": [2, 3]}, dynamic=True)
+    compiled = compile_model(model)
+    assert_same(compiled({"x": noise(5)})["y"], noise(5)[2:])
+    with pytest.raises(ferrule.Error, match="Split"):
+        compiled({"x": noise(length)})
+
+
 @pytest.mark.parametrize(
     ("node", "error"),
     [

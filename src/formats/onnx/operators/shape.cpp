@@ -111,8 +111,8 @@ Values lower_split(NodeContext& node) {
   const int64_t axis = node.axis(x, 0);
   const auto parts = static_cast<int64_t>(node.output_count());
   require(node.integer("num_outputs", parts) == parts, "num_outputs is not the {} outputs", parts);
-  Value lengths = node.optional_operand(1, "split", 13);
-  if (!lengths) lengths = even_split(length_of(x, axis), parts);
+  const Value given = node.optional_operand(1, "split", 13);
+  const Value lengths = given ? given : even_split(length_of(x, axis), parts);
   require(lengths.shape() == Dims{parts}, "{} outputs need as many lengths, not {}", parts,
           lengths.shape());
 
@@ -124,10 +124,14 @@ Values lower_split(NodeContext& node) {
     const Value end = start + length;
     results.push_back(slice(x, axis, std::exchange(start, end), end));
   }
-  if (const auto& total = start.info().contents) {
-    require(may_equal(total->front(), x.shape()[axis]),
-            "the lengths add up to {}, but axis {} of {} is split", total->front(), axis,
-            x.shape());
+  const Dim total = start.info().contents ? start.info().contents->front() : Dim::unknown();
+  require(may_equal(total, x.shape()[axis]), "the lengths add up to {}, but axis {} of {} is split",
+          total, axis, x.shape());
+  if (given && total != x.shape()[axis]) {
+    // A slice would clamp in silence. Reshaping all that is left has each plan check the total.
+    const Value length = pick(lengths, {parts - 1});
+    const Value rest = slice(x, axis, start - length, length_of(x, axis));
+    results.back() = reshape(rest, replace_at(shape_of(x), {axis}, length));
   }
   return results;
 }
