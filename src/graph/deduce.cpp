@@ -24,7 +24,7 @@ bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs
   if (folding == Folding::shapes) return size_out <= kMaxContents;
   // A mask or a table of positions for 1,024 tokens is still worth keeping.
   constexpr int64_t allowed_growth = int64_t{1024} * 1024;
-  return op.is_view() || size_out <= size_in + allowed_growth;
+  return op.is_view() || size_out <= 2 * size_in + allowed_growth;
 }
 
 // Finds where an operator moves symbolic elements by running it on their indices instead.

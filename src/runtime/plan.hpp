@@ -53,7 +53,8 @@ struct Frame {
 struct Step {
   std::function<void(const Frame&)> run;
   std::vector<Address> operands;
-  const Node* node;  // null for the copy of an output
+  const Origin* origin;
+  std::string_view op;
   std::string_view kernel;
   int64_t flops;
   int64_t bytes;

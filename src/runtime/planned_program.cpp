@@ -135,18 +135,14 @@ class PlannedProgram::Run final : public Execution {
       try {
         step.run(frame);
       } catch (const Error& error) {
-        fail("{}: {}", step.node->origin->describe(), error.what());
+        fail("{}: {}", step.origin->describe(), error.what());
       }
       if (is_profiled_) call.profile.push_back(describe(step, Clock::now() - start));
     }
   }
 
   static ProfilingInfo describe(const Step& step, std::chrono::nanoseconds time) {
-    return {step.node != nullptr ? step.node->origin->name : "outputs",
-            std::string(step.node != nullptr ? step.node->op.name() : "Output"),
-            std::string(step.kernel),
-            time,
-            step.flops,
+    return {step.origin->name, std::string(step.op), std::string(step.kernel), time, step.flops,
             step.bytes};
   }
 

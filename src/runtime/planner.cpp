@@ -33,7 +33,7 @@ class Planner::Walk {
     for (size_t index = first_node; index < graph_.nodes().size(); ++index) {
       const Node& node = graph_.nodes()[index];
       if (is_leaf(node) || !node.is_used(planner_.uses_)) continue;
-      steps_.begin_node(&node);
+      steps_.begin_node(*node.origin, node.op.name());
       if (const Values unknown = unknown_sizes(node); !unknown.empty()) return cut(index, unknown);
       try {
         visit(node);
@@ -41,8 +41,8 @@ class Planner::Walk {
         fail("{}: {}", node.origin->describe(), error.what());
       }
     }
-    steps_.begin_node(nullptr);
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      steps_.begin_node(*graph_.outputs()[i].node().origin, "Output");
       steps_.output(i, operand_of(graph_.outputs()[i]));
     }
     return std::move(steps_).finish();

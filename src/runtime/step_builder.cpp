@@ -111,7 +111,7 @@ void StepBuilder::copy(const Operand& source, const Operand& destination) {
 void StepBuilder::add_step(std::string_view kernel, const std::vector<Operand>& operands,
                            std::function<void(const Frame&)> run, int64_t scratch_bytes) {
   const int64_t index = std::ssize(segment_.steps);
-  Step& step = segment_.steps.emplace_back(Step{std::move(run), {}, node_, kernel, 0, 0});
+  Step& step = segment_.steps.emplace_back(Step{std::move(run), {}, origin_, op_, kernel, 0, 0});
   step.operands.reserve(operands.size());
   for (const Operand& operand : operands) {
     step.operands.push_back(operand.address);
@@ -122,12 +122,6 @@ void StepBuilder::add_step(std::string_view kernel, const std::vector<Operand>& 
     }
   }
   segment_.scratch_bytes = std::max(segment_.scratch_bytes, round_up(scratch_bytes, kCacheLine));
-}
-
-void StepBuilder::credit_last_step(int64_t flops) {
-  if (!segment_.steps.empty() && segment_.steps.back().node == node_) {
-    segment_.steps.back().flops = flops;
-  }
 }
 
 void StepBuilder::output(size_t index, const Operand& operand) {

@@ -37,11 +37,17 @@ class StepBuilder {
   void add_step(std::string_view kernel, const std::vector<Operand>& operands,
                 std::function<void(const Frame&)> run, int64_t scratch_bytes = 0);
 
+  /// The steps from now on are this node's, in profiles and errors. `origin` outlives the plan.
+  void begin_node(const Origin& origin, std::string_view op) {
+    origin_ = &origin;
+    op_ = op;
+  }
+  void credit_last_step(int64_t flops) {
+    if (flops > 0) segment_.steps.back().flops += flops;
+  }
+
   // The rest is for the planner.
 
-  /// The steps from now on belong to this node; the last of them is credited with `flops`.
-  void begin_node(const Node* node) { node_ = node; }
-  void credit_last_step(int64_t flops);
   Operand input(size_t index, element::Type type, Shape shape);
   /// Has the result computed in place in the caller's tensor if it can be, and copied there if not.
   void output(size_t index, const Operand& operand);
@@ -58,7 +64,8 @@ class StepBuilder {
   WeightStore& weights_;
   Team& team_;
   size_t first_buffer_;
-  const Node* node_ = nullptr;
+  const Origin* origin_ = nullptr;
+  std::string_view op_;
   Segment segment_;
   std::vector<Lifetime> lifetimes_;  // by buffer
   /// What `in_order` has copied, so that each value is rearranged once.

@@ -2,7 +2,6 @@
 // cache.
 #include <numeric>
 
-#include "base/memory.hpp"
 #include "devices/cpu/product.hpp"
 
 namespace ferrule::cpu {
@@ -10,7 +9,6 @@ namespace {
 
 // Eight tiles: enough to pay for reading the keys and values once more.
 constexpr int64_t kQueryBlock = 8 * kTileRows;
-constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 
 // The operand as [batch..., rows, columns].
 View matrices_of(const Operand& operand, Shape batch, int64_t rows, int64_t columns) {
@@ -104,7 +102,7 @@ Operand plan_attention(const Planning& planning, const ops::Attention& op, const
     });
   };
   planning.steps.add_step("attention", operands, run,
-                          (scores_at + kQueryBlock * score_stride) * int64_t{sizeof(float)});
+                          (scores_at + kQueryBlock * score_stride) * kFloatBytes);
   return output;
 }
 

@@ -116,7 +116,7 @@ Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const
         tasks, [&](int64_t task, int thread) { run_task(frame, task, frame.scratch(thread)); });
   };
   planning.steps.add_step("chain", operands, run,
-                          std::ssize(chain.links) * kBlockFloats * int64_t{sizeof(float)});
+                          std::ssize(chain.links) * kBlockFloats * kFloatBytes);
   return output;
 }
 

@@ -48,6 +48,7 @@ class LayerOutput {
                              epilogue});
     };
     steps_.add_step(kernel, inputs, step, scratch_bytes);
+    steps_.credit_last_step(flops_);
     return operands_.front();
   }
 
@@ -55,6 +56,7 @@ class LayerOutput {
   StepBuilder& steps_;
   Epilogue epilogue_;
   int64_t channels_;
+  int64_t flops_;
   std::vector<Operand> operands_;  // the result, then the bias and the residual that there are
 };
 

@@ -55,7 +55,7 @@ class CpuDevice final : public Device {
     properties[keys::kInstructionSet] = std::string(set.name);
     properties[keys::kInferenceNumThreads] = seats.size();
     properties[keys::kFullDeviceName] = machine_.name;
-    return {{set.kernels, machine_.level1_bytes, machine_.level2_bytes}, seats, properties};
+    return {{set.kernels, machine_.level2_bytes}, seats, properties};
   }
 
   // Models share threads, so that one's do not spin on the cores that the next one needs.

@@ -28,13 +28,21 @@ bool is_bias_for_columns(Value term, Value product) {
          ferrule::product(term.shape()) == term.shape().back();
 }
 
+bool is_dense(const Tensor& weights) {
+  if (!weights || !weights.is_continuous()) return false;
+  const std::span elements(weights.data<float>(), weights.get_size());
+  return 2 * std::ranges::count(elements, 0.0F) < std::ssize(elements);
+}
+
 Value start_epilogue(Value root, const Uses& /*uses*/) {
   if (root.type() != element::f32) return {};
   const Values& inputs = root.node().inputs;
   if (root.op<ops::MatMul>() != nullptr) return root.graph().add(Fused<ops::MatMul>{}, inputs);
   const auto* conv = root.op<ops::Conv>();
   if (conv == nullptr || conv->window.axes.size() > 2) return {};
-  return root.graph().add(Fused<ops::Conv>{*conv, {.has_bias = inputs.size() > 2}}, inputs);
+  const Epilogue epilogue{.has_bias = inputs.size() > 2};
+  return root.graph().add(Fused<ops::Conv>{*conv, epilogue, is_dense(inputs[1].constant())},
+                          inputs);
 }
 
 // `root` is an activation of `product`, or its sum with `term`.
@@ -73,6 +81,34 @@ Value extend_epilogue(Value root, const Uses& uses) {
   const auto [earlier, later] = std::ranges::minmax({root.input(0), root.input(1)}, {}, &Value::id);
   const Value fused = absorb<Main>(root, later, earlier, uses);
   return fused ? fused : absorb<Main>(root, earlier, later, uses);
+}
+
+bool is_pointwise(const ops::Conv& conv) {
+  return conv.groups == 1 && std::ranges::count(conv.window.axes, ops::WindowAxis()) == 2;
+}
+
+Value extend_block(Value root, const Uses& uses) {
+  const auto* next = root.op<Fused<ops::Conv>>();
+  if (next == nullptr || root.rank() != 4 || !uses.is_single(root.input(0))) return {};
+  const Value before = root.input(0);
+  const int64_t groups = next->main.groups;
+  const bool is_depthwise = groups > 1 && before.shape()[1] == groups && root.shape()[1] == groups;
+
+  DepthwiseBlock block;
+  if (const auto* first = before.op<Fused<ops::Conv>>(); first != nullptr) {
+    if (first->main.groups != 1 || !is_depthwise) return {};
+    block = {{*first}, {before.node().origin}};
+  } else if (before.op<DepthwiseBlock>() != nullptr && is_pointwise(next->main)) {
+    block = *before.op<DepthwiseBlock>();
+  }
+  if (block.stages.empty() || block.stages.size() > 2) return {};
+  if (block.stages.back().epilogue.residual != Residual::none) return {};
+  block.stages.push_back(*next);
+  block.origins.push_back(root.node().origin);
+  root.graph().set_origin(before.node().origin);
+  Values inputs = before.node().inputs;
+  inputs.insert(inputs.end(), root.node().inputs.begin() + 1, root.node().inputs.end());
+  return root.graph().add(std::move(block), inputs);
 }
 
 std::optional<Chain::Link> link_for(Value root) {
@@ -132,6 +168,17 @@ Value extend_chain(Value root, const Uses& uses) {
 
 }  // namespace
 
+ValueInfo DepthwiseBlock::infer(Inputs inputs) const {
+  ValueInfo data = inputs[0];
+  size_t next = 1;
+  for (const Fused<ops::Conv>& stage : stages) {
+    std::vector<const ValueInfo*> own{&data};
+    while (own.size() < 2 + stage.epilogue.input_count()) own.push_back(&inputs[next++]);
+    data = stage.infer({own});
+  }
+  return data;
+}
+
 ValueInfo Chain::infer(Inputs inputs) const {
   Dims shape = inputs[0].shape;
   for (size_t i = 1; i < inputs.size(); ++i) shape = broadcast_shapes(shape, inputs[i].shape);
@@ -142,8 +189,8 @@ std::unique_ptr<Graph> fuse(const Graph& graph) {
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
   constexpr std::array<Rule, 3> epilogues{start_epilogue, extend_epilogue<ops::Conv>,
                                           extend_epilogue<ops::MatMul>};
-  constexpr std::array<Rule, 1> chains{extend_chain};
-  return rewrite(*rewrite(graph, epilogues), chains);
+  constexpr std::array<Rule, 2> groups{extend_block, extend_chain};
+  return rewrite(*rewrite(graph, epilogues), groups);
 }
 
 }  // namespace ferrule::cpu

@@ -19,6 +19,7 @@ struct Epilogue {
   Residual residual = Residual::none;
   std::optional<ops::Unary> activation;
 
+  size_t input_count() const { return (has_bias ? 1 : 0) + (residual != Residual::none ? 1 : 0); }
   bool operator==(const Epilogue&) const = default;
 };
 
@@ -28,6 +29,9 @@ struct Fused {
   static constexpr std::string_view name = Main::name;
   Main main;
   Epilogue epilogue;
+  /// The weights are constant, and mostly not zero. Only such weights may be transformed: one that
+  /// merely selects or shifts its input has to give that input back exactly.
+  bool has_dense_weights = false;
 
   ValueInfo infer(Inputs inputs) const {
     ValueInfo result = main.infer(inputs.first(2));
@@ -36,10 +40,18 @@ struct Fused {
     }
     return result;
   }
-  int64_t flops(Inputs inputs, const Shape& output) const {
-    return main.flops(inputs.first(2), output);
-  }
   bool operator==(const Fused&) const = default;
+};
+
+/// A dense convolution, a depthwise one, and perhaps a pointwise one, each read only by the next.
+/// Inputs: the first's data, and then the other inputs of each in turn.
+struct DepthwiseBlock {
+  static constexpr std::string_view name = ops::Conv::name;
+  std::vector<Fused<ops::Conv>> stages;
+  std::vector<std::shared_ptr<const Origin>> origins;  // by stage
+
+  ValueInfo infer(Inputs inputs) const;
+  bool operator==(const DepthwiseBlock&) const = default;
 };
 
 /// Elementwise operators that run block by block, so that only the last one's result reaches

@@ -18,7 +18,6 @@ std::vector<InstructionSet> available_instruction_sets();
 /// What a plan is made for.
 struct Hardware {
   const Kernels* kernels;
-  int64_t level1_bytes;
   int64_t level2_bytes;
 
   // Rough times on one core, which only have to tell small work from large.

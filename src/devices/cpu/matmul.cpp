@@ -9,7 +9,7 @@ Operand plan_matmul(const Planning& planning, const Layer& layer) {
   const View& right = layer.weights.view;
   const int64_t depth = layer.input.shape().back(), columns = shape.back();
   const Operand input = planning.with_innermost(layer.input, std::ssize(layer.input.shape()) - 1);
-  const Operand packed = plan_packing(planning, layer.weights, right, right.rank() - 2);
+  const Operand packed = Packing(planning, right, right.rank() - 2).plan(planning, layer.weights);
 
   // Leading axes that the right side lacks only add rows to one product.
   const View matrices = View::dense(right.axes(0, right.rank() - 2).shape);

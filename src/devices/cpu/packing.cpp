@@ -38,36 +38,34 @@ void Packer::pack(const float* matrix, float* packed, Interval panels) const {
   }
 }
 
-Operand plan_packing(const Planning& planning, const Operand& weights, const View& matrices,
-                     size_t batch_axes) {
-  const Kernels& kernels = *planning.hardware.kernels;
-  const Packer packer(matrices.axes(batch_axes, matrices.rank()), kernels);
-  const StridedLoop batches{matrices.axes(0, batch_axes)};
-  const int64_t size = batches.size() * packer.packed_size();
-  const int64_t panels = batches.size() * packer.panel_count();
-  const int64_t tasks = planning.tasks_for(Hardware::cycles_to_stream(2 * size));
+Packing::Packing(const Planning& planning, const View& matrices, size_t batch_axes)
+    : form_(matrices.shape),
+      packer_(matrices.axes(batch_axes, matrices.rank()), *planning.hardware.kernels),
+      batches_{matrices.axes(0, batch_axes)},
+      tasks_(planning.tasks_for(Hardware::cycles_to_stream(2 * size()))) {}
 
-  const auto pack = [=](Team& team, const float* source, float* packed) {
-    team.for_each(tasks, [&](int64_t task, int /*thread*/) {
-      const Interval share = even_part(panels, tasks, task);
-      for (int64_t index = share.begin; index < share.end; ++index) {
-        const auto [batch, panel] = std::div(index, packer.panel_count());
-        packer.pack(source + batches.offsets_at(batch)[0], packed + batch * packer.packed_size(),
-                    {panel, panel + 1});
-      }
-    });
-  };
-  if (weights.weight) {
-    Shape form = matrices.shape;
-    form.push_back(static_cast<int64_t>(batch_axes));
-    return planning.steps.prepared(
-        weights.weight, {"panels", form}, View::dense({size}), [&](void* packed) {
-          pack(planning.steps.team(), weights.weight.data<float>(), static_cast<float*>(packed));
+void Packing::run(Team& team, const float* source, float* packed) const {
+  team.for_each(tasks_, [&](int64_t task, int /*thread*/) {
+    const Interval share = even_part(batches_.size() * packer_.panel_count(), tasks_, task);
+    for (int64_t index = share.begin; index < share.end; ++index) {
+      const auto [batch, panel] = std::div(index, packer_.panel_count());
+      packer_.pack(source + batches_.offsets_at(batch)[0], packed + batch * packer_.packed_size(),
+                   {panel, panel + 1});
+    }
+  });
+}
+
+Operand Packing::plan(const Planning& planning, const Operand& source) const {
+  StepBuilder& steps = planning.steps;
+  if (source.weight) {
+    return steps.prepared(
+        source.weight, {"panels", form_}, View::dense({size()}), [&](void* packed) {
+          run(steps.team(), source.weight.data<float>(), static_cast<float*>(packed));
         });
   }
-  Operand packed = planning.allocate(View::dense({size}));
-  planning.steps.add_step("pack", {weights, packed}, [pack](const Frame& frame) {
-    pack(frame.team, frame.data(0), frame.data(1));
+  Operand packed = planning.allocate(View::dense({size()}));
+  steps.add_step("pack", {source, packed}, [packing = *this](const Frame& frame) {
+    packing.run(frame.team, frame.data(0), frame.data(1));
   });
   return packed;
 }

@@ -38,10 +38,27 @@ class Packer {
   StridedCopy last_panel_;
 };
 
-/// Packs every matrix of `weights`, one after another: once if it is a constant, and otherwise in a
-/// step. The first `batch_axes` axes of `matrices`, a view of it, tell the matrices apart.
-Operand plan_packing(const Planning& planning, const Operand& weights, const View& matrices,
-                     size_t batch_axes);
+/// Packs several matrices, one after another, with all the threads.
+class Packing {
+ public:
+  /// The first `batch_axes` axes of `matrices` tell them apart.
+  Packing(const Planning& planning, const View& matrices, size_t batch_axes);
+
+  /// In floats.
+  int64_t size() const { return batches_.size() * packer_.packed_size(); }
+  Panels panels(const float* packed, int64_t matrix) const {
+    return packer_.panels(packed + matrix * packer_.packed_size());
+  }
+  void run(Team& team, const float* source, float* packed) const;
+  /// The packed form of `source`: made once if it is a weight, and otherwise by a step.
+  Operand plan(const Planning& planning, const Operand& source) const;
+
+ private:
+  Shape form_;
+  Packer packer_;
+  StridedLoop batches_;
+  int64_t tasks_;
+};
 
 /// In floats.
 int64_t packed_size(int64_t depth, int64_t columns, const Kernels& kernels);

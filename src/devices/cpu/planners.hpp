@@ -33,6 +33,7 @@ struct Layer {
   std::optional<Operand> residual;
   Epilogue epilogue;
   Shape output_shape;
+  int64_t flops = 0;
 };
 
 Operand plan_matmul(const Planning& planning, const Layer& layer);

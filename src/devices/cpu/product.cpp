@@ -6,8 +6,10 @@ namespace ferrule::cpu {
 namespace {
 
 int64_t knob(const char* n, int64_t d) { return getenv(n) ? atol(getenv(n)) : d; }
-const int64_t kDepthBlock = knob("KC", 512);
-const int64_t kRowBlock = knob("MC", 132);
+const int64_t kDepthBlock = knob("KC", 768);
+const int64_t kRowBlock = knob("MC", 96);
+const int64_t kLeastRows = knob("LR", 48);
+const int64_t kLeastRowsOnCachedWeights = knob("LC", 24);
 
 }  // namespace
 
@@ -61,36 +63,38 @@ Rows rows_of(Source matrix, Extent extent, const float** table) {
 }
 
 ProductTasks::ProductTasks(const Planning& planning, Size size)
-    : size_(size),
-      panel_width_(planning.hardware.kernels->panel_width),
-      // Each thread reads its share of the larger side, and all of the smaller.
-      shares_out_columns_(size.depth * size.columns > size.rows * size.fresh_depth) {
-  const int64_t weights = size.batches * size.depth * size.columns;
-  const int64_t cycles =
-      planning.hardware.cycles_to_multiply_add(weights * size.rows) +
-      Hardware::cycles_to_stream(weights + size.batches * size.rows * size.columns);
-  const int64_t wanted = ceil_div(planning.tasks_for(cycles), size.batches);
-  const int64_t threads =
-      size.batches == 1 ? std::min<int64_t>(planning.steps.threads(), wanted) : 1;
+    : size_(size), panel_width_(planning.hardware.kernels->panel_width) {
+  const int64_t weights = size.depth * size.columns;
+  const int64_t cycles = planning.hardware.cycles_to_multiply_add(weights * size.rows) +
+                         Hardware::cycles_to_stream(weights + size.rows * size.columns);
+  const int64_t wanted = ceil_div(planning.tasks_for(size.batches * cycles), size.batches);
+  const int64_t threads = std::min(ceil_div(planning.steps.threads(), size.batches), wanted);
   const int64_t panels = ceil_div(size.columns, panel_width_);
-  // Weights that are read for fewer rows than this cost more to fetch than to multiply.
-  const int64_t most_row_blocks = ceil_div(size.rows, 4 * kTileRows);
+
+  // A thread that keeps to its own rows from layer to layer reads nothing that another has written.
+  // But it reads all the weights, which takes enough rows to hide, unless they stay in its cache.
+  const bool weights_stay = weights * kFloatBytes <= planning.hardware.level2_bytes / 4;
+  const int64_t most_row_blocks =
+      size.rows / (weights_stay ? kLeastRowsOnCachedWeights : kLeastRows);
+  shares_out_columns_ = most_row_blocks < threads && weights > size.rows * size.fresh_depth;
 
   row_blocks_ = ceil_div(size.rows, kRowBlock);
   if (shares_out_columns_) {
     column_blocks_ = std::min(round_up(ceil_div(wanted, row_blocks_), threads), panels);
-    row_blocks_ = std::max(row_blocks_, std::min(wanted / column_blocks_, most_row_blocks));
+    row_blocks_ = std::max(row_blocks_, ceil_div(threads, column_blocks_));
   } else {
-    row_blocks_ = std::min(round_up(std::max(row_blocks_, wanted), threads), most_row_blocks);
+    row_blocks_ = round_up(
+        std::max(row_blocks_, std::min(wanted, most_row_blocks / threads * threads)), threads);
     column_blocks_ = std::min(ceil_div(wanted, row_blocks_), panels);
   }
+  row_blocks_ = std::min(row_blocks_, size.rows);
 }
 
 ProductTasks::Task ProductTasks::operator[](int64_t index) const {
   const auto [batch, block] = std::div(index, row_blocks_ * column_blocks_);
   const int64_t row = shares_out_columns_ ? block % row_blocks_ : block / column_blocks_;
   const int64_t column = shares_out_columns_ ? block / row_blocks_ : block % column_blocks_;
-  return {batch, even_part(size_.rows, row_blocks_, row, kTileRows),
+  return {batch, even_part(size_.rows, row_blocks_, row),
           even_part(size_.columns, column_blocks_, column, panel_width_)};
 }
 

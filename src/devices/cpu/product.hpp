@@ -33,7 +33,7 @@ class ProductTasks {
   ProductTasks(const Planning& planning, Size size);
 
   int64_t count() const { return size_.batches * row_blocks_ * column_blocks_; }
-  int64_t most_rows() const { return ceil_div(size_.rows, row_blocks_ * kTileRows) * kTileRows; }
+  int64_t most_rows() const { return ceil_div(size_.rows, row_blocks_); }
   Task operator[](int64_t index) const;
 
  private:

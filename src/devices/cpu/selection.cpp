@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <utility>
 
-#include "devices/cpu/planners.hpp"
+#include "devices/cpu/depth_first.hpp"
+#include "devices/cpu/winograd.hpp"
 #include "ops/reduction.hpp"
 
 namespace ferrule::cpu {
@@ -8,42 +10,79 @@ namespace {
 
 using Residual = Epilogue::Residual;
 
-Operand plan_main(const Planning& planning, const ops::MatMul& /*op*/, const Layer& layer) {
+Operand plan_main(const Planning& planning, const Fused<ops::MatMul>& /*op*/, const Layer& layer) {
   return plan_matmul(planning, layer);
 }
 
-Operand plan_main(const Planning& planning, const ops::Conv& conv, const Layer& layer) {
+Operand plan_main(const Planning& planning, const Fused<ops::Conv>& op, const Layer& layer) {
+  const ops::Conv& conv = op.main;
   const bool is_depthwise = conv.groups > 1 && conv.groups == layer.input.shape()[1] &&
                             conv.groups == layer.output_shape[1];
   if (is_depthwise) return plan_depthwise(planning, conv, layer);
+  if (const auto m = op.has_dense_weights ? choose_winograd(planning, conv, layer) : std::nullopt) {
+    return plan_winograd(planning, conv, layer, *m);
+  }
   return plan_direct_convolution(planning, conv, layer);
+}
+
+// `others` starts with the operator's inputs after the first. The residual may have any shape.
+template <class Main>
+Layer make_layer(const Planning& planning, const Fused<Main>& op, const Operand& input,
+                 std::span<const Operand> others) {
+  const ValueInfo data{element::f32, to_dims(input.shape())},
+      weights{element::f32, to_dims(others[0].shape())};
+  const std::array infos{&data, &weights};
+  Layer layer{input, others[0], {}, {}, op.epilogue, to_shape(op.main.infer({infos}).shape)};
+  layer.flops = op.main.flops({infos}, layer.output_shape);
+  if (op.epilogue.has_bias) layer.bias = planning.steps.dense(others[1]);
+  if (op.epilogue.residual != Residual::none) layer.residual = others[op.epilogue.input_count()];
+  return layer;
+}
+
+bool has_broadcast_residual(const Layer& layer) {
+  return layer.residual && layer.residual->shape() != layer.output_shape;
+}
+
+template <class Main>
+Operand plan_layer(const Planning& planning, const Fused<Main>& op, Layer layer) {
+  if (!has_broadcast_residual(layer)) return plan_main(planning, op, layer);
+  // The sum is a step of its own after all.
+  Epilogue& epilogue = layer.epilogue;
+  Chain rest{{{ops::Binary{ops::Binary::Kind::add}, {0, 1}}}};
+  if (std::exchange(epilogue.residual, Residual::none) == Residual::before_activation &&
+      epilogue.activation) {
+    rest.links.push_back({*std::exchange(epilogue.activation, {}), {2}});
+  }
+  const Operand residual = *std::exchange(layer.residual, {});
+  const Dims shape = broadcast_shapes(to_dims(layer.output_shape), to_dims(residual.shape()));
+  return plan_chain(planning, rest, std::array{plan_main(planning, op, layer), residual},
+                    to_shape(shape));
 }
 
 template <class Main>
 Operand plan_fused(const Planning& planning, const Fused<Main>& op, const NodeTask& node) {
-  const Epilogue& epilogue = op.epilogue;
-  Layer layer{node.inputs[0],
-              node.inputs[1],
-              {},
-              {},
-              epilogue,
-              to_shape(op.main.infer(node.infos.first(2)).shape)};
-  if (epilogue.has_bias) layer.bias = planning.steps.dense(node.inputs[2]);
-  if (epilogue.residual == Residual::none) return plan_main(planning, op.main, layer);
-  if (node.inputs.back().shape() == layer.output_shape) {
-    layer.residual = node.inputs.back();
-    return plan_main(planning, op.main, layer);
-  }
+  return plan_layer(planning, op, make_layer(planning, op, node.inputs[0], node.inputs.subspan(1)));
+}
 
-  // The sum turns out to broadcast, so it is a step of its own after all.
-  Chain rest{{{ops::Binary{ops::Binary::Kind::add}, {0, 1}}}};
-  if (epilogue.residual == Residual::before_activation && epilogue.activation) {
-    rest.links.push_back({*epilogue.activation, {2}});
-    layer.epilogue.activation.reset();
+Operand plan_block(const Planning& planning, const DepthwiseBlock& block, const NodeTask& node) {
+  std::vector<Stage> stages;
+  Operand data = node.inputs[0];
+  std::span<const Operand> others = node.inputs.subspan(1);
+  for (const Fused<ops::Conv>& op : block.stages) {
+    stages.push_back({op.main, make_layer(planning, op, data, others)});
+    data = {element::f32, View::dense(stages.back().layer.output_shape)};
+    others = others.subspan(1 + op.epilogue.input_count());
   }
-  layer.epilogue.residual = Residual::none;
-  const std::array terms{plan_main(planning, op.main, layer), node.inputs.back()};
-  return plan_chain(planning, rest, terms, node.output_shape());
+  if (!has_broadcast_residual(stages.back().layer)) {
+    if (const auto result = plan_depth_first(planning, stages)) return *result;
+  }
+  data = node.inputs[0];
+  for (size_t i = 0; i < stages.size(); ++i) {
+    planning.steps.begin_node(*block.origins[i], ops::Conv::name);
+    stages[i].layer.input = data;
+    data = plan_layer(planning, block.stages[i], stages[i].layer);
+  }
+  return data;
 }
 
 std::optional<Operand> plan_movement(const Planning& planning, const NodeTask& node) {
@@ -61,6 +100,7 @@ std::optional<Operand> plan_arithmetic(const Planning& planning, const NodeTask&
   const Op& op = node.op;
   if (const auto* fused = op.as<Fused<ops::Conv>>()) return plan_fused(planning, *fused, node);
   if (const auto* fused = op.as<Fused<ops::MatMul>>()) return plan_fused(planning, *fused, node);
+  if (const auto* block = op.as<DepthwiseBlock>()) return plan_block(planning, *block, node);
   if (const auto* chain = op.as<Chain>()) {
     return plan_chain(planning, *chain, node.inputs, node.output_shape());
   }

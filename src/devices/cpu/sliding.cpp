@@ -1,7 +1,7 @@
 // Depthwise convolution and pooling: windows that keep each channel to itself.
 #include "devices/cpu/sliding.hpp"
 
-#include "devices/cpu/destination.hpp"
+#include <algorithm>
 
 namespace ferrule::cpu {
 namespace {
@@ -95,27 +95,34 @@ Sliding::Sliding(const View& input, const std::vector<ops::WindowAxis>& window, 
   horizontal = axis(window.size() - 1);
 }
 
-Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer) {
-  const Kernels* kernels = planning.hardware.kernels;
-  const size_t rank = layer.output_shape.size();
-  const Operand input = planning.with_innermost(layer.input, 1);
-  const Operand weights = planning.steps.in_order(layer.weights, ending_with(0, all_axes(rank)));
-  const Sliding sliding(input.view, conv.window.resolve(input.shape()), layer.output_shape);
-  const RowTasks tasks(planning, sliding);
-  const int64_t weights_per_row = sliding.horizontal.window.size * sliding.channels;
+Operand depthwise_weights(const Planning& planning, const Layer& layer) {
+  return planning.steps.in_order(layer.weights,
+                                 ending_with(0, all_axes(layer.weights.view.rank())));
+}
 
-  const auto run = [=](const Frame& frame, const Destination& destination) {
-    tasks.for_each_piece(frame, [&](RowTasks::Piece piece) {
-      const Destination here = destination.at(piece.first_pixel, 0);
-      const Source addend = here.addend();
-      piece.row.output = here.output;
-      kernels->depthwise(piece.row, frame.data(1) + piece.first_vertical_tap * weights_per_row,
-                         here.bias, addend.data != nullptr ? Bounds() : here.bounds());
-      if (addend.data != nullptr) here.add_and_bound(*kernels, piece.row.extent);
-      here.finish(*kernels, piece.row.extent);
+void convolve_depthwise(const Kernels& kernels, SlidingRow row, const float* weights,
+                        int64_t first_tap, const Destination& destination) {
+  const bool has_addend = destination.addend().data != nullptr;
+  row.output = destination.output;
+  kernels.depthwise(row, weights + first_tap * row.window.size * row.extent.columns,
+                    destination.bias, has_addend ? Bounds() : destination.bounds());
+  if (has_addend) destination.add_and_bound(kernels, row.extent);
+  destination.finish(kernels, row.extent);
+}
+
+Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer) {
+  const Operand input = planning.with_innermost(layer.input, 1);
+  const Operand weights = depthwise_weights(planning, layer);
+  const RowTasks tasks(planning,
+                       {input.view, conv.window.resolve(input.shape()), layer.output_shape});
+  const auto run = [tasks, kernels = planning.hardware.kernels](const Frame& frame,
+                                                                const Destination& destination) {
+    tasks.for_each_piece(frame, [&](const RowTasks::Piece& piece) {
+      convolve_depthwise(*kernels, piece.row, frame.data(1), piece.first_vertical_tap,
+                         destination.at(piece.first_pixel, 0));
     });
   };
-  return LayerOutput(planning, layer, channels_last(rank))
+  return LayerOutput(planning, layer, channels_last(input.view.rank()))
       .add_step("depthwise", {input, weights}, run, tasks.scratch_bytes());
 }
 

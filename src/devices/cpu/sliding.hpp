@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/cpu/planners.hpp"
+#include "devices/cpu/destination.hpp"
 
 namespace ferrule::cpu {
 
@@ -36,5 +36,12 @@ struct Sliding {
   int64_t rows() const { return images * vertical.output_length; }
   int64_t pixels() const { return rows() * horizontal.output_length; }
 };
+
+/// A depthwise layer's weights, as [taps..., channels].
+Operand depthwise_weights(const Planning& planning, const Layer& layer);
+
+/// One row, with its epilogue. Its first input row is under the window's row `first_tap`.
+void convolve_depthwise(const Kernels& kernels, SlidingRow row, const float* weights,
+                        int64_t first_tap, const Destination& destination);
 
 }  // namespace ferrule::cpu

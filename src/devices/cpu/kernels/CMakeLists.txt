@@ -17,3 +17,7 @@ foreach(pair IN LISTS instruction_sets)
     FERRULE_ISA=${name} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
   set_property(GLOBAL APPEND PROPERTY ferrule_objects ferrule_${name})
 endforeach()
+
+# Interleaves the long, independent chains of unrolled polynomials, which overflow the CPU's own window.
+set_source_files_properties(elementwise.cpp rows.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -16,25 +16,24 @@ HWY_INLINE void with_reader(Source source, auto body) {
   }
 }
 
-HWY_INLINE void fill(Target output, Extent extent, auto value_at) {
+HWY_INLINE void fill_rows(Target output, Extent extent, auto value_at) {
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
-      lanes.store(value_at(lanes, row, column), output.at(row, column).data);
-    });
+    fill(output.at(row, 0).data, extent.columns,
+         [&](auto lanes, int64_t column) FERRULE_INLINE { return value_at(lanes, row, column); });
   }
 }
 
 HWY_NOINLINE void map(Source x, Target output, Extent extent, auto function) {
   with_reader(x, [&](auto read) FERRULE_INLINE {
-    fill(output, extent, [&](auto... at) FERRULE_INLINE { return function(read(at...)); });
+    fill_rows(output, extent, [&](auto... at) FERRULE_INLINE { return function(read(at...)); });
   });
 }
 
 HWY_NOINLINE void zip(Source a, Source b, Target output, Extent extent, auto function) {
   with_reader(a, [&](auto read_a) FERRULE_INLINE {
     with_reader(b, [&](auto read_b) FERRULE_INLINE {
-      fill(output, extent,
-           [&](auto... at) FERRULE_INLINE { return function(read_a(at...), read_b(at...)); });
+      fill_rows(output, extent,
+                [&](auto... at) FERRULE_INLINE { return function(read_a(at...), read_b(at...)); });
     });
   });
 }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <numbers>
 
 #include "base/arithmetic.hpp"
+#include "base/memory.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/window.hpp"
 
@@ -12,6 +14,9 @@ namespace ferrule::cpu {
 
 /// With two or four vectors across, six rows of sums fill 12 of 16 or 24 of 32 registers.
 inline constexpr int64_t kTileRows = 6;
+
+inline constexpr int64_t kFloatBytes = sizeof(float);
+inline constexpr int64_t kLineFloats = kCacheLine / kFloatBytes;
 
 struct Extent {
   int64_t rows = 0;
@@ -98,6 +103,25 @@ struct SlidingRow {
   Target output;
 };
 
+/// Where F(m x m, 3 x 3) evaluates its polynomials, besides infinity. With square roots of two, the
+/// error for m = 4 is several times less than with the usual 1 and 2.
+inline std::vector<double> winograd_points(int64_t m) {
+  constexpr double root = std::numbers::sqrt2;
+  return m == 4 ? std::vector{0.0, root / 2, -root / 2, root, -root} : std::vector{0.0, 1.0, -1.0};
+}
+
+/// output = clamp(transformed products + bias + addend), for one tile of a channels-last image.
+struct WinogradTile {
+  Source products;  // a row for each point
+  int64_t channels;
+  Extent extent;  // the pixels that are within the image
+  int64_t image_width;
+  const float* bias;    // optional
+  const float* addend;  // optional; laid out as the output is
+  Bounds bounds;
+  Target output;  // a row for each pixel of the image
+};
+
 /// output = softmax(scale * input + mask), row by row.
 struct SoftmaxRows {
   Source input;
@@ -126,6 +150,13 @@ class Kernels {
   const int64_t panel_width;
 
   virtual void multiply_panel(const PanelProduct& product) const = 0;
+
+  /// Each of `tiles` has a segment for each of its (m + 2)^2 pixels, and gets a row of `output` at
+  /// each of as many points.
+  virtual void winograd_inputs(int64_t m, const Rows& tiles, Target output,
+                               int64_t point_stride) const = 0;
+  /// False if a transformed product is not finite.
+  virtual bool winograd_outputs(int64_t m, const WinogradTile& tile) const = 0;
 
   /// `weights` is [input row][tap][channel], and `bias` is optional.
   virtual void depthwise(const SlidingRow& row, const float* weights, const float* bias,

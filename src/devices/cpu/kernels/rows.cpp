@@ -24,34 +24,45 @@ HWY_INLINE float sum_of(const float* x, int64_t count) {
 }  // namespace
 
 void SimdKernels::softmax(const SoftmaxRows& rows) const {
+  // Each pass ends in a slow reduction across lanes. Taking several rows through it before the next
+  // pass lets those overlap.
+  constexpr int64_t group = 8;
   const int64_t count = rows.extent.columns;
-  const Vec scale = splat(rows.scale);
-  for (int64_t row = 0; row < rows.extent.rows; ++row) {
-    const float* x = rows.input.at(row, 0).data;
-    const float* mask = rows.mask.at(row, 0).data;
-    float* y = rows.output.at(row, 0).data;
-
-    const auto logits = [&](auto lanes, int64_t i) FERRULE_INLINE {
-      const Vec logit =
-          hn::MulAdd(lanes.load(x + i), scale, mask != nullptr ? lanes.load(mask + i) : splat(0));
-      lanes.store(logit, y + i);
-      return logit;
+  for (int64_t first = 0; first < rows.extent.rows; first += group) {
+    const int64_t size = std::min(group, rows.extent.rows - first);
+    std::array<float, group> reduced;
+    const auto for_each_row = [&](auto pass) FERRULE_INLINE {
+      for (int64_t i = 0; i < size; ++i)
+        pass(first + i, rows.output.at(first + i, 0).data, reduced[i]);
     };
-    const auto larger = [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); };
-    const Vec peak = hn::MaxOfLanes(kFloats, fold(count, splat(-ops::kInfinity), logits, larger));
 
-    const float total = long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
-      const Vec weight = exp2((lanes.load(y + i) - peak) * splat(kLog2E));
-      lanes.store(weight, y + i);
-      return weight;
+    for_each_row([&](int64_t row, float* y, float& peak) FERRULE_INLINE {
+      const float* x = rows.input.at(row, 0).data;
+      const float* mask = rows.mask.at(row, 0).data;
+      const auto logit = [&, scale = splat(rows.scale)](auto lanes, int64_t i) FERRULE_INLINE {
+        const Vec value =
+            hn::MulAdd(lanes.load(x + i), scale, mask != nullptr ? lanes.load(mask + i) : splat(0));
+        lanes.store(value, y + i);
+        return value;
+      };
+      const auto larger = [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); };
+      peak =
+          hn::GetLane(hn::MaxOfLanes(kFloats, fold(count, splat(-ops::kInfinity), logit, larger)));
     });
-    if (rows.zeroes_nan && std::isnan(total)) {
-      std::fill_n(y, count, 0.0F);
-      continue;
-    }
-    const Vec share = splat(1 / total);
-    for_each_vector(count, [&](auto lanes, int64_t i)
-                               FERRULE_INLINE { lanes.store(lanes.load(y + i) * share, y + i); });
+    for_each_row([&](int64_t, float* y, float& peak) FERRULE_INLINE {
+      fill(y, count, [y, peak = splat(peak)](auto lanes, int64_t i) FERRULE_INLINE {
+        return exp2((lanes.load(y + i) - peak) * splat(kLog2E));
+      });
+    });
+    for_each_row([&](int64_t, float* y, float& share)
+                     FERRULE_INLINE { share = 1 / sum_of(y, count); });
+    for_each_row([&](int64_t, float* y, float& share) FERRULE_INLINE {
+      if (rows.zeroes_nan && std::isnan(share))
+        return static_cast<void>(std::fill_n(y, count, 0.0F));
+      fill(y, count, [y, share = splat(share)](auto lanes, int64_t i) FERRULE_INLINE {
+        return lanes.load(y + i) * share;
+      });
+    });
   }
 }
 

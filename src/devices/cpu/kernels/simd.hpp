@@ -31,6 +31,9 @@ class SimdKernels final : public Kernels {
   constexpr SimdKernels() : Kernels(kLanes, kTileVectors * kLanes) {}
 
   void multiply_panel(const PanelProduct& product) const override;
+  void winograd_inputs(int64_t m, const Rows& tiles, Target output,
+                       int64_t point_stride) const override;
+  bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;
   void depthwise(const SlidingRow& row, const float* weights, const float* bias,
                  Bounds bounds) const override;
   void max_pool(const SlidingRow& row) const override;
@@ -88,6 +91,21 @@ HWY_INLINE void for_each_vector(int64_t count, auto body) {
   int64_t index = 0;
   for (; index + kLanes <= count; index += kLanes) body(Whole(), index);
   if (index < count) body(Part{static_cast<size_t>(count - index)}, index);
+}
+
+/// Stores `value_at(lanes, index)` for `count` elements. Four vectors are computed before any is
+/// stored, so that their chains of operations can be interleaved.
+HWY_INLINE void fill(float* output, int64_t count, auto value_at) {
+  int64_t index = 0;
+  for (; index + 4 * kLanes <= count; index += 4 * kLanes) {
+    Vec values[4];
+    FERRULE_UNROLL for (int i = 0; i < 4; ++i) values[i] = value_at(Whole(), index + i * kLanes);
+    FERRULE_UNROLL for (int i = 0; i < 4; ++i) Whole().store(values[i],
+                                                             output + index + i * kLanes);
+  }
+  for_each_vector(count - index, [&](auto lanes, int64_t rest) FERRULE_INLINE {
+    lanes.store(value_at(lanes, index + rest), output + index + rest);
+  });
 }
 
 /// Combines `term(lanes, index)` over `count` elements, lane by lane, in four independent chains.

@@ -1,5 +1,6 @@
 // The one matrix kernel. MatMul, convolution and attention all end here.
 #include "devices/cpu/kernels/math.hpp"
+#include "devices/cpu/kernels/multiply_add.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
@@ -10,11 +11,10 @@ struct PlainF32 {
   using Sum = Vec;
   static HWY_INLINE Sum start(const float* bias) { return hn::Load(kFloats, bias); }
   static HWY_INLINE Vec weights(const float* panel) { return hn::Load(kFloats, panel); }
-  static HWY_INLINE Sum step(Sum sum, float x, Vec w) { return hn::MulAdd(splat(x), w, sum); }
+  static HWY_INLINE void step(Sum& sum, float x, Vec w) { accumulate(sum, splat(x), w); }
   static HWY_INLINE Vec finish(Sum sum) { return sum; }
 };
 
-constexpr int64_t kLineFloats = 16;
 // Amortises the loop's own instructions, and issues one prefetch.
 constexpr int64_t kDepthUnroll = 4;
 
@@ -61,6 +61,16 @@ HWY_INLINE void store_tile(const PanelProduct& p, int64_t first_row, Vec (&sums)
   store_to(p.output.at(first_row, 0));
 }
 
+// A panel's results are a line or so from each row, which the hardware does not see coming.
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_tile(Source matrix, int64_t first_row) {
+  const float* row = matrix.data + first_row * matrix.stride;
+  FERRULE_UNROLL for (int i = 0; i < kRows; ++i, row += matrix.stride) {
+    FERRULE_UNROLL for (int j = 0; j < kVectors * kLanes; j += kLineFloats)
+        __builtin_prefetch(row + j);
+  }
+}
+
 /// Computes `tiles` tiles of this height, from `first_row` down.
 template <class Arithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64_t first_row,
@@ -74,6 +84,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
         sums[i][j] = Arithmetic::start(bias + j * kLanes);
       }
     }
+    prefetch_tile<kRows, kVectors>(p.output, first_row + 2 * kRows);
+    if (p.addend.data != nullptr) prefetch_tile<kRows, kVectors>(p.addend, first_row + 2 * kRows);
     const float* panel = p.panel;
     const float* const* starts = rows.starts + first_row;
     for (int64_t segment = rows.segments; segment > 0; --segment, starts += rows.count) {
@@ -87,7 +99,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
         }
         FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
           FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
-            sums[i][j] = Arithmetic::step(sums[i][j], x[i][k], weights[j]);
+            Arithmetic::step(sums[i][j], x[i][k], weights[j]);
           }
         }
       };

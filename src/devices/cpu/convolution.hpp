@@ -1,0 +1,61 @@
+#pragma once
+
+#include "devices/cpu/product.hpp"
+#include "devices/cpu/sliding.hpp"
+
+namespace ferrule::cpu {
+
+/// The patches under a window as the rows of a product, made of pointers to the pixels.
+class Patches {
+ public:
+  /// Each tap has `tap_depth` elements.
+  Patches(const Sliding& sliding, int64_t tap_depth) : sliding_(sliding), zeros_(tap_depth) {}
+
+  const Sliding& sliding() const { return sliding_; }
+  int64_t depth() const { return sliding_.taps() * std::ssize(zeros_); }
+  int64_t table_bytes(int64_t pixels) const {
+    return pixels * sliding_.taps() * int64_t{sizeof(float*)};
+  }
+  /// The rows for these output pixels, written into `table`.
+  Rows rows(const float* input, Interval pixels, const float** table) const;
+
+ private:
+  Sliding sliding_;
+  std::vector<float> zeros_;  // what taps in the padding point to
+};
+
+/// Convolution as one product for each group.
+class DirectConvolution {
+ public:
+  DirectConvolution(const Planning& planning, Patches patches, const View& filters, int64_t groups);
+
+  const Packing& packing() const { return packing_; }
+  int64_t table_bytes(int64_t pixels) const { return patches_.table_bytes(pixels); }
+  int64_t scratch_bytes() const { return table_bytes(tasks_.most_rows()); }
+  /// Some pixels of a convolution with one group, on this thread. `destination` is at the first.
+  void run_pixels(const float* input, const float* packed, Interval pixels,
+                  const Destination& destination, const float** table) const {
+    multiply(hardware_, patches_.rows(input, pixels, table), packing_.panels(packed, 0),
+             {0, columns_}, destination);
+  }
+  void run(const Frame& frame, const float* input, const float* packed,
+           const Destination& destination) const;
+
+ private:
+  Hardware hardware_;
+  Patches patches_;
+  int64_t channels_;  // of one group, in and out
+  int64_t columns_;
+  Packing packing_;
+  ProductTasks tasks_;
+};
+
+/// A matrix for each group, with a column for each of its filters.
+Packing packing_of_filters(const Planning& planning, const View& filters, int64_t groups);
+
+/// The layer's input in a layout that suits it, and the convolution of that.
+std::pair<Operand, DirectConvolution> prepare_direct_convolution(const Planning& planning,
+                                                                 const ops::Conv& conv,
+                                                                 const Layer& layer);
+
+}  // namespace ferrule::cpu

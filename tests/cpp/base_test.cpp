@@ -1,0 +1,139 @@
+#include <numeric>
+#include <thread>
+
+#include "base/strided_copy.hpp"
+#include "base/tensor_access.hpp"
+#include "base/thread_pool.hpp"
+#include "dice.hpp"
+#include "errors.hpp"
+
+namespace ferrule::testing {
+namespace {
+
+// The offsets of a view's elements in row-major order, the slow and obvious way.
+std::vector<int64_t> offsets_of(const View& view) {
+  std::vector<int64_t> offsets;
+  for (int64_t index = 0; index < view.size(); ++index) {
+    int64_t offset = view.offset, rest = index;
+    for (size_t axis = view.rank(); axis-- > 0; rest /= view.shape[axis])
+      offset += rest % view.shape[axis] * view.strides[axis];
+    offsets.push_back(offset);
+  }
+  return offsets;
+}
+
+// Within a buffer of `size` elements: transposed, and on some axes cut, reversed or thinned.
+View any_view(Dice& dice, const Shape& shape, int64_t& size) {
+  Shape steps(shape.size()), whole = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    steps[axis] = dice.pick({1, 1, 1, 1, 2, -1});
+    whole[axis] = shape[axis] * std::abs(steps[axis]) + (dice.one_in(4) ? 1 : 0);
+  }
+  View view = View::dense(whole, dice.permutation(shape.size()));
+  size = view.size();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    view = view.sliced(axis, steps[axis] < 0 ? whole[axis] - 1 : 0, shape[axis], steps[axis]);
+  }
+  return view;
+}
+
+TEST(View, ReshapesToTheSameElementsOrDeclines) {
+  Dice dice(0);
+  int accepted = 0;
+  for (int round = 0; round < 2000; ++round) {
+    int64_t size = 0;
+    const View view = any_view(dice, dice.shape(dice.between(0, 4), 4), size);
+    Shape target(dice.between(1, 4), 1);
+    for (int64_t rest = view.size(); rest > 1;) {
+      const int64_t prime = rest % 2 == 0 ? 2 : 3;
+      target[dice.between(0, std::ssize(target) - 1)] *= prime;
+      rest /= prime;
+    }
+    const std::optional<View> reshaped = view.reshaped(target);
+    ASSERT_TRUE(reshaped || !view.is_dense());
+    if (!reshaped) continue;
+    ASSERT_EQ(offsets_of(*reshaped), offsets_of(view));
+    ++accepted;
+  }
+  EXPECT_GT(accepted, 500);
+}
+
+template <class T>
+void check_copies() {
+  Dice dice(0);
+  for (int round = 0; round < 300; ++round) {
+    const Shape shape = dice.shape(dice.between(0, 3), 21);
+    int64_t source_size = 0, destination_size = 0;
+    const View from = any_view(dice, shape, source_size),
+               to = any_view(dice, shape, destination_size);
+    std::vector<T> source(source_size), expected(destination_size), actual(destination_size);
+    std::iota(source.begin(), source.end(), 1);
+    const std::vector<int64_t> read = offsets_of(from), written = offsets_of(to);
+    for (size_t i = 0; i < read.size(); ++i) expected[written[i]] = source[read[i]];
+
+    const StridedCopy copy(element::from<T>(), from, to);
+    for (int part = 0; part < 3; ++part)
+      copy.run(source.data(), actual.data(), even_part(copy.pieces(), 3, part));
+    ASSERT_EQ(actual, expected);
+  }
+}
+
+TEST(StridedCopy, CopiesBetweenAnyViewsInPieces) {
+  check_copies<uint8_t>();
+  check_copies<uint32_t>();
+  check_copies<uint64_t>();
+}
+
+TEST(Tensor, KeepsItsBytesWithinItsCapacity) {
+  Tensor tensor = make_tensor<float>({2}, {1, 2});
+  tensor.reserve(64);
+  const void* place = tensor.data();
+  tensor.set_shape({4, 4});
+  EXPECT_EQ(tensor.data(), place);
+  EXPECT_EQ(tensor.data<float>()[1], 2);
+}
+
+TEST(Tensor, RefusesWhatItCannotHold) {
+  std::array<float, 4> buffer{};
+  Tensor borrowed(element::f32, {4}, buffer.data());
+  EXPECT_ERROR(borrowed.set_shape({5}), "needs 20 bytes");
+  EXPECT_ERROR(borrowed.data<int32_t>(), "holds f32, not i32");
+  EXPECT_ERROR(Tensor(element::f32, Shape{-1}), "negative length");
+  EXPECT_ERROR(Tensor(element::f32, Shape(3, int64_t{1} << 30)), "too large");
+  EXPECT_ERROR(Tensor(element::f32, {2}, buffer.data(), {6}), "whole elements");
+}
+
+TEST(Tensor, CopiesOntoItsOwnMemory) {
+  std::array<int32_t, 4> buffer{1, 2, 3, 4};
+  Tensor(element::i32, {2, 2}, buffer.data(), {4, 8})
+      .copy_to({element::i32, {2, 2}, buffer.data()});
+  EXPECT_EQ(buffer, (std::array{1, 3, 2, 4}));
+}
+
+TEST(Convert, SaturatesAndRoundsToEven) {
+  EXPECT_EQ(to_vector<int8_t>(make_tensor<float>({4}, {300, -300, -1.9F, NAN})),
+            (std::vector<int8_t>{127, -128, -1, 0}));
+  const Tensor halves = convert(make_tensor<float>({2}, {257, 259}), element::bf16);
+  EXPECT_EQ(to_vector<float>(halves), (std::vector<float>{256, 260}));
+}
+
+TEST(ThreadPool, RunsEachTaskOnceForSeveralCallers) {
+  ThreadPool pool{ThreadPool::Seats(4)};
+  const auto call = [&](uint32_t seed) {
+    Dice dice(seed);
+    for (int round = 0; round < 2000; ++round) {
+      std::vector<int> runs(dice.between(0, 40));
+      std::array<std::atomic<bool>, 5> is_busy{};
+      Team(pool).for_each(std::ssize(runs), [&](int64_t task, int thread) {
+        runs[task] += is_busy.at(thread).exchange(true) ? 100 : 1;
+        is_busy[thread] = false;
+      });
+      ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+    }
+  };
+  const std::jthread other(call, 1);
+  call(2);
+}
+
+}  // namespace
+}  // namespace ferrule::testing

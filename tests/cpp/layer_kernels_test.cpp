@@ -1,0 +1,244 @@
+// Products, convolutions and attention, against the reference kernels.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "ops/attention.hpp"
+#include "ops/convolution.hpp"
+#include "trial.hpp"
+
+namespace ferrule::testing {
+namespace {
+
+using ::testing::Contains;
+using ::testing::IsSupersetOf;
+using Kind = ops::Unary::Kind;
+
+// The transforms' rounding is about twice the direct form's.
+constexpr double kWinogradTolerance = 5e-6;
+
+Value with_activation(Trial& trial, Value x) {
+  if (trial.one_in(4)) return x;
+  return apply(
+      trial.pick<ops::Unary>({ops::kRelu, {Kind::clip, -0.5F, 6}, {Kind::silu}, {Kind::gelu}}), x);
+}
+
+// Any epilogue, for a result of this shape.
+Value with_epilogue(Trial& trial, Value x, const Shape& shape) {
+  const int64_t residual = trial.between(0, 2);
+  if (residual == 1) x = x + trial.data(shape);
+  x = with_activation(trial, x);
+  return residual == 2 ? trial.data(shape) + x : x;
+}
+
+/// A convolution's result, whose shape the graph may know only in part.
+struct Image {
+  Value value;
+  Shape shape;
+};
+
+Image random_image(Trial& trial, const Shape& shape) { return {trial.data(shape), shape}; }
+
+Image convolve(Trial& trial, const Image& x, const ops::Conv& conv, int64_t filters,
+               bool has_fixed_weights = true) {
+  Shape shape{filters, x.shape[1] / conv.groups};
+  for (const ops::WindowAxis& axis : conv.window.axes) shape.push_back(axis.size);
+  const float spread =
+      2 / std::sqrt(static_cast<float>(element_count(std::span(shape).subspan(1))));
+  Values inputs{x.value,
+                has_fixed_weights ? trial.weight(shape, spread) : trial.data(shape, spread)};
+  if (!trial.one_in(4)) inputs.push_back(trial.weight({filters}));
+  return {trial.graph().add(conv, inputs),
+          to_shape(conv.window.output_shape(to_dims(x.shape), filters))};
+}
+
+ops::WindowAxis any_window(Trial& trial) {
+  return {trial.between(1, 5), trial.between(1, 3), trial.one_in(4) ? 2 : 1, trial.between(0, 3),
+          trial.between(0, 3)};
+}
+
+ops::WindowAxis usual_window(Trial& trial) {
+  const int64_t size = trial.pick({3, 3, 5, 7});
+  return {size, trial.between(1, 2), 1, trial.between(size / 2 - 1, size / 2), size / 2};
+}
+
+Shape shape_under(Trial& trial, const ops::Window& window, int64_t channels, int64_t most_extra) {
+  Shape shape{trial.between(1, 2), channels};
+  for (const ops::WindowAxis& axis : window.axes)
+    shape.push_back(axis.extent() + trial.between(0, most_extra));
+  return shape;
+}
+
+ops::Conv plain_3x3(Trial& trial) {
+  const auto axis = [&] {
+    return ops::WindowAxis{3, 1, 1, trial.between(0, 2), trial.between(0, 2)};
+  };
+  return {{{axis(), axis()}}};
+}
+
+TEST(Product, MatchesOnWeights) {
+  for_each_seed(150, [](Trial& trial) {
+    Shape shape = trial.shape(trial.between(0, 2), 3);
+    const int64_t depth = trial.one_in(10) ? trial.between(700, 1700) : trial.between(1, 70);
+    const int64_t columns = trial.between(1, 150);
+    shape.insert(shape.end(), {trial.between(1, trial.pick({8, 110})), depth});
+    const Value x = trial.data(shape, 2 / std::sqrt(static_cast<float>(depth)));
+    Value y = matmul(x, trial.one_in(2) ? trial.weight({depth, columns})
+                                        : transpose(trial.weight({columns, depth}), {1, 0}));
+    if (trial.one_in(2)) y = y + trial.weight({columns});
+    shape.back() = columns;
+    EXPECT_THAT(trial.check({with_epilogue(trial, y, shape)}), Contains("product"));
+  });
+}
+
+TEST(Product, MatchesOnBroadcastBatches) {
+  for_each_seed(100, [](Trial& trial) {
+    const Shape batch = trial.shape(3, 3), sides = trial.shape(3, 40);
+    const auto operand = [&](int64_t rows, int64_t columns) {
+      Shape shape(batch.begin() + trial.between(0, 3), batch.end());
+      for (int64_t& length : shape) length = trial.one_in(3) ? 1 : length;
+      shape.insert(shape.end(), {rows, columns});
+      return shape;
+    };
+    const Value left = trial.data(operand(sides[0], sides[1]));
+    const Shape right = operand(sides[1], sides[2]);
+    const Value y = matmul(left, trial.one_in(4) ? trial.weight(right) : trial.data(right));
+    EXPECT_THAT(trial.check({y}), Contains("product"));
+  });
+}
+
+TEST(Product, AddsAResidualThatTurnsOutToBroadcast) {
+  for_each_seed(40, [](Trial& trial) {
+    const bool product_is_smaller = trial.one_in(2);
+    const auto rows = [&](bool is_smaller) {
+      // The length of the slice is not known until there is a plan.
+      const Value count = trial.input(make_tensor<int64_t>({1}, {is_smaller ? 1 : 5}));
+      return slice(trial.data({5, 9}), 0, integers(trial.graph(), {0}), count);
+    };
+    const Value product = matmul(rows(product_is_smaller), trial.weight({9, 9}));
+    const Value y = with_activation(trial, product + rows(!product_is_smaller));
+    EXPECT_EQ(trial.check({y}), (Names{"product", "chain"}));
+  });
+}
+
+TEST(Product, OfNoDepthIsItsBias) {
+  Trial trial(0);
+  const Value y =
+      matmul(trial.input(trial.random({2, 0})), trial.weight({0, 3})) + trial.weight({3});
+  EXPECT_EQ(trial.check({y}, 0), Names{"product"});
+}
+
+TEST(DirectConvolution, Matches) {
+  for_each_seed(200, [](Trial& trial) {
+    ops::Conv conv{.groups = trial.pick({1, 1, 2, 3})};
+    conv.window.axes.resize(trial.between(1, 2));
+    for (ops::WindowAxis& axis : conv.window.axes)
+      axis = trial.one_in(4) ? ops::WindowAxis() : any_window(trial);
+    using Padding = ops::Window::Padding;
+    conv.window.padding =
+        trial.pick({Padding::given, Padding::given, Padding::same_upper, Padding::same_lower});
+    const int64_t channels = conv.groups * trial.between(1, trial.pick({4, 20, 90}));
+    const Image x = random_image(trial, shape_under(trial, conv.window, channels, 10));
+    const Image y = convolve(trial, x, conv, conv.groups * trial.between(2, 40), !trial.one_in(5));
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("direct"));
+  });
+}
+
+TEST(DepthwiseConvolution, Matches) {
+  for_each_seed(200, [](Trial& trial) {
+    ops::Conv conv{.groups = trial.between(2, 40)};
+    conv.window.axes.resize(trial.between(1, 2));
+    for (ops::WindowAxis& axis : conv.window.axes)
+      axis = trial.one_in(3) ? any_window(trial) : usual_window(trial);
+    const int64_t extra = conv.window.axes.size() == 1 ? 900 : 22;
+    const Image x = random_image(trial, shape_under(trial, conv.window, conv.groups, extra));
+    const Image y = convolve(trial, x, conv, conv.groups, !trial.one_in(5));
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("depthwise"));
+  });
+}
+
+TEST(DepthFirstBlock, Matches) {
+  for_each_seed(60, [](Trial& trial) {
+    const ops::Conv pointwise{{{{}, {}}}};
+    const ops::Conv first =
+        trial.one_in(3) ? ops::Conv{{{any_window(trial), any_window(trial)}}} : pointwise;
+    const auto window = [&] { return trial.one_in(4) ? any_window(trial) : usual_window(trial); };
+    const ops::Conv depthwise{{{window(), window()}}, trial.between(17, 40)};
+    Image x = random_image(trial, {trial.between(1, 2), trial.between(1, 20), trial.between(40, 60),
+                                   trial.between(35, 50)});
+    x = convolve(trial, x, first, depthwise.groups);
+    x = convolve(trial, {with_activation(trial, x.value), x.shape}, depthwise, depthwise.groups);
+    if (!trial.one_in(3))
+      x = convolve(trial, {with_activation(trial, x.value), x.shape}, pointwise,
+                   trial.between(1, 30));
+    EXPECT_THAT(trial.check({with_epilogue(trial, x.value, x.shape)}), Contains("depth_first"));
+  });
+}
+
+TEST(Winograd, Matches) {
+  Names kernels;
+  for_each_seed(60, [&](Trial& trial) {
+    const ops::Conv conv = plain_3x3(trial);
+    const Image x = random_image(
+        trial, shape_under(trial, conv.window, trial.between(32, 80), trial.pick({6, 28})));
+    const Image y = convolve(trial, x, conv, trial.between(30, 90));
+    kernels.merge(trial.check({with_epilogue(trial, y.value, y.shape)}, kWinogradTolerance));
+  });
+  EXPECT_THAT(kernels, IsSupersetOf({"winograd_2x2", "winograd_4x4"}));
+}
+
+TEST(Winograd, KeepsInfinitiesAndNansToTheirOwnWindows) {
+  for_each_seed(12, [](Trial& trial) {
+    const Shape shape{1, 48, 16, trial.pick({16, 60})};
+    const Tensor pixels = trial.random(shape);
+    pixels.data<float>()[trial.between(0, element_count(shape) - 1)] =
+        trial.pick({INFINITY, -INFINITY, NAN});
+    const Image y = convolve(trial, {trial.input(pixels), shape}, plain_3x3(trial), 48);
+    EXPECT_THAT(trial.check({apply(ops::kRelu, y.value)}), Contains("winograd_4x4"));
+  });
+}
+
+TEST(Winograd, IsNotUsedOnAFilterThatOnlySelects) {
+  Trial trial(0);
+  std::vector<float> shift(size_t{48} * 48 * 9);
+  for (size_t channel = 0; channel < 48; ++channel) shift[(channel * 48 + channel) * 9 + 3] = 1;
+  const Value filters = trial.graph().add_constant(make_tensor({48, 48, 3, 3}, shift));
+  const Value y = trial.graph().add(plain_3x3(trial), {trial.data({1, 48, 24, 24}), filters});
+  EXPECT_EQ(trial.check({y}, 0), Names{"direct"});
+}
+
+TEST(Attention, Matches) {
+  for_each_seed(120, [](Trial& trial) {
+    const Shape batch = trial.shape(trial.between(0, 2), 4);
+    const int64_t queries = trial.between(1, trial.pick({3, 120})),
+                  keys = trial.between(1, trial.pick({20, 150}));
+    const int64_t depth = trial.between(1, 40);
+    const auto operand = [&](int64_t rows, int64_t columns, float spread) {
+      Shape shape = batch;
+      for (int64_t& length : shape) length = trial.one_in(5) ? 1 : length;
+      shape.insert(shape.end(), {rows, columns});
+      return trial.data(shape, spread);
+    };
+    Values inputs{operand(trial.one_in(8) ? 1 : queries, depth, 2), operand(depth, keys, 2),
+                  operand(keys, trial.between(1, 70), 1)};
+    if (trial.one_in(2))
+      inputs.push_back(operand(trial.pick<int64_t>({1, queries}), trial.one_in(8) ? 1 : keys, 3));
+    const ops::Attention attention{1 / std::sqrt(static_cast<float>(depth))};
+    EXPECT_EQ(trial.check({trial.graph().add(attention, inputs)}), Names{"attention"});
+  });
+}
+
+TEST(Attention, GivesZerosOrNansWhereEveryKeyIsMasked) {
+  for (const bool zeroes : {false, true}) {
+    Trial trial(0);
+    const float lowest = std::numeric_limits<float>::lowest();
+    const Value mask = trial.input(
+        make_tensor<float>({3, 2}, {0, -INFINITY, -INFINITY, -INFINITY, lowest, lowest}));
+    const Values inputs{trial.data({3, 4}), trial.data({4, 2}), trial.data({2, 5}), mask};
+    EXPECT_EQ(trial.check({trial.graph().add(ops::Attention{1, zeroes}, inputs)}),
+              Names{"attention"});
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing

@@ -1,0 +1,149 @@
+#include "trial.hpp"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "config/properties.hpp"
+#include "devices/cpu/planners.hpp"
+#include "passes/optimize.hpp"
+#include "passes/rewrite.hpp"
+#include "runtime/planned_program.hpp"
+
+namespace ferrule::testing {
+namespace {
+
+Tensor before_guard_page(const Tensor& elements) {
+  const int64_t page = getpagesize();
+  const auto bytes = static_cast<int64_t>(elements.get_byte_size());
+  const int64_t usable = round_up(bytes, page);
+  auto* pages = static_cast<std::byte*>(
+      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + usable, page, PROT_NONE);
+  const std::shared_ptr<void> owner(pages, [=](void* start) { munmap(start, usable + page); });
+  Tensor guarded(elements.get_element_type(), elements.get_shape(), pages + usable - bytes, {},
+                 owner);
+  elements.copy_to(guarded);
+  return guarded;
+}
+
+std::vector<Tensor> run(std::unique_ptr<Graph> graph, const NodePlanner& plan_node, int threads,
+                        const std::vector<Tensor>& inputs, Names& kernels) {
+  std::vector<Tensor> outputs(graph->outputs().size());
+  const PlannedProgram program(std::move(graph), plan_node,
+                               std::make_shared<ThreadPool>(ThreadPool::Seats(threads)),
+                               {{keys::kPerfCount, true}});
+  const OutputAllocator allocate = [&](size_t index, element::Type type, const Shape& shape) {
+    const Tensor unwritten(type, shape);
+    std::memset(unwritten.data(), 0x7E, unwritten.get_byte_size());
+    return outputs[index] = before_guard_page(unwritten);
+  };
+  std::vector<ProfilingInfo> profile;
+  program.create_execution()->run({inputs, allocate, std::atomic<bool>(), profile});
+  for (const ProfilingInfo& step : profile) {
+    if (step.exec_type != "copy") kernels.insert(step.exec_type);
+  }
+  return outputs;
+}
+
+void expect_close(const Tensor& actual, const Tensor& expected, const auto& allowance) {
+  ASSERT_EQ(actual.get_shape(), expected.get_shape());
+  const std::vector<double> found = to_vector<double>(actual), wanted = to_vector<double>(expected);
+  double largest = 0;
+  for (const double value : wanted)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const bool is_close = std::isfinite(wanted[i])
+                              ? std::abs(found[i] - wanted[i]) <= allowance(wanted[i], largest)
+                          : std::isnan(wanted[i]) ? std::isnan(found[i])
+                                                  : found[i] == wanted[i];
+    if (!is_close) {
+      FAIL() << fmt::format("element {} of {} is {}, not {}", i, expected.get_shape(), found[i],
+                            wanted[i]);
+    }
+  }
+}
+
+}  // namespace
+
+Tensor Trial::random(const Shape& shape, float spread) {
+  Tensor tensor(element::f32, shape);
+  std::uniform_real_distribution uniform(-spread, spread);
+  std::generate_n(tensor.data<float>(), tensor.get_size(), [&] { return uniform(engine()); });
+  return tensor;
+}
+
+Value Trial::input(const Tensor& elements) {
+  PartialShape shape(elements.get_shape());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    // Rewrites take a length of 1 for a broadcast, and need to know channels and the last axis.
+    const bool may_vary = shape[axis] != 1 && axis != 1 && axis + 1 != shape.size();
+    if (may_vary && one_in(3)) shape[axis] = Dimension();
+  }
+  inputs_.push_back(before_guard_page(elements));
+  return graph_.add_input({std::to_string(inputs_.size()), elements.get_element_type(), shape});
+}
+
+Value Trial::data(const Shape& shape, float spread) {
+  if (shape.empty() || one_in(3)) return input(random(shape, spread));
+  const int64_t cut_axis = between(0, std::ssize(shape) - 1), cut = between(0, 2);
+  Shape whole = shape;
+  whole[cut_axis] += cut;
+  const Axes order = one_in(2) && shape.size() > 2 ? ending_with(1, all_axes(shape.size()))
+                                                   : permutation(shape.size());
+  Axes back(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
+
+  const Tensor stored = random(permute(whole, order), spread);
+  inputs_.push_back(before_guard_page(stored));
+  const Value value =
+      graph_.add_input({std::to_string(inputs_.size()), element::f32, stored.get_shape()});
+  return slice(transpose(value, back), cut_axis, cut, whole[cut_axis]);
+}
+
+Names Trial::check(const Values& outputs, double tolerance) {
+  return compare(outputs, [=](double, double largest) { return tolerance * largest; });
+}
+
+Names Trial::check_each(Value output, double tolerance, double floor) {
+  return compare({output}, [=](double expected, double) {
+    return tolerance * std::max(std::abs(expected), floor);
+  });
+}
+
+Names Trial::compare(const Values& outputs, const Allowance& allowance) {
+  for (const Value output : outputs) graph_.add_output("output", output);
+  Names kernels;
+  const std::vector<Tensor> expected =
+      run(rewrite(graph_, {}), plan_reference_kernel, 1, inputs_, kernels);
+  kernels.clear();
+
+  const std::unique_ptr<Graph> optimized = optimize(graph_);
+  for (const cpu::InstructionSet& set : cpu::available_instruction_sets()) {
+    // More threads and less cache than there are bring large models' partitions to small shapes.
+    for (const int threads : {1, pick({2, 3, 7})}) {
+      SCOPED_TRACE(fmt::format("{} on {} threads", set.name, threads));
+      const cpu::Hardware hardware{set.kernels, threads == 1 ? 16 << 10 : 512 << 10};
+      const auto plan = [&](StepBuilder& steps, const NodeTask& node) {
+        return cpu::plan_node({steps, hardware}, node);
+      };
+      const std::vector<Tensor> actual =
+          run(cpu::fuse(*optimized), plan, threads, inputs_, kernels);
+      for (size_t i = 0; i < expected.size(); ++i) expect_close(actual[i], expected[i], allowance);
+    }
+  }
+  return kernels;
+}
+
+void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body) {
+  for (uint32_t seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Trial trial(seed);
+    body(trial);
+  }
+}
+
+}  // namespace ferrule::testing

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "dice.hpp"
+#include "ops/formula.hpp"
+
+namespace ferrule::testing {
+
+using Names = std::set<std::string>;
+
+/// A generated graph with its inputs. `check` runs it as it is on the reference kernels, and then
+/// optimised, on every instruction set that this CPU has and on several numbers of threads.
+class Trial : public Dice {
+ public:
+  explicit Trial(uint32_t seed) : Dice(seed) {}
+
+  Graph& graph() { return graph_; }
+  /// Uniform in [-spread, spread].
+  Tensor random(const Shape& shape, float spread = 1);
+  /// An input, some of whose axes are dynamic. It ends at a page that faults when it is read.
+  Value input(const Tensor& elements);
+  /// Random elements, often seen through a transpose or a slice.
+  Value data(const Shape& shape, float spread = 1);
+  Value weight(const Shape& shape, float spread = 1) {
+    return graph_.add_constant(random(shape, spread));
+  }
+
+  /// Expects each result within `tolerance` of its largest finite element, and the same infinities
+  /// and NaNs. Returns the kernels that ran, copies aside.
+  Names check(const Values& outputs, double tolerance = 2e-6);
+  /// The same, with `tolerance` relative to each element, or to `floor` if that is more.
+  Names check_each(Value output, double tolerance, double floor);
+
+ private:
+  using Allowance = std::function<double(double expected, double largest)>;
+  Names compare(const Values& outputs, const Allowance& allowance);
+
+  Graph graph_;
+  std::vector<Tensor> inputs_;
+};
+
+/// Runs `body` with seeds from 0, until one fails.
+void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body);
+
+}  // namespace ferrule::testing
