@@ -107,7 +107,13 @@ std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules) 
     changed = sweep.changed();
     result = sweep.take_graph();
   }
-  return result;
+  // A rule that declines in the end may have added nodes on the way.
+  const std::vector<int> uses = result->count_uses();
+  const auto is_dead = [&](const Node& node) {
+    return !node.is_used(uses) && node.op.as<Input>() == nullptr;
+  };
+  return std::ranges::any_of(result->nodes(), is_dead) ? Sweep(*result, {}).take_graph()
+                                                       : std::move(result);
 }
 
 }  // namespace ferrule

@@ -18,9 +18,7 @@ std::optional<int64_t> choose_bands(const Planning& planning, const Sliding& wid
   const Sliding::Axis& vertical = wide.vertical;
   const int64_t floats =
       wide.images * vertical.input_length * wide.horizontal.input_length * wide.channels;
-  if (floats * kFloatBytes / threads <
-      planning.hardware.level2_bytes / (getenv("DF") ? atoi(getenv("DF")) : 2))
-    return std::nullopt;
+  if (floats * kFloatBytes / threads < planning.hardware.level2_bytes / 2) return std::nullopt;
 
   const int64_t shared_rows =
       std::max<int64_t>(vertical.window.extent() - vertical.window.stride, 0);

@@ -5,11 +5,15 @@
 namespace ferrule::cpu {
 namespace {
 
-int64_t knob(const char* n, int64_t d) { return getenv(n) ? atol(getenv(n)) : d; }
-const int64_t kDepthBlock = knob("KC", 768);
-const int64_t kRowBlock = knob("MC", 96);
-const int64_t kLeastRows = knob("LR", 48);
-const int64_t kLeastRowsOnCachedWeights = knob("LC", 24);
+// The sides of the block of rows that stays in the second level of cache, 288 KB, while panels pass
+// by. On Zen 3, BERT's products were 2% slower at a depth of 512, and within 1% from 48 to 132
+// rows.
+constexpr int64_t kDepthBlock = 768;
+constexpr int64_t kRowBlock = 96;
+// A line of weights then feeds 48 cycles of arithmetic, which any memory keeps up with.
+constexpr int64_t kLeastRows = 48;
+// Four tiles, to pay for starting on a panel.
+constexpr int64_t kLeastRowsOnCachedWeights = 4 * kTileRows;
 
 }  // namespace
 
@@ -30,7 +34,7 @@ void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights,
   for (int64_t pass = 0, depth = 0; pass < passes; ++pass) {
     const Interval segments = parts > 1 ? Interval{pass / parts, pass / parts + 1}
                                         : even_part(rows.segments, passes, pass);
-    const Interval part = even_part(rows.segment_depth, parts, pass % parts, 16);
+    const Interval part = even_part(rows.segment_depth, parts, pass % parts, kLineFloats);
     const int64_t next_depth = depth + segments.size() * part.size();
     const bool is_first = pass == 0, is_last = pass + 1 == passes;
 

@@ -8,9 +8,9 @@
 namespace ferrule::cpu {
 namespace {
 
-int64_t knob(const char* n, int64_t d) { return getenv(n) ? atol(getenv(n)) : d; }
-const int64_t kTileBlock = knob("WT", 24);
-const int64_t kLeastColumnBlock = knob("WC", 32);
+// The best on Zen 3 for ResNet-18 and a U-Net, by 3% over 24 tiles or 32 columns.
+constexpr int64_t kTileBlock = 6 * kTileRows;
+constexpr int64_t kColumnBlock = 64;  // whole panels on every instruction set
 
 int64_t point_count(int64_t m) { return (m + 2) * (m + 2); }
 
@@ -53,13 +53,12 @@ class Winograd {
         m_(m),
         channels_(sliding.channels),
         filters_(filters),
-        column_block_(std::max(kLeastColumnBlock, hardware.kernels->panel_width)),
         image_{sliding.vertical.output_length, sliding.horizontal.output_length},
         tiles_(tiles_of(sliding, m), sliding.channels) {}
 
   int64_t channels() const { return channels_; }
   int64_t tile_count() const { return tiles_.sliding().pixels(); }
-  int64_t column_blocks() const { return ceil_div(filters_, column_block_); }
+  int64_t column_blocks() const { return ceil_div(filters_, kColumnBlock); }
   /// In floats, as are the sizes below.
   int64_t weights_size() const {
     return point_count(m_) * packed_size(channels_, filters_, kernels());
@@ -72,7 +71,7 @@ class Winograd {
   int64_t inputs_size(int64_t tiles) const { return point_count(m_) * inputs_stride(tiles); }
   int64_t work_size(int64_t tiles) const {
     return round_up(tiles_.table_bytes(tiles) / kFloatBytes, kLineFloats) +
-           point_count(m_) * point_stride(tiles, column_block_);
+           point_count(m_) * point_stride(tiles, kColumnBlock);
   }
 
   /// The weights become [column block][point], each a matrix in panels, to be read front to back.
@@ -89,8 +88,8 @@ class Winograd {
       const int64_t column = panel * kernels().panel_width;
       const int64_t width =
           std::min(kernels().panel_width, round_up(filters_ - column, kernels().lanes));
-      const int64_t block = column / column_block_;
-      float* first_point = transformed + block_offset(block) + column % column_block_ * channels_;
+      const int64_t block = column / kColumnBlock;
+      float* first_point = transformed + block_offset(block) + column % kColumnBlock * channels_;
       for (int64_t channel = 0; channel < channels_; ++channel) {
         const float* nine = packer.panels(taps).at(column) + channel * 9 * width;
         kernels().multiply_panel({.rows = points,
@@ -114,13 +113,13 @@ class Winograd {
     const int64_t columns = columns_in(block);
     const Target products{
         work + round_up(tiles_.table_bytes(tiles.size()) / kFloatBytes, kLineFloats),
-        point_stride(tiles.size(), column_block_)};
+        point_stride(tiles.size(), kColumnBlock)};
     for (int64_t point = 0; point < point_count(m_); ++point) {
       const Rows rows = rows_of({transformed.at(point, 0).data, channels_},
                                 {tiles.size(), channels_}, reinterpret_cast<const float**>(work));
       multiply(hardware_, rows,
                {weights + block_offset(block) + point * matrix_size(block), channels_, columns},
-               {0, columns}, {{products.at(point, 0).data, column_block_}});
+               {0, columns}, {{products.at(point, 0).data, kColumnBlock}});
     }
 
     bool is_finite = true;
@@ -131,10 +130,10 @@ class Winograd {
       const int64_t y = tile_y * m_, x = tile_x * m_;
       const Extent extent{std::min(m_, image_.rows - y), std::min(m_, image_.columns - x)};
       const Destination here =
-          destination.at((image * image_.rows + y) * image_.columns + x, block * column_block_);
+          destination.at((image * image_.rows + y) * image_.columns + x, block * kColumnBlock);
       is_finite &= kernels().winograd_outputs(
-          m_, {products.at(0, (tile - tiles.begin) * column_block_), columns, extent,
-               image_.columns, here.bias, here.addend().data, here.bounds(), here.output});
+          m_, {products.at(0, (tile - tiles.begin) * kColumnBlock), columns, extent, image_.columns,
+               here.bias, here.addend().data, here.bounds(), here.output});
       for (int64_t i = 0; i < extent.rows; ++i) {
         here.at(i * image_.columns, 0).finish(kernels(), {extent.columns, columns});
       }
@@ -145,20 +144,19 @@ class Winograd {
  private:
   const Kernels& kernels() const { return *hardware_.kernels; }
   int64_t columns_in(int64_t block) const {
-    return std::min(column_block_, filters_ - block * column_block_);
+    return std::min(kColumnBlock, filters_ - block * kColumnBlock);
   }
   int64_t matrix_size(int64_t block) const {
     return packed_size(channels_, columns_in(block), kernels());
   }
   int64_t block_offset(int64_t block) const {
-    return block * point_count(m_) * channels_ * column_block_;
+    return block * point_count(m_) * channels_ * kColumnBlock;
   }
 
   Hardware hardware_;
   int64_t m_;
   int64_t channels_;
   int64_t filters_;
-  int64_t column_block_;
   Extent image_;  // of the output
   Patches tiles_;
 };
@@ -245,7 +243,6 @@ std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv
       least = total;
     }
   }
-  if (getenv("WM")) return knob("WM", 0);
   return best;
 }
 
@@ -265,7 +262,7 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
   std::vector<Operand> operands{input, weights, layer.weights};
   std::function<void(const Frame&, const Destination&, std::atomic<bool>&)> convolve;
   int64_t scratch_size = 0;
-  if (winograd.tile_count() >= knob("WF", 24) * steps.threads()) {
+  if (winograd.tile_count() >= kTileBlock * steps.threads()) {
     convolve = by_tiles(planning, winograd, scratch_size);
   } else {
     convolve = by_filters(planning, winograd, scratch_size);

@@ -15,8 +15,13 @@ struct PlainF32 {
   static HWY_INLINE Vec finish(Sum sum) { return sum; }
 };
 
-// Amortises the loop's own instructions, and issues one prefetch.
+// Amortises the loop's own instructions.
 constexpr int64_t kDepthUnroll = 4;
+
+// For each unrolled round: enough for four tiles to fetch all of the next panel.
+constexpr int64_t prefetches_for(int64_t vectors) {
+  return ceil_div(vectors * kLanes, kLineFloats);
+}
 
 // A last panel whose columns do not fill its vectors comes this slower way.
 HWY_NOINLINE void store_ragged(const PanelProduct& p, int64_t first_row, Source sums,
@@ -75,6 +80,7 @@ HWY_INLINE void prefetch_tile(Source matrix, int64_t first_row) {
 template <class Arithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64_t first_row,
                                  int64_t tiles, const float*& upcoming, int64_t upcoming_step) {
+  constexpr int64_t prefetches = prefetches_for(kVectors);
   const Rows& rows = p.rows;
   const float* ahead = upcoming;
   for (; tiles > 0; --tiles, first_row += kRows) {
@@ -106,8 +112,9 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
       int64_t k = rows.offset;
       const int64_t end = k + rows.segment_depth;
       for (; k + kDepthUnroll <= end; k += kDepthUnroll) {
-        __builtin_prefetch(ahead, 0, 2);
-        ahead += upcoming_step;
+        FERRULE_UNROLL for (int i = 0; i < prefetches; ++i, ahead += upcoming_step) {
+          __builtin_prefetch(ahead, 0, 2);
+        }
         FERRULE_UNROLL for (int u = 0; u < kDepthUnroll; ++u) step(k + u);
       }
       for (; k < end; ++k) step(k);
@@ -138,8 +145,8 @@ void SimdKernels::multiply_panel(const PanelProduct& product) const {
   const int64_t vectors = ceil_div(product.columns, kLanes);
   // The prefetches are spread over all the tiles, at no more than a line each.
   const float* upcoming = product.upcoming;
-  const int64_t upcoming_step =
-      std::min(ceil_div(kDepthUnroll * vectors * kLanes, tiles), kLineFloats);
+  const int64_t upcoming_step = std::min(
+      ceil_div(kDepthUnroll * vectors * kLanes, tiles * prefetches_for(vectors)), kLineFloats);
 
   const auto multiply = [&](int64_t first_row, int64_t rows, int64_t count) {
     with_constant<kTileRows>(rows, [&](auto kRows) {
