@@ -52,6 +52,7 @@ double fastest_seconds(std::size_t threads, auto work) {
     const auto start = std::chrono::steady_clock::now();
     {
       std::vector<std::jthread> workers;
+      workers.reserve(threads);
       for (std::size_t thread = 0; thread < threads; ++thread) workers.emplace_back(work, thread);
     }
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

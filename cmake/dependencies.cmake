@@ -22,7 +22,13 @@ FetchContent_Declare(hwy
   SYSTEM
   FIND_PACKAGE_ARGS 1.0.3)
 
-FetchContent_MakeAvailable(fmt hwy)
+FetchContent_Declare(nlohmann_json
+  GIT_REPOSITORY https://github.com/nlohmann/json.git
+  GIT_TAG v3.11.3
+  SYSTEM
+  FIND_PACKAGE_ARGS 3.11)
+
+FetchContent_MakeAvailable(fmt hwy nlohmann_json)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()

@@ -11,6 +11,7 @@
 #include "ferrule/infer_request.hpp"
 #include "ferrule/model.hpp"
 #include "ferrule/port.hpp"
+#include "ferrule/properties.hpp"
 
 namespace ferrule {
 
@@ -33,6 +34,12 @@ class FERRULE_API CompiledModel {
   InferRequest create_infer_request() const;
   /// The value in force.
   Any get_property(const std::string& key) const;
+  template <class T>
+  T get_property(const ReadOnlyProperty<T>& property) const {
+    return get_property(property.name()).template as<T>();
+  }
+  /// Lines of text: each property's value and origin, and why the hint chose what it did.
+  std::string explain() const;
 
  private:
   friend class Core;

@@ -15,8 +15,6 @@
 
 namespace ferrule {
 
-class DeviceRegistry;
-
 inline constexpr const char* kDefaultDevice = "CPU";
 
 FERRULE_API std::string_view get_version();
@@ -41,12 +39,37 @@ class FERRULE_API Core {
   CompiledModel compile_model(std::span<const std::byte> bytes,
                               const std::string& device = kDefaultDevice,
                               const AnyMap& config = {}) const;
+  /// With the config as typed keys: `hint::performance_mode(hint::PerformanceMode::THROUGHPUT)`.
+  CompiledModel compile_model(const auto& model, const std::string& device,
+                              const std::same_as<PropertyEntry> auto& first,
+                              const std::same_as<PropertyEntry> auto&... rest) const {
+    return compile_model(model, device, AnyMap{first, rest...});
+  }
 
   std::vector<std::string> get_available_devices() const;
+
+  /// Defaults for the models that are compiled from now on, for one device or, with none named, for
+  /// all. If any entry is refused, it throws and nothing changes.
+  void set_property(const std::string& device, const AnyMap& properties);
+  void set_property(const AnyMap& properties) { set_property("", properties); }
+  void set_property(const std::same_as<PropertyEntry> auto&... entries) {
+    set_property("", AnyMap{entries...});
+  }
+  void set_property(const std::string& device, const std::same_as<PropertyEntry> auto& first,
+                    const std::same_as<PropertyEntry> auto&... rest) {
+    set_property(device, AnyMap{first, rest...});
+  }
+  /// A fact about the device, or what `set_property` gave, or else the default. What a hint makes
+  /// of them depends on the model: ask the compiled model for that.
   Any get_property(const std::string& device, const std::string& key) const;
+  template <class T>
+  T get_property(const std::string& device, const ReadOnlyProperty<T>& property) const {
+    return get_property(device, property.name()).template as<T>();
+  }
 
  private:
-  std::shared_ptr<DeviceRegistry> devices_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -12,7 +13,11 @@ namespace ferrule::element {
 enum class Type : uint8_t { boolean, f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 };
 using enum Type;
 
-/// The name as it is spelt in the enumeration: "f32", "i64".
+constexpr auto spellings(Type /*any*/) {
+  return std::to_array<std::string_view>({"boolean", "f16", "bf16", "f32", "f64", "i8", "i16",
+                                          "i32", "i64", "u8", "u16", "u32", "u64"});
+}
+
 FERRULE_API std::string_view to_string(Type type);
 /// Bytes in one element.
 FERRULE_API size_t size_of(Type type);

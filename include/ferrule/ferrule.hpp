@@ -2,6 +2,7 @@
 
 // The whole public interface.
 #include "ferrule/any.hpp"
+#include "ferrule/async_infer_queue.hpp"
 #include "ferrule/compiled_model.hpp"
 #include "ferrule/core.hpp"
 #include "ferrule/element_type.hpp"
@@ -11,5 +12,6 @@
 #include "ferrule/model_builder.hpp"
 #include "ferrule/port.hpp"
 #include "ferrule/profiling_info.hpp"
+#include "ferrule/properties.hpp"
 #include "ferrule/shape.hpp"
 #include "ferrule/tensor.hpp"

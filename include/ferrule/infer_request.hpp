@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -21,7 +23,8 @@ class FERRULE_API InferRequest {
  public:
   InferRequest() = default;
 
-  /// The tensor is shared, not copied. Its element type and shape must suit the input.
+  /// The tensor is shared, not copied. Its element type and shape must suit the input. An empty
+  /// handle unsets an input or an output.
   void set_input_tensor(size_t index, const Tensor& tensor);
   void set_input_tensor(const Tensor& tensor);
   /// Results are written into the tensor, which takes their shape (see `Tensor::set_shape`).
@@ -43,10 +46,21 @@ class FERRULE_API InferRequest {
   Tensor get_tensor(std::string_view name);
   Tensor get_tensor(const Port& port);
 
-  /// Runs the model on the calling thread and the device's workers. After an error the request
-  /// stays usable.
+  /// Runs the model on the calling thread and a stream's workers, as soon as a stream is free.
+  /// After an error the request stays usable.
   void infer();
-  /// Callable from any thread: a running inference throws before its next step.
+  /// Queues the inference and returns. Until it ends, the request allows only `wait`, `wait_for`
+  /// and `cancel`. A missing or misshapen input throws here. Destroying the last handle waits for
+  /// it.
+  void start_async();
+  /// Waits for what `start_async` began, and for its callback. Throws, once, the error of either.
+  void wait();
+  /// The same, but gives up and returns false after `timeout`.
+  bool wait_for(std::chrono::nanoseconds timeout);
+  /// Called on the stream's thread when an asynchronous inference ends, with its error or null. It
+  /// may use the request and start it again, but not wait for another request of the same model.
+  void set_callback(std::function<void(std::exception_ptr)> callback);
+  /// Callable from any thread: a queued or running inference ends in an error before its next step.
   void cancel();
   /// The steps of the last inference, if the model was compiled with PERF_COUNT.
   std::vector<ProfilingInfo> get_profiling_info() const;
@@ -56,6 +70,8 @@ class FERRULE_API InferRequest {
   struct State;
   explicit InferRequest(std::shared_ptr<State> state) : state_(std::move(state)) {}
   State& state() const;
+  /// Throws while an inference is queued or running.
+  State& idle() const;
 
   std::shared_ptr<State> state_;
 };

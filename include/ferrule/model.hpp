@@ -60,6 +60,7 @@ class FERRULE_API Model {
   void reshape(const std::map<std::string, PartialShape>& shapes);
   /// The same for a model with one input.
   void reshape(const PartialShape& shape);
+  void reshape(std::initializer_list<Dimension> shape) { reshape(PartialShape(shape)); }
   /// Makes these values, which may be any in the model, its outputs. What they do not need is not
   /// computed. The inputs stay as they are.
   void select_outputs(const std::vector<std::string>& names);

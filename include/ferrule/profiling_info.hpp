@@ -19,6 +19,9 @@ struct ProfilingInfo {
   int64_t flops = 0;
   /// The size of the step's inputs, weights and outputs.
   int64_t bytes = 0;
+  std::chrono::steady_clock::time_point start;
+  /// The stream that ran the inference, from 0.
+  int64_t stream = 0;
 };
 
 }  // namespace ferrule

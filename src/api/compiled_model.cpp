@@ -1,5 +1,4 @@
 #include "api/compiled_model_state.hpp"
-#include "config/properties.hpp"
 
 namespace ferrule {
 
@@ -11,7 +10,9 @@ const CompiledModel::State& CompiledModel::state() const {
 const Model& CompiledModel::model() const { return state().model; }
 
 Any CompiledModel::get_property(const std::string& key) const {
-  return look_up_property(state().program->properties(), key);
+  return state().settings.look_up(key, false);
 }
+
+std::string CompiledModel::explain() const { return state().settings.explain(); }
 
 }  // namespace ferrule

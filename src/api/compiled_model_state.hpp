@@ -10,6 +10,7 @@ namespace ferrule {
 struct CompiledModel::State {
   Model model;  // as it was when it was compiled
   std::unique_ptr<Program> program;
+  Settings settings;  // the program's, and the model's own
 };
 
 }  // namespace ferrule

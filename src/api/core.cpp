@@ -2,7 +2,6 @@
 
 #include "api/compiled_model_state.hpp"
 #include "api/ports.hpp"
-#include "config/properties.hpp"
 #include "devices/cpu/device.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "passes/optimize.hpp"
@@ -11,10 +10,28 @@ namespace ferrule {
 
 std::string_view get_version() { return FERRULE_VERSION; }
 
-Core::Core()
-    : devices_(std::make_shared<DeviceRegistry>(std::map<std::string, DeviceRegistry::Factory>{
-          {"CPU", [](DeviceRegistry&) { return cpu::make_device(); }},
-      })) {}
+struct Core::State {
+  DeviceRegistry devices{{
+      {"CPU", [](DeviceRegistry&) { return cpu::make_device(); }},
+  }};
+  std::mutex mutex;
+  Config defaults;  // from `set_property`
+
+  Config config() {
+    Config config = Config::from_environment();
+    const std::lock_guard lock(mutex);
+    config.add(defaults);
+    return config;
+  }
+
+  Settings describe(const std::string& device, const Config& config) {
+    Settings settings = config.for_device(device);
+    devices.get(device).describe(settings);
+    return settings;
+  }
+};
+
+Core::Core() : state_(std::make_shared<State>()) {}
 
 std::shared_ptr<Model> Core::read_model(const std::filesystem::path& path) const {
   return std::make_shared<Model>(onnx::make_source(onnx::read(path)));
@@ -28,11 +45,18 @@ std::shared_ptr<Model> Core::read_model(std::span<const std::byte> bytes,
 CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
                                   const std::string& device, const AnyMap& config) const {
   require(model != nullptr, "there is no model to compile");
-  Device& target = devices_->get(device);
+  Device& target = state_->devices.get(device);
+  Config whole = state_->config();
+  whole.add_compile_argument(config);
   const auto graph =
       optimize(*model->source_->lower(model->inputs(), Ports{model->outputs()}.names()));
+  std::unique_ptr<Program> program = target.compile(*graph, whole);
+
+  Settings settings = program->settings();
+  settings.settle(model_name.name(), model->get_metadata().name, "model");
+  settings.log();
   return CompiledModel(std::make_shared<const CompiledModel::State>(
-      CompiledModel::State{*model, target.compile(*graph, config)}));
+      CompiledModel::State{*model, std::move(program), std::move(settings)}));
 }
 
 CompiledModel Core::compile_model(const std::filesystem::path& path, const std::string& device,
@@ -45,10 +69,20 @@ CompiledModel Core::compile_model(std::span<const std::byte> bytes, const std::s
   return compile_model(read_model(bytes), device, config);
 }
 
-std::vector<std::string> Core::get_available_devices() const { return devices_->names(); }
+std::vector<std::string> Core::get_available_devices() const { return state_->devices.names(); }
+
+void Core::set_property(const std::string& device, const AnyMap& properties) {
+  const std::lock_guard lock(state_->mutex);
+  Config changed = state_->defaults;
+  changed.add_set_property(device, properties);
+  for (const std::string& name : device.empty() ? get_available_devices() : std::vector{device}) {
+    state_->describe(name, changed);  // which throws if the device refuses
+  }
+  state_->defaults = std::move(changed);
+}
 
 Any Core::get_property(const std::string& device, const std::string& key) const {
-  return look_up_property(devices_->get(device).properties(), key);
+  return state_->describe(device, state_->config()).look_up(key, true);
 }
 
 }  // namespace ferrule

@@ -1,227 +1,231 @@
 #include "ferrule/infer_request.hpp"
 
-#include <algorithm>
-#include <cstring>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
 
 #include "api/compiled_model_state.hpp"
-#include "api/ports.hpp"
+#include "api/request_tensors.hpp"
 
 namespace ferrule {
-namespace {
 
-void check_type(const Port& port, std::string_view kind, const Tensor& tensor) {
-  require(tensor.get_element_type() == port.get_element_type(), "{} '{}' expects {}, but got {}",
-          kind, port.get_any_name(), port.get_element_type(), tensor.get_element_type());
-  require(tensor.get_location() == MemoryLocation(), "{} '{}' must be in host memory", kind,
-          port.get_any_name());
-}
-
-void check_input_shape(const Port& port, const Shape& shape) {
-  const PartialShape& expected = port.get_partial_shape();
-  if (expected.accepts(shape)) return;
-  std::string cause = fmt::format("the rank is {}, not {}", shape.size(), expected.size());
-  if (shape.size() == expected.size()) {
-    const auto axis =
-        std::ranges::mismatch(expected, shape, &Dimension::accepts).in2 - shape.begin();
-    cause =
-        fmt::format("dimension {} is {}, not {}", axis, shape[axis], expected[axis].to_string());
-  }
-  fail("input '{}' expects the shape {}, but got {}: {}", port.get_any_name(), expected.to_string(),
-       shape, cause);
-}
-
-Tensor zeros_for(const Port& port) {
-  Shape shape;
-  for (const Dimension& dimension : port.get_partial_shape()) {
-    shape.push_back(dimension.get_min_length());
-  }
-  Tensor tensor(port.get_element_type(), shape);
-  std::memset(tensor.data(), 0, tensor.get_byte_size());
-  return tensor;
-}
-
-}  // namespace
-
-struct InferRequest::State {
-  struct Output {
-    Tensor tensor;
-    bool is_callers = false;
-    /// Where the result is computed when `tensor` will not do.
-    Tensor stand_in;
-  };
+struct InferRequest::State final : Streams::Job {
+  using Callback = std::function<void(std::exception_ptr)>;
 
   explicit State(std::shared_ptr<const CompiledModel::State> compiled_model)
       : compiled(std::move(compiled_model)),
         execution(compiled->program->create_execution()),
-        input_ports{compiled->model.inputs(), "input"},
-        output_ports{compiled->model.outputs(), "output"},
-        inputs(input_ports.ports.size()),
-        outputs(output_ports.ports.size()) {}
+        tensors(compiled->model) {}
 
-  void infer() {
-    profile.clear();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Port& port = input_ports.ports[i];
-      require(bool(inputs[i]), "input '{}' is missing", port.get_any_name());
-      check_input_shape(port, inputs[i].get_shape());  // it may have changed since it was set
-      arguments.push_back(continuous(inputs[i]));
-    }
+  const Streams& streams() const { return compiled->program->streams(); }
+
+  void begin() {
+    require(!is_running.exchange(true, std::memory_order_acquire), "the request is busy");
+    is_cancelled.store(false, std::memory_order_relaxed);
     try {
-      execution->run({arguments, place_output, is_cancelled, profile});
-    } catch (const Error& error) {
-      fail("{}{}", error.what(), describe_dynamic_inputs());
-    }
-    for (const Output& output : outputs) {
-      if (output.stand_in) output.stand_in.copy_to(output.tensor);
+      tensors.check_inputs();
+    } catch (...) {
+      end();
+      throw;
     }
   }
 
-  Tensor tensor_for_output(size_t index, element::Type type, const Shape& shape) {
-    Output& output = outputs[index];
-    const Port& port = output_ports.ports[index];
-    if (!output.is_callers && allocator) {
-      output.tensor = allocator(index, type, shape);
-      check_type(port, "output", output.tensor);
-    } else if (!output.tensor) {
-      output.tensor = Tensor(type, shape);
+  void end() { is_running.store(false, std::memory_order_release); }
+
+  void run(int stream) noexcept override {
+    profile.clear();
+    try {
+      tensors.lend_to([&](std::span<const Tensor> inputs, const OutputAllocator& allocate_output) {
+        execution->run({stream, inputs, allocate_output, is_cancelled, profile});
+      });
+    } catch (...) {
+      outcome = std::current_exception();
     }
-    // An output that is fed back as an input must not change, or move, while it is being read.
-    const auto is_read = [&](const Tensor& input) { return overlap(input, output.tensor); };
-    const auto is_same = [&](const Tensor& input) { return input.data() == output.tensor.data(); };
-    if (std::ranges::none_of(arguments, is_same)) {
-      try {
-        output.tensor.set_shape(shape);
-      } catch (const Error& error) {
-        fail("output '{}': {}", port.get_any_name(), error.what());
-      }
-      if (output.tensor.is_continuous() && std::ranges::none_of(arguments, is_read)) {
-        return output.tensor;
-      }
-    }
-    return output.stand_in = Tensor(type, shape);
   }
 
-  std::string describe_dynamic_inputs() const {
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Port& port = input_ports.ports[i];
-      if (port.get_partial_shape().is_static()) continue;
-      parts.push_back(fmt::format("'{}' {}", port.get_any_name(), inputs[i].get_shape()));
+  void finish() noexcept override {
+    std::exception_ptr failure = std::exchange(outcome, nullptr);
+    std::shared_ptr<const Callback> to_call = callback;  // it may replace itself
+    const auto report = [&] {
+      const std::lock_guard lock(mutex);
+      error.swap(failure);
+    };
+    const std::exception_ptr inference_error = failure;
+    if (failure) report();
+    end();
+    try {
+      if (to_call) (*to_call)(inference_error);
+    } catch (...) {
+      failure = std::current_exception();
+      report();
     }
-    return parts.empty() ? "" : fmt::format(" (inputs: {})", join(parts));
+    to_call.reset();
+
+    std::unique_lock lock(mutex);
+    const bool is_last_owner = --unfinished == 0 && is_abandoned;
+    finished.notify_all();
+    lock.unlock();
+    if (is_last_owner) delete this;
   }
 
-  void end_inference() {
-    arguments.clear();
-    for (Output& output : outputs) output.stand_in = {};
-    is_running.store(false, std::memory_order_release);
+  // What was in flight at a fork goes on only in the parent.
+  bool is_stranded() const { return unfinished > 0 && forks_at_start != forks_so_far(); }
+
+  bool wait_until(std::optional<std::chrono::steady_clock::time_point> deadline) {
+    require(!is_stranded(), "the request was started before a fork, and runs only in the parent");
+    const auto is_done = [&] { return unfinished.load(std::memory_order_relaxed) == 0; };
+    if (!deadline) spin_until(is_done, kWakeUpTime);
+    std::unique_lock lock(mutex);
+    if (deadline) return finished.wait_until(lock, *deadline, is_done);
+    finished.wait(lock, is_done);
+    return true;
+  }
+
+  bool wait_and_report(std::optional<std::chrono::steady_clock::time_point> deadline) {
+    // A stream's thread could be waiting for itself. In a callback, what has stopped running is
+    // done.
+    if (streams().is_own_thread() && !deadline) {
+      require(!is_running, "a callback cannot wait for a running request of the same model");
+    } else if (!wait_until(deadline)) {
+      return false;
+    }
+    std::unique_lock lock(mutex);
+    const std::exception_ptr failure = std::exchange(error, nullptr);
+    lock.unlock();
+    if (failure) std::rethrow_exception(failure);
+    return true;
+  }
+
+  // When the last handle goes, the caller may free the buffers that the request has borrowed.
+  static void release(State* state) {
+    if (state->is_stranded()) return;
+    if (state->streams().is_own_thread()) {
+      const std::lock_guard lock(state->mutex);
+      state->is_abandoned = state->unfinished > 0;
+      if (state->is_abandoned) return;
+    } else {
+      state->wait_until(std::nullopt);
+    }
+    delete state;
   }
 
   std::shared_ptr<const CompiledModel::State> compiled;
   std::unique_ptr<Execution> execution;
-  Ports input_ports;
-  Ports output_ports;
-  std::vector<Tensor> inputs;
-  std::vector<Output> outputs;
-  OutputAllocator allocator;
+  RequestTensors tensors;
   std::vector<ProfilingInfo> profile;
-
+  std::shared_ptr<const Callback> callback;
+  std::exception_ptr outcome;  // of `run`
   std::atomic<bool> is_running;
   std::atomic<bool> is_cancelled;
-  std::vector<Tensor> arguments;  // the running inference's inputs, continuous
-  const OutputAllocator place_output = [this](size_t index, element::Type type,
-                                              const Shape& shape) {
-    return tensor_for_output(index, type, shape);
-  };
+
+  std::mutex mutex;
+  std::condition_variable finished;
+  /// Asynchronous inferences, until their callbacks return. A callback may start the next one.
+  std::atomic<int> unfinished;
+  std::atomic<int> forks_at_start;
+  std::exception_ptr error;  // for `wait`
+  bool is_abandoned = false;
 };
 
 InferRequest CompiledModel::create_infer_request() const {
   state();
-  return InferRequest(std::make_shared<InferRequest::State>(state_));
+  return InferRequest({new InferRequest::State(state_), InferRequest::State::release});
 }
 
 InferRequest::State& InferRequest::state() const {
   require(state_ != nullptr, "the request is an empty handle");
-  require(!state_->is_running.load(std::memory_order_acquire), "the request is busy");
+  return *state_;
+}
+
+InferRequest::State& InferRequest::idle() const {
+  require(!state().is_running.load(std::memory_order_acquire), "the request is busy");
   return *state_;
 }
 
 void InferRequest::set_input_tensor(size_t index, const Tensor& tensor) {
-  State& state = this->state();
-  const Port& port = state.input_ports.ports[state.input_ports.checked(index)];
-  if (tensor) {
-    check_type(port, "input", tensor);
-    check_input_shape(port, tensor.get_shape());
-  }
-  state.inputs[index] = tensor;
+  idle().tensors.set_input(index, tensor);
 }
-
 void InferRequest::set_output_tensor(size_t index, const Tensor& tensor) {
-  State& state = this->state();
-  const Port& port = state.output_ports.ports[state.output_ports.checked(index)];
-  if (tensor) check_type(port, "output", tensor);
-  state.outputs[index] = {tensor, bool(tensor)};
+  idle().tensors.set_output(index, tensor);
 }
-
 void InferRequest::set_input_tensor(const Tensor& tensor) {
-  set_input_tensor(state().input_ports.only(), tensor);
+  set_input_tensor(state().tensors.inputs.only(), tensor);
 }
-
 void InferRequest::set_output_tensor(const Tensor& tensor) {
-  set_output_tensor(state().output_ports.only(), tensor);
+  set_output_tensor(state().tensors.outputs.only(), tensor);
 }
 
 void InferRequest::set_tensor(std::string_view name, const Tensor& tensor) {
-  const auto output = state().output_ports.find(name);
-  if (output && !state().input_ports.find(name)) return set_output_tensor(*output, tensor);
-  set_input_tensor(state().input_ports.index_of(name), tensor);
+  const RequestTensors& tensors = state().tensors;
+  const auto output = tensors.outputs.find(name);
+  if (output && !tensors.inputs.find(name)) return set_output_tensor(*output, tensor);
+  set_input_tensor(tensors.inputs.index_of(name), tensor);
 }
 
 void InferRequest::set_tensor(const Port& port, const Tensor& tensor) {
   set_tensor(port.get_any_name(), tensor);
 }
-
 void InferRequest::set_output_allocator(OutputAllocator allocator) {
-  state().allocator = std::move(allocator);
+  idle().tensors.set_allocator(std::move(allocator));
 }
 
-Tensor InferRequest::get_input_tensor(size_t index) {
-  State& state = this->state();
-  Tensor& tensor = state.inputs[state.input_ports.checked(index)];
-  if (!tensor) tensor = zeros_for(state.input_ports.ports[index]);
-  return tensor;
+Tensor InferRequest::get_input_tensor(size_t index) { return idle().tensors.input(index); }
+Tensor InferRequest::get_output_tensor(size_t index) { return idle().tensors.output(index); }
+Tensor InferRequest::get_input_tensor() { return get_input_tensor(state().tensors.inputs.only()); }
+Tensor InferRequest::get_output_tensor() {
+  return get_output_tensor(state().tensors.outputs.only());
 }
-
-Tensor InferRequest::get_output_tensor(size_t index) {
-  State& state = this->state();
-  Tensor& tensor = state.outputs[state.output_ports.checked(index)].tensor;
-  if (!tensor) tensor = zeros_for(state.output_ports.ports[index]);
-  return tensor;
-}
-
-Tensor InferRequest::get_input_tensor() { return get_input_tensor(state().input_ports.only()); }
-Tensor InferRequest::get_output_tensor() { return get_output_tensor(state().output_ports.only()); }
 
 Tensor InferRequest::get_tensor(std::string_view name) {
-  if (const auto input = state().input_ports.find(name)) return get_input_tensor(*input);
-  return get_output_tensor(state().output_ports.index_of(name));
+  if (const auto input = state().tensors.inputs.find(name)) return get_input_tensor(*input);
+  return get_output_tensor(state().tensors.outputs.index_of(name));
 }
 
 Tensor InferRequest::get_tensor(const Port& port) { return get_tensor(port.get_any_name()); }
 
 void InferRequest::infer() {
   State& state = this->state();
-  require(!state.is_running.exchange(true, std::memory_order_acquire), "the request is busy");
-  const std::unique_ptr<State, decltype([](State* s) { s->end_inference(); })> ending(&state);
-  state.is_cancelled.store(false, std::memory_order_relaxed);
-  state.infer();
+  state.begin();
+  state.run(Streams::Lease(state.streams()).stream());
+  const std::exception_ptr failure = std::exchange(state.outcome, nullptr);
+  state.end();
+  if (failure) std::rethrow_exception(failure);
 }
 
-void InferRequest::cancel() {
-  require(state_ != nullptr, "the request is an empty handle");
-  state_->is_cancelled.store(true, std::memory_order_relaxed);
+void InferRequest::start_async() {
+  State& state = this->state();
+  state.begin();
+  std::exception_ptr unclaimed;  // an earlier inference's, which `wait` is no longer about
+  {
+    const std::lock_guard lock(state.mutex);
+    if (state.unfinished == 0) unclaimed.swap(state.error);
+    state.forks_at_start = forks_so_far();
+    ++state.unfinished;
+  }
+  try {
+    state.streams().submit(state);
+  } catch (...) {  // no thread could be started
+    --state.unfinished;
+    state.end();
+    throw;
+  }
 }
 
-std::vector<ProfilingInfo> InferRequest::get_profiling_info() const { return state().profile; }
+void InferRequest::wait() { state().wait_and_report(std::nullopt); }
+
+bool InferRequest::wait_for(std::chrono::nanoseconds timeout) {
+  constexpr std::chrono::nanoseconds longest =
+      std::chrono::years(100);  // more would overflow the clock
+  return state().wait_and_report(std::chrono::steady_clock::now() + std::min(timeout, longest));
+}
+
+void InferRequest::set_callback(std::function<void(std::exception_ptr)> callback) {
+  idle().callback =
+      callback ? std::make_shared<const State::Callback>(std::move(callback)) : nullptr;
+}
+
+void InferRequest::cancel() { state().is_cancelled.store(true, std::memory_order_relaxed); }
+
+std::vector<ProfilingInfo> InferRequest::get_profiling_info() const { return idle().profile; }
 
 }  // namespace ferrule

@@ -1,39 +1,25 @@
 #include "ferrule/element_type.hpp"
 
-#include <array>
-
 namespace ferrule::element {
-namespace {
 
-struct Description {
-  std::string_view name;
-  size_t size;
-  bool is_real;
-};
+std::string_view to_string(Type type) { return spellings(type).at(static_cast<size_t>(type)); }
 
-// In the order of the enumeration.
-constexpr auto kTypes = std::to_array<Description>({
-    {"boolean", 1, false},
-    {"f16", 2, true},
-    {"bf16", 2, true},
-    {"f32", 4, true},
-    {"f64", 8, true},
-    {"i8", 1, false},
-    {"i16", 2, false},
-    {"i32", 4, false},
-    {"i64", 8, false},
-    {"u8", 1, false},
-    {"u16", 2, false},
-    {"u32", 4, false},
-    {"u64", 8, false},
-});
+size_t size_of(Type type) {
+  switch (type) {
+    case boolean:
+    case i8:
+    case u8: return 1;
+    case f16:
+    case bf16:
+    case i16:
+    case u16: return 2;
+    case f32:
+    case i32:
+    case u32: return 4;
+    default: return 8;
+  }
+}
 
-const Description& describe(Type type) { return kTypes.at(static_cast<size_t>(type)); }
-
-}  // namespace
-
-std::string_view to_string(Type type) { return describe(type).name; }
-size_t size_of(Type type) { return describe(type).size; }
-bool is_real(Type type) { return describe(type).is_real; }
+bool is_real(Type type) { return type == f16 || type == bf16 || type == f32 || type == f64; }
 
 }  // namespace ferrule::element

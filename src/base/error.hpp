@@ -29,6 +29,15 @@ void require(bool condition, fmt::format_string<const Arguments&...> format,
   }
 }
 
+/// Calls `action`, and puts `subject` before the message of any error that it throws.
+decltype(auto) concerning(std::string_view subject, auto&& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail("{}: {}", subject, error.what());
+  }
+}
+
 /// "[1,3,224,224]".
 std::string to_string(const Shape& shape);
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");

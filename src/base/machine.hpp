@@ -1,26 +1,45 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/threading.hpp"
+
+struct hwloc_topology;
+
 namespace ferrule {
 
-/// The processors that this process may use.
+/// The processors that a process may use.
 struct Machine {
   struct Core {
-    /// The operating system's numbers for the core's hardware threads.
-    std::vector<int> cpus;
-
-    auto operator<=>(const Core&) const = default;
+    CpuList cpus;  // its hardware threads
+    int package = 0;
+    int numa_node = 0;
+    /// One of the slower cores of a hybrid CPU.
+    bool is_efficient = false;
   };
 
   std::string name;
   std::vector<Core> cores;
-  int64_t level1_bytes = 0;
+  /// For each core of the fastest kind; and in all the last-level caches together.
   int64_t level2_bytes = 0;
+  int64_t level3_bytes = 0;
+  /// How many CPUs' worth of time a container grants.
+  std::optional<double> quota;
+  /// False for a machine that is only described, as through HWLOC_SYNTHETIC.
+  bool is_real = false;
 
   static Machine detect();
+  static Machine of(hwloc_topology* loaded);
+  /// What the calling thread may use of it now.
+  Machine within_limits() const;
+  int64_t cpu_count() const;
 };
+
+/// The tightest quota of a process's control groups, v1 or v2, as the files under `root` give it.
+std::optional<double> read_cpu_quota(const std::filesystem::path& root = "/");
 
 }  // namespace ferrule

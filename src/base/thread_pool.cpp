@@ -1,7 +1,6 @@
 #include "base/thread_pool.hpp"
 
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,42 +17,11 @@
 namespace ferrule {
 namespace {
 
-// Waking a thread takes some 50 us, so it spins through the gaps between steps and between
-// back-to-back calls, which are shorter than this.
-constexpr auto kSpinTime = std::chrono::microseconds(1000);
-// A few microseconds of spinning; after each such round, another thread may have the CPU.
-constexpr int kSpinsPerRound = 256;
-
-bool spin_a_round(const auto& is_done) {
-  for (int spin = 0; spin < kSpinsPerRound; ++spin) {
-    if (is_done()) return true;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#endif
-  }
-  sched_yield();
-  return false;
-}
+// Longer than the gaps between steps, and between back-to-back calls.
+constexpr std::chrono::microseconds kSpinTime{1000};
 
 void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
   syscall(SYS_futex, &word, operation, value, nullptr);
-}
-
-int forks_so_far() {
-  static std::atomic<int> count;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count.load(std::memory_order_relaxed);
-}
-
-// Never outside the mask that the thread was given: it may have shrunk since the seats were chosen.
-void pin_this_thread(const std::vector<int>& cpus) {
-  cpu_set_t allowed;
-  cpu_set_t wanted{};
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-  for (const int cpu : cpus) {
-    if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &wanted);
-  }
-  if (CPU_COUNT(&wanted) > 0) sched_setaffinity(0, sizeof wanted, &wanted);
 }
 
 /// The tasks that a thread has yet to do.
@@ -88,7 +56,7 @@ class alignas(kCacheLine) Share {
 /// it, so a thread that is asleep or has lost its CPU holds nobody up.
 class ThreadPool::Crew {
  public:
-  explicit Crew(const Seats& seats) : seats_(seats), members_(seats.size()) {}
+  explicit Crew(Seats seats) : seats_(std::move(seats)), members_(seats_.size()) {}
 
   ~Crew() {
     stopping_ = true;
@@ -99,7 +67,6 @@ class ThreadPool::Crew {
     }
   }
 
-  bool is_from_before_fork() const { return forks_ != forks_so_far(); }
   std::mutex& mutex() { return mutex_; }
 
   void run(int64_t tasks, const void* context, Team::TaskFunction function) {
@@ -120,8 +87,8 @@ class ThreadPool::Crew {
       if (seat != own_seat) wake(members_[seat]);
     }
     work(own_seat, 0);
-    while (!spin_a_round([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
-    }
+    const auto is_finished = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    while (!spin_until(is_finished, kSpinTime)) continue;
   }
 
  private:
@@ -161,17 +128,13 @@ class ThreadPool::Crew {
   }
 
   void serve(int seat) {
-    pthread_setname_np(pthread_self(), "ferrule");
-    pin_this_thread(seats_[seat]);
+    adopt_this_thread("ferrule-worker", seats_[seat]);
     std::atomic<uint32_t>& is_asleep = members_[seat].is_asleep;
     for (uint64_t seen = round_; !stopping_; seen = round_) {
       const auto has_news = [&] { return round_.load(std::memory_order_acquire) != seen; };
       if (callers_seat_.load(std::memory_order_relaxed) != seat) {
         work(seat, seat + 1);
-        const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-        while (!spin_a_round(has_news) && std::chrono::steady_clock::now() < deadline) {
-        }
-        if (has_news()) continue;
+        if (spin_until(has_news, kSpinTime)) continue;
       }
       is_asleep = 1;
       if (round_ == seen) futex(is_asleep, FUTEX_WAIT_PRIVATE, 1);
@@ -179,8 +142,7 @@ class ThreadPool::Crew {
     }
   }
 
-  const Seats& seats_;
-  const int forks_ = forks_so_far();
+  const Seats seats_;
   std::vector<Member> members_;
   std::mutex mutex_;
 
@@ -192,22 +154,12 @@ class ThreadPool::Crew {
   alignas(kCacheLine) std::atomic<int64_t> unfinished_;
 };
 
-ThreadPool::ThreadPool(Seats seats) : seats_(std::move(seats)), crew_(new Crew(seats_)) {}
+ThreadPool::ThreadPool(Seats seats) : crew_(std::move(seats)) {}
 
-// A crew from before a fork is left alone: its threads do not exist here, and its lock may be held.
-ThreadPool::~ThreadPool() {
-  if (!crew_.load()->is_from_before_fork()) delete crew_.load();
-}
-
-ThreadPool::Crew& ThreadPool::crew() {
-  Crew* current = crew_.load(std::memory_order_acquire);
-  if (!current->is_from_before_fork()) return *current;
-  auto fresh = std::make_unique<Crew>(seats_);
-  return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
-}
+ThreadPool::~ThreadPool() = default;
 
 void Team::share(int64_t tasks, const void* context, TaskFunction function) {
-  ThreadPool::Crew& crew = pool_.crew();
+  ThreadPool::Crew& crew = pool_.crew_.get();
   if (!hold_) hold_ = std::unique_lock(crew.mutex());
   crew.run(tasks, context, function);
 }

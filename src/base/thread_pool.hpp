@@ -1,9 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <vector>
+
+#include "base/threading.hpp"
 
 namespace ferrule {
 
@@ -11,23 +12,19 @@ namespace ferrule {
 /// briefly between steps and then sleep, and are started anew in the child of a `fork`.
 class ThreadPool {
  public:
-  /// For each thread, the CPUs to pin it to, or none to leave it free.
-  using Seats = std::vector<std::vector<int>>;
+  /// For each thread, the CPUs that it may run on.
+  using Seats = std::vector<CpuList>;
 
   explicit ThreadPool(Seats seats);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(seats_.size()); }
+  const Seats& seats() const { return crew_.cpus(); }
+  int size() const { return static_cast<int>(seats().size()); }
 
  private:
   friend class Team;
   class Crew;
-  Crew& crew();
-
-  Seats seats_;
-  std::atomic<Crew*> crew_;
+  PerProcess<Crew> crew_;
 };
 
 /// The calling thread together with a pool. The caller takes the place of one of the pool's

@@ -103,7 +103,7 @@ T modulo(T a, T b) {
 template <class T>
 T power(T base, T exponent) {
   if constexpr (std::integral<T>) {
-    decltype(wrapping(base)) result = 1, square = base;
+    decltype(wrapping(base)) result = 1, square = wrapping(base);
     const bool is_inverse = exponent <= 0;
     for (auto bits = wrapping(exponent); bits != 0; bits /= 2, square *= square) {
       if (bits % 2 != 0) result *= square;

@@ -4,6 +4,7 @@ namespace ferrule {
 
 std::vector<std::string> DeviceRegistry::names() const {
   std::vector<std::string> names;
+  names.reserve(factories_.size());
   for (const auto& [name, factory] : factories_) names.push_back(name);
   return names;
 }

@@ -9,22 +9,29 @@
 #include <string>
 #include <vector>
 
-#include "ferrule/any.hpp"
+#include "config/config.hpp"
 #include "ferrule/infer_request.hpp"
 #include "graph/graph.hpp"
+#include "runtime/streams.hpp"
 
 namespace ferrule {
 
 /// One inference.
 struct Call {
+  /// One of the program's, which the call has to itself.
+  int stream;
   /// Continuous, and checked against the model's inputs.
   std::span<const Tensor> inputs;
   /// To be called once for each output. It gives a continuous tensor that overlaps no input.
   const OutputAllocator& allocate_output;
-  /// To be looked at between steps.
   const std::atomic<bool>& is_cancelled;
   /// Receives the steps, under PERF_COUNT.
   std::vector<ProfilingInfo>& profile;
+
+  /// To be called between steps.
+  void throw_if_cancelled() const {
+    require(!is_cancelled.load(std::memory_order_relaxed), "the inference was cancelled");
+  }
 };
 
 /// A device's side of one request. It runs one call at a time, and may hold state between calls.
@@ -39,18 +46,19 @@ class Program {
  public:
   virtual ~Program() = default;
   virtual std::unique_ptr<Execution> create_execution() const = 0;
+  virtual const Streams& streams() const = 0;
   /// The values in force.
-  virtual AnyMap properties() const = 0;
+  virtual const Settings& settings() const = 0;
 };
 
 /// All that the rest of Ferrule knows of a kind of hardware, or of a way to combine several.
 class Device {
  public:
   virtual ~Device() = default;
-  /// What the device is, and what it would use by default.
-  virtual AnyMap properties() const = 0;
-  /// `graph` has been optimised, and `config` is as the user gave it. The program keeps neither.
-  virtual std::unique_ptr<Program> compile(const Graph& graph, const AnyMap& config) = 0;
+  /// Adds the facts about the device. Throws if it can never honour a setting.
+  virtual void describe(Settings& settings) const = 0;
+  /// `graph` has been optimised. The program keeps neither argument.
+  virtual std::unique_ptr<Program> compile(const Graph& graph, const Config& config) = 0;
 };
 
 /// The devices of one Core. Each is made when it is first asked for.

@@ -4,7 +4,6 @@
 #include <chrono>
 
 #include "base/memory.hpp"
-#include "config/properties.hpp"
 
 namespace ferrule {
 namespace {
@@ -16,8 +15,22 @@ void append_bytes(std::string& key, const void* data, size_t bytes) {
   key.append(static_cast<const char*>(data), bytes);
 }
 
+void start_key(std::string& key, const ThreadPool& pool) {
+  const int threads = pool.size();
+  key.clear();
+  append_bytes(key, &threads, sizeof threads);
+}
+
 void append_shape(std::string& key, const Shape& shape) {
   append_bytes(key, shape.data(), shape.size() * sizeof(int64_t));
+}
+
+// A stream's own thread takes its pool's first seat.
+std::vector<CpuList> first_seats(const std::vector<std::shared_ptr<ThreadPool>>& pools) {
+  std::vector<CpuList> seats(pools.size());
+  std::ranges::transform(pools, seats.begin(),
+                         [](const auto& pool) { return pool->seats().front(); });
+  return seats;
 }
 
 /// Memory that only grows, and keeps nothing when it does.
@@ -42,9 +55,9 @@ class Block {
 
 }  // namespace
 
-/// The memory of one inference.
-class PlannedProgram::Workspace {
- public:
+/// What one stream has to itself.
+struct alignas(kCacheLine) PlannedProgram::Workspace {
+  std::shared_ptr<ThreadPool> pool;
   std::vector<Block> arenas;  // by segment
   Block scratch;
   std::vector<std::byte*> buffers;
@@ -53,26 +66,26 @@ class PlannedProgram::Workspace {
 class PlannedProgram::Run final : public Execution {
  public:
   explicit Run(const PlannedProgram& program)
-      : program_(program), is_profiled_(program.properties_.at(keys::kPerfCount).as<bool>()) {}
+      : program_(program), is_profiled_(program.settings_.get(enable_profiling)) {}
 
   void run(const Call& call) override {
-    // A run that throws drops its workspace, and the next makes another.
-    std::unique_ptr<Workspace> workspace = program_.take_workspace();
-    workspace->buffers.clear();
+    call.throw_if_cancelled();
+    Workspace& workspace = program_.workspaces_[call.stream];
+    workspace.buffers.clear();
     for (size_t index = 0;; ++index) {
-      const Segment& segment = index == 0 ? first_segment(call) : next_segment(index, *workspace);
-      bind_buffers(segment, index, call, *workspace);
-      run_steps(segment, call, *workspace);
+      const Segment& segment =
+          index == 0 ? first_segment(call, *workspace.pool) : next_segment(index, workspace);
+      bind_buffers(segment, index, call, workspace);
+      run_steps(segment, call, workspace);
       if (!segment.cut) break;
     }
-    program_.return_workspace(std::move(workspace));
   }
 
  private:
-  const Segment& first_segment(const Call& call) {
-    key_.clear();
+  const Segment& first_segment(const Call& call, ThreadPool& pool) {
+    start_key(key_, pool);
     for (const Tensor& input : call.inputs) append_shape(key_, input.get_shape());
-    return segment_for_key(0, [&](Team& team) {
+    return segment_for_key(0, pool, [&](Team& team) {
       std::vector<Shape> shapes;
       for (const Tensor& input : call.inputs) shapes.push_back(input.get_shape());
       return program_.planner_.plan(shapes, team);
@@ -89,15 +102,15 @@ class PlannedProgram::Run final : public Execution {
       append_bytes(key_, data,
                    probes.emplace_back(operand.type, operand.shape(), data).get_byte_size());
     }
-    return segment_for_key(index,
+    return segment_for_key(index, *workspace.pool,
                            [&](Team& team) { return program_.planner_.resume(cut, probes, team); });
   }
 
-  const Segment& segment_for_key(size_t index, const auto& plan) {
+  const Segment& segment_for_key(size_t index, ThreadPool& pool, const auto& plan) {
     if (index == recent_.size()) recent_.emplace_back();
     auto& [key, segment] = recent_[index];
     if (!segment || key != key_) {
-      segment = program_.find_or_plan(key_, plan);
+      segment = program_.find_or_plan(key_, pool, plan);
       key = key_;
     }
     return *segment;
@@ -125,11 +138,11 @@ class PlannedProgram::Run final : public Execution {
 
   void run_steps(const Segment& segment, const Call& call, Workspace& workspace) const {
     using Clock = std::chrono::steady_clock;
-    Team team(*program_.pool_);
+    Team team(*workspace.pool);
     std::byte* scratch = workspace.scratch.at_least(segment.scratch_bytes * (team.size() + 1));
     Frame frame{{}, workspace.buffers.data(), team, scratch, size_t(segment.scratch_bytes)};
     for (const Step& step : segment.steps) {
-      require(!call.is_cancelled.load(std::memory_order_relaxed), "the inference was cancelled");
+      call.throw_if_cancelled();
       frame.operands = step.operands;
       const auto start = is_profiled_ ? Clock::now() : Clock::time_point();
       try {
@@ -137,13 +150,11 @@ class PlannedProgram::Run final : public Execution {
       } catch (const Error& error) {
         fail("{}: {}", step.origin->describe(), error.what());
       }
-      if (is_profiled_) call.profile.push_back(describe(step, Clock::now() - start));
+      if (!is_profiled_) continue;
+      const auto time = Clock::now() - start;
+      call.profile.push_back({step.origin->name, std::string(step.op), std::string(step.kernel),
+                              time, step.flops, step.bytes, start, call.stream});
     }
-  }
-
-  static ProfilingInfo describe(const Step& step, std::chrono::nanoseconds time) {
-    return {step.origin->name, std::string(step.op), std::string(step.kernel), time, step.flops,
-            step.bytes};
   }
 
   const PlannedProgram& program_;
@@ -155,18 +166,21 @@ class PlannedProgram::Run final : public Execution {
 };
 
 PlannedProgram::PlannedProgram(std::unique_ptr<Graph> graph, NodePlanner plan_node,
-                               std::shared_ptr<ThreadPool> pool, AnyMap properties)
+                               const std::vector<std::shared_ptr<ThreadPool>>& pools,
+                               Settings settings)
     : graph_(std::move(graph)),
-      pool_(std::move(pool)),
-      properties_(std::move(properties)),
-      planner_(*graph_, std::move(plan_node)) {
+      settings_(std::move(settings)),
+      planner_(*graph_, std::move(plan_node)),
+      streams_(first_seats(pools)) {
+  for (const auto& pool : pools) workspaces_.push_back({pool});
   Key key;
+  start_key(key, *pools.front());
   std::vector<Shape> shapes;
   for (const Value input : graph_->inputs()) {
     if (!is_static(input.shape())) return;
     append_shape(key, shapes.emplace_back(to_shape(input.shape())));
   }
-  find_or_plan(key, [&](Team& team) { return planner_.plan(shapes, team); });
+  find_or_plan(key, *pools.front(), [&](Team& team) { return planner_.plan(shapes, team); });
 }
 
 PlannedProgram::~PlannedProgram() = default;
@@ -176,31 +190,18 @@ std::unique_ptr<Execution> PlannedProgram::create_execution() const {
 }
 
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(
-    const Key& key, const std::function<Segment(Team&)>& plan) const {
+    const Key& key, ThreadPool& pool, const std::function<Segment(Team&)>& plan) const {
   const std::lock_guard lock(planning_mutex_);
   const auto found =
       std::ranges::find(segments_, key, [](auto& entry) -> auto& { return entry.first; });
   if (found != segments_.end()) {
     segments_.splice(segments_.begin(), segments_, found);
   } else {
-    Team team(*pool_);
+    Team team(pool);
     segments_.emplace_front(key, std::make_shared<const Segment>(plan(team)));
     if (segments_.size() > kMaxSegments) segments_.pop_back();
   }
   return segments_.front().second;
-}
-
-std::unique_ptr<PlannedProgram::Workspace> PlannedProgram::take_workspace() const {
-  const std::lock_guard lock(workspace_mutex_);
-  if (idle_workspaces_.empty()) return std::make_unique<Workspace>();
-  std::unique_ptr<Workspace> workspace = std::move(idle_workspaces_.back());
-  idle_workspaces_.pop_back();
-  return workspace;
-}
-
-void PlannedProgram::return_workspace(std::unique_ptr<Workspace> workspace) const {
-  const std::lock_guard lock(workspace_mutex_);
-  idle_workspaces_.push_back(std::move(workspace));
 }
 
 }  // namespace ferrule

@@ -11,39 +11,38 @@
 namespace ferrule {
 
 /// A program that runs on the host: it plans for each new set of input shapes, remembers the plans,
-/// and runs their steps on a thread pool.
+/// and runs their steps. Streams share the plans and the weights, and differ only in their threads
+/// and their activations.
 class PlannedProgram final : public Program {
  public:
-  /// A graph with fixed input shapes is planned at once.
+  /// There is a stream for each pool. A graph with fixed input shapes is planned at once.
   PlannedProgram(std::unique_ptr<Graph> graph, NodePlanner plan_node,
-                 std::shared_ptr<ThreadPool> pool, AnyMap properties);
+                 const std::vector<std::shared_ptr<ThreadPool>>& pools, Settings settings);
   ~PlannedProgram() override;
 
   std::unique_ptr<Execution> create_execution() const override;
-  AnyMap properties() const override { return properties_; }
+  const Streams& streams() const override { return streams_; }
+  const Settings& settings() const override { return settings_; }
 
  private:
   class Run;
-  class Workspace;
+  struct Workspace;
   using SegmentPointer = std::shared_ptr<const Segment>;
-  /// The bytes of the input shapes, then those of each probe that has been read.
+  /// The bytes of the number of threads, of the input shapes, and of each probe that has been read.
   using Key = std::string;
 
-  SegmentPointer find_or_plan(const Key& key, const std::function<Segment(Team&)>& plan) const;
-  std::unique_ptr<Workspace> take_workspace() const;
-  void return_workspace(std::unique_ptr<Workspace> workspace) const;
+  SegmentPointer find_or_plan(const Key& key, ThreadPool& pool,
+                              const std::function<Segment(Team&)>& plan) const;
 
   std::unique_ptr<Graph> graph_;
-  std::shared_ptr<ThreadPool> pool_;
-  AnyMap properties_;
+  Settings settings_;
+  mutable std::vector<Workspace> workspaces_;  // by stream
 
   mutable std::mutex planning_mutex_;
   mutable Planner planner_;
   mutable std::list<std::pair<Key, SegmentPointer>> segments_;  // the last used first
 
-  /// As many as have ever run at once, however many requests there are.
-  mutable std::mutex workspace_mutex_;
-  mutable std::vector<std::unique_ptr<Workspace>> idle_workspaces_;
+  Streams streams_;
 };
 
 }  // namespace ferrule

@@ -25,10 +25,8 @@ int64_t extent(const View& view) {
 }  // namespace
 
 int64_t task_count(int64_t cycles, int threads) {
-  // Handing out a loop and waiting for it takes about 1,500 cycles between two cores.
-  constexpr int64_t least_task_cycles = 4000;
   constexpr int64_t tasks_per_thread = 8;
-  const int64_t affordable = cycles / least_task_cycles;
+  const int64_t affordable = cycles / kLeastTaskCycles;
   if (threads == 1 || affordable < 2) return 1;
   if (affordable < threads) return affordable;
   return std::min(affordable / threads, tasks_per_thread) * threads;

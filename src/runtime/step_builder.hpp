@@ -8,6 +8,10 @@
 
 namespace ferrule {
 
+/// Handing out a loop and waiting for it, between two cores; and the least work that is worth it.
+inline constexpr int64_t kSharingCycles = 1500;
+inline constexpr int64_t kLeastTaskCycles = 4000;
+
 /// Into how many tasks to cut work that takes one thread this many cycles: one if sharing it would
 /// cost more than it saves, and otherwise several for each thread, so that they can even out.
 int64_t task_count(int64_t cycles, int threads);

@@ -1,44 +1,27 @@
 #include <thread>
 
-#include "base/tensor_access.hpp"
 #include "errors.hpp"
-#include "ferrule/ferrule.hpp"
+#include "small_models.hpp"
 
 namespace ferrule::testing {
 namespace {
 
-using Floats = std::vector<float>;
-
-// y = relu(x W), where W swaps the two columns.
-ModelBuilder swapper() {
-  ModelBuilder builder;
-  builder.inputs = {{"x", element::f32, {Dimension("batch"), 2}}};
-  builder.outputs = {{"y", element::f32, PartialShape::dynamic()}};
-  builder.weights = {{"w", make_tensor<float>({2, 2}, {0, 1, 1, 0})}};
-  builder.nodes = {
-      {.op_type = "Relu", .inputs = {"product"}, .outputs = {"y"}},
-      {.op_type = "MatMul", .inputs = {"x", "w"}, .outputs = {"product"}, .name = "swap"}};
-  return builder;
-}
-
-Tensor rows(const Floats& elements) { return make_tensor({std::ssize(elements) / 2, 2}, elements); }
-
 InferRequest request_for(const ModelBuilder& builder, const AnyMap& config = {}) {
-  return Core().compile_model(builder.build(), "CPU", config).create_infer_request();
+  return compile(builder, config).create_infer_request();
 }
 
 Floats infer(InferRequest& request, const Tensor& input) {
   request.set_input_tensor(0, input);
   request.infer();
-  return to_vector<float>(request.get_output_tensor(0));
+  return result_of(request);
 }
 
 TEST(Model, InfersItsOutputsAgainWhenReshaped) {
   const auto model = swapper().build();
   EXPECT_EQ(model->output().get_partial_shape().to_string(), "[batch,2]");
-  model->reshape(PartialShape{7, 2});
+  model->reshape({7, 2});
   EXPECT_EQ(model->output("y").get_shape(), (Shape{7, 2}));
-  EXPECT_ERROR(model->reshape(PartialShape{7, 3}), "node 'swap' (MatMul)");
+  EXPECT_ERROR(model->reshape({7, 3}), "node 'swap' (MatMul)");
   EXPECT_EQ(model->input().get_shape(), (Shape{7, 2}));
 }
 
@@ -51,13 +34,6 @@ TEST(Model, CanEndAtAnyValue) {
   EXPECT_EQ(to_vector<float>(request.get_tensor("w")), (Floats{0, 1, 1, 0}));
   EXPECT_EQ(to_vector<float>(request.get_output_tensor(1)), (Floats{1, -2}));
   EXPECT_EQ(to_vector<float>(request.get_tensor("y")), (Floats{0, 1}));
-}
-
-TEST(Core, NamesAnUnknownDeviceOrProperty) {
-  const auto model = swapper().build();
-  EXPECT_ERROR(Core().compile_model(model, "TPU"), "unknown device 'TPU'; available: CPU");
-  EXPECT_ERROR(Core().compile_model(model, "CPU", {{"THREADS", 1}}), "'THREADS'");
-  EXPECT_ERROR(Core().compile_model(model, "CPU", {{"CPU_INSTRUCTION_SET", "MMX"}}), "'MMX'");
 }
 
 TEST(InferRequest, WritesIntoTheCallersBuffer) {
@@ -138,7 +114,7 @@ TEST(CompiledModel, FollowsShapesThatDependOnData) {
 }
 
 TEST(CompiledModel, ServesManyThreadsWithMoreShapesThanItRemembers) {
-  const CompiledModel compiled = Core().compile_model(swapper().build());
+  const CompiledModel compiled = compile(swapper(), {num_streams(2)});
   std::vector<std::jthread> threads(4);
   for (int thread = 0; thread < 4; ++thread) {
     threads[thread] = std::jthread([&, thread] {

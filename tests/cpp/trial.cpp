@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "config/properties.hpp"
 #include "devices/cpu/planners.hpp"
 #include "passes/optimize.hpp"
 #include "passes/rewrite.hpp"
@@ -33,16 +32,18 @@ Tensor before_guard_page(const Tensor& elements) {
 std::vector<Tensor> run(std::unique_ptr<Graph> graph, const NodePlanner& plan_node, int threads,
                         const std::vector<Tensor>& inputs, Names& kernels) {
   std::vector<Tensor> outputs(graph->outputs().size());
+  Settings settings("CPU");
+  settings.give(enable_profiling(true), "test");
   const PlannedProgram program(std::move(graph), plan_node,
-                               std::make_shared<ThreadPool>(ThreadPool::Seats(threads)),
-                               {{keys::kPerfCount, true}});
+                               {std::make_shared<ThreadPool>(ThreadPool::Seats(threads))},
+                               settings);
   const OutputAllocator allocate = [&](size_t index, element::Type type, const Shape& shape) {
     const Tensor unwritten(type, shape);
     std::memset(unwritten.data(), 0x7E, unwritten.get_byte_size());
     return outputs[index] = before_guard_page(unwritten);
   };
   std::vector<ProfilingInfo> profile;
-  program.create_execution()->run({inputs, allocate, std::atomic<bool>(), profile});
+  program.create_execution()->run({0, inputs, allocate, std::atomic<bool>(), profile});
   for (const ProfilingInfo& step : profile) {
     if (step.exec_type != "copy") kernels.insert(step.exec_type);
   }

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "base/error.hpp"
 #include "formats/onnx/domain.hpp"
 #include "formats/onnx/element_types.hpp"
-#include "formats/onnx/error_context.hpp"
 
 // The field numbers are those of onnx.proto.
 namespace ferrule::onnx {

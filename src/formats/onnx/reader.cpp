@@ -1,6 +1,6 @@
 #include <protozero/exception.hpp>
 
-#include "formats/onnx/error_context.hpp"
+#include "base/error.hpp"
 #include "formats/onnx/lfs.hpp"
 #include "formats/onnx/model_decoder.hpp"
 #include "formats/onnx/onnx.hpp"

@@ -2,8 +2,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/error.hpp"
 #include "formats/onnx/domain.hpp"
-#include "formats/onnx/error_context.hpp"
 #include "formats/onnx/lowering.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/topology.hpp"

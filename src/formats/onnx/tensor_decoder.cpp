@@ -5,9 +5,9 @@
 #include <charconv>
 
 #include "base/dispatch.hpp"
+#include "base/error.hpp"
 #include "base/view.hpp"
 #include "formats/onnx/element_types.hpp"
-#include "formats/onnx/error_context.hpp"
 #include "formats/onnx/lfs.hpp"
 
 namespace ferrule::onnx {

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ferrule/any.hpp"
+
+// Typed keys, under OpenVINO's names. `key(value)` makes an entry for a config, and
+// `get_property(key)` returns the key's type.
+namespace ferrule {
+
+using PropertyEntry = std::pair<std::string, Any>;
+
+template <class T>
+struct ReadOnlyProperty {
+  const char* key;
+
+  constexpr const char* name() const { return key; }
+};
+
+template <class T>
+struct Property : ReadOnlyProperty<T> {
+  PropertyEntry operator()(T value) const { return {this->key, std::move(value)}; }
+};
+
+namespace hint {
+
+enum class PerformanceMode : uint8_t { LATENCY, THROUGHPUT, CUMULATIVE_THROUGHPUT };
+constexpr auto spellings(PerformanceMode /*any*/) {
+  return std::to_array<std::string_view>({"LATENCY", "THROUGHPUT", "CUMULATIVE_THROUGHPUT"});
+}
+
+enum class ExecutionMode : uint8_t { ACCURACY, PERFORMANCE };
+constexpr auto spellings(ExecutionMode /*any*/) {
+  return std::to_array<std::string_view>({"ACCURACY", "PERFORMANCE"});
+}
+
+enum class SchedulingCoreType : uint8_t { ANY_CORE, PCORE_ONLY, ECORE_ONLY };
+constexpr auto spellings(SchedulingCoreType /*any*/) {
+  return std::to_array<std::string_view>({"ANY_CORE", "PCORE_ONLY", "ECORE_ONLY"});
+}
+
+inline constexpr Property<PerformanceMode> performance_mode{"PERFORMANCE_HINT"};
+inline constexpr Property<int64_t> num_requests{"PERFORMANCE_HINT_NUM_REQUESTS"};
+inline constexpr Property<ExecutionMode> execution_mode{"EXECUTION_MODE_HINT"};
+inline constexpr Property<element::Type> inference_precision{"INFERENCE_PRECISION_HINT"};
+inline constexpr Property<bool> enable_cpu_pinning{"ENABLE_CPU_PINNING"};
+inline constexpr Property<bool> enable_hyper_threading{"ENABLE_HYPER_THREADING"};
+inline constexpr Property<SchedulingCoreType> scheduling_core_type{"SCHEDULING_CORE_TYPE"};
+
+}  // namespace hint
+
+namespace streams {
+
+/// As many as THROUGHPUT would choose.
+inline constexpr int64_t AUTO = -1;
+/// One for each NUMA node.
+inline constexpr int64_t NUMA = -2;
+inline constexpr Property<int64_t> num{"NUM_STREAMS"};
+
+}  // namespace streams
+
+namespace log {
+
+enum class Level : uint8_t { NO, ERR, WARNING, INFO, DEBUG, TRACE };
+constexpr auto spellings(Level /*any*/) {
+  return std::to_array<std::string_view>(
+      {"LOG_NONE", "LOG_ERROR", "LOG_WARNING", "LOG_INFO", "LOG_DEBUG", "LOG_TRACE"});
+}
+
+inline constexpr Property<Level> level{"LOG_LEVEL"};
+
+}  // namespace log
+
+namespace device {
+
+struct Properties : Property<AnyMap> {
+  using Property::operator();
+  /// Settings for one device alone.
+  PropertyEntry operator()(const std::string& device, AnyMap settings) const {
+    return {key + ("_" + device), std::move(settings)};
+  }
+  PropertyEntry operator()(const std::string& device,
+                           const std::same_as<PropertyEntry> auto&... settings) const {
+    return (*this)(device, AnyMap{settings...});
+  }
+};
+
+inline constexpr Properties properties{"DEVICE_PROPERTIES"};
+inline constexpr ReadOnlyProperty<std::string> full_name{"FULL_DEVICE_NAME"};
+inline constexpr ReadOnlyProperty<std::vector<std::string>> capabilities{
+    "OPTIMIZATION_CAPABILITIES"};
+inline constexpr ReadOnlyProperty<int64_t> max_threads{"MAX_NUM_THREADS"};
+
+}  // namespace device
+
+inline constexpr Property<int64_t> num_streams = streams::num;
+inline constexpr Property<int64_t> inference_num_threads{"INFERENCE_NUM_THREADS"};
+inline constexpr Property<bool> enable_profiling{"PERF_COUNT"};
+inline constexpr Property<std::string> cpu_instruction_set{"CPU_INSTRUCTION_SET"};
+inline constexpr ReadOnlyProperty<std::vector<PropertyName>> supported_properties{
+    "SUPPORTED_PROPERTIES"};
+inline constexpr ReadOnlyProperty<std::vector<std::string>> available_devices{"AVAILABLE_DEVICES"};
+inline constexpr ReadOnlyProperty<std::vector<std::string>> execution_devices{"EXECUTION_DEVICES"};
+inline constexpr ReadOnlyProperty<int64_t> optimal_number_of_infer_requests{
+    "OPTIMAL_NUMBER_OF_INFER_REQUESTS"};
+inline constexpr ReadOnlyProperty<std::string> model_name{"NETWORK_NAME"};
+
+/// A row of the property table, for help texts.
+struct PropertyDescription {
+  std::string key;
+  bool is_writable;
+  std::string values;
+  /// "auto" where the device works it out; empty for a read-only key.
+  std::string default_value;
+  std::string help;
+};
+
+FERRULE_API std::vector<PropertyDescription> describe_properties();
+
+/// The key under which `load_config` returns its sections, as a map from device to settings.
+inline constexpr const char* kLoadedConfig = "LOAD_CONFIG";
+
+/// Reads JSON of the form {"CPU": {"NUM_STREAMS": 2}}, given as text or as the path of a file, into
+/// a config for `compile_model`. Other entries may be added to the result.
+FERRULE_API AnyMap load_config(const std::filesystem::path& json_text_or_path);
+
+}  // namespace ferrule

@@ -1,0 +1,139 @@
+#include "api/request_tensors.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/tensor_access.hpp"
+
+namespace ferrule {
+namespace {
+
+void check_type(const Port& port, std::string_view kind, const Tensor& tensor) {
+  require(tensor.get_element_type() == port.get_element_type(), "{} '{}' expects {}, but got {}",
+          kind, port.get_any_name(), port.get_element_type(), tensor.get_element_type());
+  require(tensor.get_location() == MemoryLocation(), "{} '{}' must be in host memory", kind,
+          port.get_any_name());
+}
+
+void check_input_shape(const Port& port, const Shape& shape) {
+  const PartialShape& expected = port.get_partial_shape();
+  if (expected.accepts(shape)) return;
+  std::string cause = fmt::format("the rank is {}, not {}", shape.size(), expected.size());
+  if (shape.size() == expected.size()) {
+    const auto axis =
+        std::ranges::mismatch(expected, shape, &Dimension::accepts).in2 - shape.begin();
+    cause =
+        fmt::format("dimension {} is {}, not {}", axis, shape[axis], expected[axis].to_string());
+  }
+  fail("input '{}' expects the shape {}, but got {}: {}", port.get_any_name(), expected.to_string(),
+       shape, cause);
+}
+
+Tensor zeros_for(const Port& port) {
+  Shape shape;
+  for (const Dimension& dimension : port.get_partial_shape()) {
+    shape.push_back(dimension.get_min_length());
+  }
+  Tensor tensor(port.get_element_type(), shape);
+  std::memset(tensor.data(), 0, tensor.get_byte_size());
+  return tensor;
+}
+
+}  // namespace
+
+RequestTensors::RequestTensors(const Model& model)
+    : inputs{model.inputs(), "input"},
+      outputs{model.outputs(), "output"},
+      inputs_(model.inputs().size()),
+      outputs_(model.outputs().size()) {}
+
+void RequestTensors::set_input(size_t index, const Tensor& tensor) {
+  const Port& port = inputs.ports[inputs.checked(index)];
+  if (tensor) {
+    check_type(port, "input", tensor);
+    check_input_shape(port, tensor.get_shape());
+  }
+  inputs_[index] = tensor;
+}
+
+void RequestTensors::set_output(size_t index, const Tensor& tensor) {
+  const Port& port = outputs.ports[outputs.checked(index)];
+  if (tensor) check_type(port, "output", tensor);
+  outputs_[index] = {tensor, bool(tensor)};
+}
+
+Tensor RequestTensors::input(size_t index) {
+  Tensor& tensor = inputs_[inputs.checked(index)];
+  if (!tensor) tensor = zeros_for(inputs.ports[index]);
+  return tensor;
+}
+
+Tensor RequestTensors::output(size_t index) {
+  Tensor& tensor = outputs_[outputs.checked(index)].tensor;
+  if (!tensor) tensor = zeros_for(outputs.ports[index]);
+  return tensor;
+}
+
+void RequestTensors::check_inputs() const {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    require(bool(inputs_[i]), "input '{}' is missing", inputs.ports[i].get_any_name());
+    check_input_shape(inputs.ports[i],
+                      inputs_[i].get_shape());  // it may have changed since it was set
+  }
+}
+
+void RequestTensors::lend_to(
+    const std::function<void(std::span<const Tensor>, const OutputAllocator&)>& run) {
+  const auto take_back = [](RequestTensors* self) {
+    self->arguments_.clear();
+    for (Output& output : self->outputs_) output.stand_in = {};
+  };
+  const std::unique_ptr<RequestTensors, decltype(take_back)> loan(this);
+  for (const Tensor& input : inputs_) arguments_.push_back(continuous(input));
+  try {
+    run(arguments_, [this](auto&&... output) { return place_output(output...); });
+  } catch (const Error& error) {
+    fail("{}{}", error.what(), describe_dynamic_inputs());
+  }
+  for (const Output& output : outputs_) {
+    if (output.stand_in) output.stand_in.copy_to(output.tensor);
+  }
+}
+
+Tensor RequestTensors::place_output(size_t index, element::Type type, const Shape& shape) {
+  Output& output = outputs_[index];
+  const Port& port = outputs.ports[index];
+  if (!output.is_callers && allocator_) {
+    output.tensor = allocator_(index, type, shape);
+    check_type(port, "output", output.tensor);
+  } else if (!output.tensor) {
+    output.tensor = Tensor(type, shape);
+  }
+  // An output that is fed back as an input must not change, or move, while it is being read.
+  const auto is_read = [&](const Tensor& input) { return overlap(input, output.tensor); };
+  const auto is_same = [&](const Tensor& input) { return input.data() == output.tensor.data(); };
+  if (std::ranges::none_of(arguments_, is_same)) {
+    try {
+      output.tensor.set_shape(shape);
+    } catch (const Error& error) {
+      fail("output '{}': {}", port.get_any_name(), error.what());
+    }
+    if (output.tensor.is_continuous() && std::ranges::none_of(arguments_, is_read)) {
+      return output.tensor;
+    }
+  }
+  return output.stand_in = Tensor(type, shape);
+}
+
+std::string RequestTensors::describe_dynamic_inputs() const {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Port& port = inputs.ports[i];
+    if (port.get_partial_shape().is_static()) continue;
+    parts.push_back(fmt::format("'{}' {}", port.get_any_name(), inputs_[i].get_shape()));
+  }
+  return parts.empty() ? "" : fmt::format(" (inputs: {})", join(parts));
+}
+
+}  // namespace ferrule

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "api/ports.hpp"
+#include "ferrule/infer_request.hpp"
+#include "ferrule/model.hpp"
+
+namespace ferrule {
+
+/// A request's inputs and outputs. It checks them, and stands in for those that a device cannot use
+/// as they are.
+class RequestTensors {
+ public:
+  explicit RequestTensors(const Model& model);
+
+  const Ports inputs;
+  const Ports outputs;
+
+  /// An empty handle unsets it.
+  void set_input(size_t index, const Tensor& tensor);
+  void set_output(size_t index, const Tensor& tensor);
+  void set_allocator(OutputAllocator allocator) { allocator_ = std::move(allocator); }
+  Tensor input(size_t index);
+  Tensor output(size_t index);
+
+  void check_inputs() const;
+  /// Calls `run` with what a device's `Call` needs, and then completes the outputs.
+  void lend_to(const std::function<void(std::span<const Tensor>, const OutputAllocator&)>& run);
+
+ private:
+  struct Output {
+    Tensor tensor;
+    bool is_callers = false;
+    /// Where the result is computed when `tensor` will not do.
+    Tensor stand_in;
+  };
+
+  Tensor place_output(size_t index, element::Type type, const Shape& shape);
+  std::string describe_dynamic_inputs() const;
+
+  std::vector<Tensor> inputs_;
+  std::vector<Output> outputs_;
+  OutputAllocator allocator_;
+  std::vector<Tensor> arguments_;  // the running inference's inputs, continuous
+};
+
+}  // namespace ferrule

@@ -1,0 +1,128 @@
+#include "config/property_table.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace ferrule {
+namespace {
+
+using Values = PropertyRow::Values;
+
+std::string listed(std::span<const std::string_view> words) {
+  return join(std::vector<std::string>(words.begin(), words.end()));
+}
+
+template <const auto& kWords>
+Values one_of() {
+  return {listed(kWords), [](const Any& value) { return Any(std::string(kWords[value.index_among(kWords)])); }};
+}
+
+template <Spelt T>
+Values one_of() {
+  return {listed(spellings(T())), [](const Any& value) { return Any(value.as<T>()); }};
+}
+
+Any parse_count(const Any& value) {
+  const auto count = value.as<int64_t>();
+  require(count >= 0, "expected 0 or more, but found {}", count);
+  return count;
+}
+
+Any parse_streams(const Any& value) {
+  const std::string word = to_upper(trim(value.as<std::string>()));
+  if (word == "AUTO" || word == "-1") return streams::AUTO;
+  if (word == "NUMA" || word == "-2") return streams::NUMA;
+  require(word.find_first_not_of("0123456789") == std::string::npos && value.as<int64_t>() > 0,
+          "expected 1 or more, AUTO or NUMA, but found '{}'", value.as<std::string>());
+  return value.as<int64_t>();
+}
+
+Any parse_log_level(const Any& value) {
+  const std::string word = to_upper(trim(value.as<std::string>()));
+  const auto levels = spellings(log::Level());
+  const bool lacks_prefix = std::ranges::count(levels, "LOG_" + word) > 0;
+  return (lacks_prefix ? Any("LOG_" + word) : value).as<log::Level>();
+}
+
+constexpr auto kPrecisions = std::to_array<std::string_view>({"f32", "bf16", "f16", "dynamic", "undefined"});
+constexpr auto kInstructionSets = std::to_array<std::string_view>({"AUTO", "AVX512", "AVX2", "SSSE3", "NEON"});
+
+std::vector<PropertyRow> make_table() {
+  const Values yes_or_no{"YES, NO", [](const Any& value) { return Any(value.as<bool>()); }};
+  const Values count{"0 or more", parse_count};
+  const auto setting = [](auto property, Values values, Any initial, std::string_view help) {
+    return PropertyRow{property.name(), std::move(values), std::move(initial), false, help};
+  };
+  const auto automatic = [](auto property, Values values, Any initial, std::string_view help) {
+    return PropertyRow{property.name(), std::move(values), std::move(initial), true, help};
+  };
+  const auto fact = [](auto property, std::string values, std::string_view help) {
+    return PropertyRow{property.name(), {std::move(values)}, {}, false, help};
+  };
+  return {
+      setting(hint::performance_mode, one_of<hint::PerformanceMode>(), hint::PerformanceMode::LATENCY,
+              "The goal. On one device, CUMULATIVE_THROUGHPUT is THROUGHPUT."),
+      setting(hint::num_requests, count, 0, "The most requests that will run at once, which caps the streams; 0 for no cap."),
+      automatic(num_streams, {"1 or more, AUTO, NUMA", parse_streams}, 1,
+                "Inferences that can run at once. AUTO means THROUGHPUT, and NUMA one for each node."),
+      automatic(inference_num_threads, count, 0, "Threads in all the streams together; 0 leaves it to the hint."),
+      automatic(hint::enable_cpu_pinning, yes_or_no, true, "Keeps each thread on one core."),
+      automatic(hint::enable_hyper_threading, yes_or_no, true, "Uses every hardware thread of a core."),
+      setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(), hint::SchedulingCoreType::ANY_CORE,
+              "Which cores of a hybrid CPU to use."),
+      setting(hint::execution_mode, one_of<hint::ExecutionMode>(), hint::ExecutionMode::ACCURACY,
+              "PERFORMANCE allows cheaper arithmetic. The CPU has none yet."),
+      setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
+              "The least precision allowed. It reads back as the one in use."),
+      automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO", "Which kernels to run."),
+      setting(enable_profiling, yes_or_no, false, "Times each step, for a request's profiling info."),
+      setting(log::level, {listed(spellings(log::Level())), parse_log_level}, log::Level::NO,
+              "What to write to stderr when compiling: warnings, or from LOG_INFO the whole explanation."),
+      fact(supported_properties, "map", "Each key, with RW or RO."),
+      fact(available_devices, "list", "Of a device: the numbers of its instances."),
+      fact(device::full_name, "text", "Of a device: its product name."),
+      fact(device::capabilities, "list", "Of a device: the arithmetic that it has fast kernels for."),
+      fact(device::max_threads, "number", "Of a device: the hardware threads that this process may use."),
+      fact(optimal_number_of_infer_requests, "number", "Of a compiled model: how many requests keep every stream busy."),
+      fact(execution_devices, "list", "Of a compiled model: where it runs."),
+      fact(model_name, "text", "Of a compiled model: the name in its file."),
+  };
+}
+
+}  // namespace
+
+std::span<const PropertyRow> property_table() {
+  static const auto& table = *new std::vector(make_table());  // threads may outlast the statics
+  return table;
+}
+
+const PropertyRow& find_property(std::string_view key) {
+  const std::string wanted = to_upper(trim(key));
+  std::vector<std::string_view> keys{device::properties.name()};
+  for (const PropertyRow& row : property_table()) {
+    if (row.key == wanted) return row;
+    keys.push_back(row.key);
+  }
+  require(!wanted.starts_with(keys.front()), "{} is only for compile_model and load_config", wanted);
+  fail("unknown property '{}'; did you mean {}?", key, nearest(wanted, keys));
+}
+
+PropertyEntry parse_setting(std::string_view key, const Any& value) {
+  const PropertyRow& row = find_property(key);
+  require(row.is_writable(), "the property {} is read-only", row.key);
+  return {std::string(row.key), concerning(row.key, [&] { return row.values.parse(value); })};
+}
+
+std::vector<PropertyDescription> describe_properties() {
+  std::vector<PropertyDescription> descriptions;
+  for (const PropertyRow& row : property_table()) {
+    const std::string initial = row.is_automatic ? "auto" : row.default_value.as<std::string>();
+    descriptions.push_back({std::string(row.key), row.is_writable(), row.values.description,
+                            row.is_writable() ? initial : "", std::string(row.help)});
+  }
+  return descriptions;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ferrule/properties.hpp"
+
+namespace ferrule {
+
+/// Everything about one key. Validation, SUPPORTED_PROPERTIES, help and the docs derive from this.
+struct PropertyRow {
+  struct Values {
+    std::string description;
+    /// The value in its one stored spelling. Throws, saying what is valid. Null for a read-only key.
+    Any (*parse)(const Any&) = nullptr;
+  };
+
+  std::string_view key;
+  Values values;
+  Any default_value;
+  /// Unless it is given, the device works it out for each model.
+  bool is_automatic;
+  std::string_view help;
+  /// The kinds of device that have it.
+  std::vector<std::string_view> devices{"CPU"};
+
+  bool is_writable() const { return values.parse != nullptr; }
+};
+
+std::span<const PropertyRow> property_table();
+
+/// In either letter case. Throws, naming the nearest key, if there is none.
+const PropertyRow& find_property(std::string_view key);
+
+/// The key and the value as they are stored. Throws, naming the key, unless it can be set to that.
+PropertyEntry parse_setting(std::string_view key, const Any& value);
+
+}  // namespace ferrule

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/machine.hpp"
+#include "base/thread_pool.hpp"
+#include "config/settings.hpp"
+#include "runtime/model_cost.hpp"
+
+namespace ferrule::cpu {
+
+/// Decides the streams, and where each of their threads may run, and settles the properties that
+/// say so. `lanes` is the width of the instruction set. It depends on nothing but its arguments.
+std::vector<ThreadPool::Seats> place_streams(const Machine& machine, const ModelCost& cost,
+                                             int64_t lanes, Settings& settings);
+
+}  // namespace ferrule::cpu

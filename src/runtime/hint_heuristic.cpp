@@ -1,0 +1,122 @@
+#include "runtime/hint_heuristic.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ferrule {
+namespace {
+
+// What a step loses each time that its units double, to uneven shares and to reading what others
+// wrote. On two Zen 3 cores it is from 1% to 10%, as they share a cache or not.
+constexpr double kLossPerDoubling = 0.04;
+// Fewer streams answer sooner and need less memory, which is worth this much throughput.
+constexpr double kTie = 0.02;
+// Threads that gain less than this are better left to the rest of the program.
+constexpr double kLeastSpeedUp = 1.1;
+
+struct Estimate {
+  double cycles = 0;  // of one inference, while all the streams are at work
+  double widest_step = 1;
+  double weight_traffic = 0;  // bytes from memory
+  double activation_traffic = 0;
+};
+
+Estimate estimate(const ModelCost& cost, const Processor& processor, int64_t stream_count,
+                  int64_t width) {
+  const auto streams = static_cast<double>(stream_count);
+  // Streams share their weights. Half of a cache is left for the activations.
+  const double weights = cost.total().weight_bytes;
+  const bool weights_are_near = weights <= processor.own_cache_bytes / 2;
+  const bool weights_are_cached = weights_are_near || weights <= processor.shared_cache_bytes / 2;
+
+  Estimate result;
+  for (const ModelCost::Step& step : cost.steps) {
+    const double arithmetic = step.flops / processor.flops_per_unit;
+    const double alone =
+        arithmetic + (step.activation_bytes + step.weight_bytes) / processor.own_cache_rate;
+    const double units = std::clamp(std::floor(alone / processor.least_task_cycles), 1.0,
+                                    static_cast<double>(width));
+    const bool are_near = step.activation_bytes / units <= processor.own_cache_bytes;
+    const bool are_cached =
+        are_near || step.activation_bytes * streams <= processor.shared_cache_bytes;
+
+    const auto cycles_to_read = [&](double bytes, bool is_near, bool is_cached, double& traffic) {
+      if (is_cached)
+        return bytes / units / (is_near ? processor.own_cache_rate : processor.shared_cache_rate);
+      traffic += bytes;
+      return bytes / std::min(units * processor.memory_rate, processor.total_memory_rate);
+    };
+    const double reading =
+        cycles_to_read(step.weight_bytes, weights_are_near, weights_are_cached,
+                       result.weight_traffic) +
+        cycles_to_read(step.activation_bytes, are_near, are_cached, result.activation_traffic);
+    result.cycles +=
+        std::max(arithmetic / units, reading) * (1 + kLossPerDoubling * std::log2(units));
+    if (units > 1) result.cycles += processor.sharing_cycles;
+    result.widest_step = std::max(result.widest_step, units);
+  }
+  const double on_the_bus =
+      streams * (result.weight_traffic + result.activation_traffic) / processor.total_memory_rate;
+  result.cycles = std::max({result.cycles, on_the_bus, 1.0});
+  return result;
+}
+
+std::string describe(const ModelCost& cost) {
+  const auto scaled = [](double amount) {
+    const int thousands = std::clamp(static_cast<int>(std::log10(std::max(amount, 1.0))) / 3, 0, 4);
+    return fmt::format("{:.3g} {}", amount / std::pow(1000, thousands),
+                       std::array{"", "k", "M", "G", "T"}[thousands]);
+  };
+  const ModelCost::Step total = cost.total();
+  return fmt::format("An inference{} takes {}FLOP and reads {}B of weights",
+                     cost.is_nominal ? " of a usual size" : "", scaled(total.flops),
+                     scaled(total.weight_bytes));
+}
+
+}  // namespace
+
+Advice advise_for_latency(const ModelCost& cost, const Processor& processor) {
+  const Estimate on_all = estimate(cost, processor, 1, processor.units);
+  const bool is_too_small =
+      processor.units > 1 && estimate(cost, processor, 1, 1).cycles < kLeastSpeedUp * on_all.cycles;
+  const auto advice = [&](int64_t units, std::string_view finding) {
+    return Advice{units, describe(cost) + std::string(finding)};
+  };
+  if (cost.is_nominal && is_too_small) {
+    return advice(processor.units,
+                  ". That is too small to split, and runs on the calling thread alone; the others "
+                  "wait for larger inputs.");
+  }
+  if (is_too_small) return advice(1, ". That is too small to split.");
+  if (!cost.is_nominal && on_all.widest_step < static_cast<double>(processor.units)) {
+    return advice(static_cast<int64_t>(on_all.widest_step),
+                  ". Its largest step has no work for more threads.");
+  }
+  return advice(processor.units, ", which is enough to share out.");
+}
+
+Advice advise_for_throughput(const ModelCost& cost, const Processor& processor,
+                             std::span<const int64_t> widths) {
+  const auto at = [&](int64_t width) {
+    return estimate(cost, processor, processor.units / width, width);
+  };
+  std::vector<double> rates;
+  for (const int64_t width : widths)
+    rates.push_back(static_cast<double>(processor.units / width) / at(width).cycles);
+  const double enough = std::ranges::max(rates) * (1 - kTie);
+  size_t choice = rates.size() - 1;
+  while (rates[choice] < enough) --choice;
+
+  const Estimate narrowest = at(widths.front());
+  const bool is_too_small = widths.size() > 1 && at(widths[1]).widest_step == 1;
+  const char* finding =
+      choice == 0 && is_too_small ? "That is too small to split, so each core runs its own."
+      : choice == 0
+          ? "Memory keeps up with that, so each core runs its own and none waits for another."
+      : narrowest.weight_traffic > narrowest.activation_traffic
+          ? "More streams would each pull those weights through memory, and finish no more."
+          : "With more streams the activations would overflow the caches and wait for memory.";
+  return {widths[choice], fmt::format("{}. {}", describe(cost), finding)};
+}
+
+}  // namespace ferrule

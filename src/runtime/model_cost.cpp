@@ -1,0 +1,94 @@
+#include "runtime/model_cost.hpp"
+
+#include <algorithm>
+
+#include "ops/elementwise.hpp"
+
+namespace ferrule {
+namespace {
+
+constexpr int64_t kUsualImageSide = 224;
+constexpr int64_t kUsualLength = 128;
+
+int64_t usual_length(const Graph& graph, Dim::Symbol symbol) {
+  const PartialShape& shape = graph.input_ports()[symbol.input].get_partial_shape();
+  const Dimension& bounds = shape[symbol.axis];
+  int64_t length = symbol.axis == 0 ? 1 : shape.size() == 4 ? kUsualImageSide : kUsualLength;
+  if (bounds.get_max_length() != Dimension::kUnbounded)
+    length = std::min(length, bounds.get_max_length());
+  return std::max(length, bounds.get_min_length());
+}
+
+ValueInfo at_usual_size(Value value) {
+  const auto guess = [&](const Dim& dim) -> Dim {
+    if (!dim.is_determined()) return kUsualLength;
+    try {
+      return max(
+          dim.substitute([&](Dim::Symbol symbol) { return usual_length(value.graph(), symbol); }),
+          0);
+    } catch (const Error&) {
+      return kUsualLength;  // usual lengths need not fit each other, as a decoder's past and mask
+                            // must
+    }
+  };
+  ValueInfo info{value.type(), value.shape()};
+  std::ranges::transform(info.shape, info.shape.begin(), guess);
+  return info;
+}
+
+double bytes_of(const ValueInfo& info) {
+  auto bytes = static_cast<double>(element::size_of(info.type));
+  for (const Dim& dim : info.shape) bytes *= static_cast<double>(dim.value());
+  return bytes;
+}
+
+bool is_elementwise(const Op& op) {
+  return op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr;
+}
+
+}  // namespace
+
+ModelCost ModelCost::of(const Graph& optimized) {
+  ModelCost cost;
+  cost.is_nominal = !std::ranges::all_of(
+      optimized.nodes(), [](const Node& node) { return is_static(node.outputs[0].shape); });
+  std::vector<ValueInfo> infos(optimized.value_count());
+  // Devices apply elementwise operators to a product, or to each other, on its way to memory.
+  std::vector<bool> takes_epilogue(optimized.value_count());
+  for (const Node& node : optimized.nodes()) {
+    double written = 0;
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      written += bytes_of(infos[node.output(i).id()] = at_usual_size(node.output(i)));
+    if (!node.op.has_kernel()) continue;
+
+    std::vector<const ValueInfo*> inputs;
+    for (const Value input : node.inputs) inputs.push_back(&infos[input.id()]);
+    const Shape shape = to_shape(infos[node.output().id()].shape);
+    Step step{static_cast<double>(node.op.flops({inputs}, shape)), written};
+    takes_epilogue[node.output().id()] = step.flops > 0 || is_elementwise(node.op);
+    if (is_elementwise(node.op) &&
+        std::ranges::any_of(node.inputs, [&](Value v) { return takes_epilogue[v.id()]; }))
+      continue;
+
+    for (const Value input : node.inputs) {
+      const double bytes = bytes_of(infos[input.id()]);
+      // Of a table, only the rows that are looked up are read.
+      if (input.constant()) step.weight_bytes += step.flops > 0 ? bytes : std::min(bytes, written);
+      if (!input.constant()) step.activation_bytes += bytes;
+    }
+    cost.steps.push_back(step);
+  }
+  return cost;
+}
+
+ModelCost::Step ModelCost::total() const {
+  Step sum;
+  for (const Step& step : steps) {
+    sum.flops += step.flops;
+    sum.activation_bytes += step.activation_bytes;
+    sum.weight_bytes += step.weight_bytes;
+  }
+  return sum;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace ferrule {
+
+/// What one inference asks of any device.
+struct ModelCost {
+  struct Step {
+    double flops = 0;
+    double activation_bytes = 0;  // read and written
+    double weight_bytes = 0;
+  };
+  std::vector<Step> steps;
+  /// The model has dynamic shapes, and these are the costs at a usual size: one sample, images of
+  /// 224 by 224, and 128 for any other length.
+  bool is_nominal = false;
+
+  static ModelCost of(const Graph& optimized);
+  Step total() const;
+};
+
+}  // namespace ferrule
