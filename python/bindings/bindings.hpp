@@ -13,6 +13,8 @@ void bind_model(nb::module_& module);
 void bind_results(nb::module_& module);
 void bind_request(nb::module_& module);
 void bind_compiled_model(nb::module_& module);
+void bind_infer_queue(nb::module_& module);
+void bind_properties(nb::module_& module);
 void bind_core(nb::module_& module);
 
 }  // namespace ferrule::python

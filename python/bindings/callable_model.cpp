@@ -1,5 +1,6 @@
 #include "callable_model.hpp"
 
+#include "async_request.hpp"
 #include "bindings.hpp"
 #include "ports.hpp"
 #include "properties.hpp"
@@ -27,8 +28,14 @@ void bind_compiled_model(nb::module_& module) {
   model
       .def("__call__", &CallableModel::call, "inputs"_a = nb::none(),
            "Runs the model. Any number of threads may call at once.")
-      .def("create_infer_request", [](const CallableModel& self) { return Request(self); })
-      .def("get_property", &CallableModel::get_property, "key"_a, "The value in force.");
+      .def("create_infer_request",
+           [](const CallableModel& self) { return AsyncRequest::create(self); })
+      .def(
+          "get_property",
+          [](const CallableModel& self, const std::string& key) { return self.get_property(key); },
+          "key"_a, "The value in force.")
+      .def("explain", &CallableModel::explain,
+           "Each property's value and origin, and why the hint chose what it did.");
 }
 
 }  // namespace ferrule::python

@@ -35,6 +35,14 @@ Model read_file(const Core& core, const path& file) {
   return *core.read_model(file);
 }
 
+Any get_property(const Core& core, const std::string& device, const std::string& key) {
+  return core.get_property(device, key);
+}
+
+void set_property(Core& core, const std::string& device, const Config& config) {
+  core.set_property(device, to_settings(config));
+}
+
 // The sources that Core::compile_model takes, made while the GIL is still held.
 std::span<const std::byte> to_source(const nb::bytes& bytes) { return as_span(bytes); }
 path to_source(const path& file) { return file; }
@@ -45,10 +53,11 @@ std::shared_ptr<const Model> to_source(const Model& model) {
 
 template <class Source>
 CallableModel compile(const Core& core, const Source& model, const std::string& device,
-                      const std::optional<AnyMap>& config) {
+                      const std::optional<Config>& config) {
+  const AnyMap settings = config ? to_settings(*config) : AnyMap();
   const auto source = to_source(model);
   const GilRelease released;
-  return CallableModel(core.compile_model(source, device, config.value_or(AnyMap())));
+  return CallableModel(core.compile_model(source, device, settings));
 }
 
 template <class Source>
@@ -63,7 +72,13 @@ void bind_core(nb::module_& module) {
   nb::class_<Core> core(module, "Core", "Reads models and compiles them for devices.");
   core.def(nb::init<>())
       .def_prop_ro("available_devices", &Core::get_available_devices)
-      .def("get_property", &Core::get_property, "device_name"_a, "key"_a);
+      .def("get_property", get_property, "device_name"_a, "key"_a,
+           "A fact about the device, or what `set_property` gave, or else the default.")
+      .def("set_property", set_property, "device_name"_a, "properties"_a,
+           "Defaults for the models that are compiled from now on. An error changes nothing.")
+      .def(
+          "set_property", [](Core& self, const Config& config) { set_property(self, "", config); },
+          "properties"_a, "The same, for every device.");
 
   // Bytes come before paths, which would take them for a file's name.
   core.def("read_model", read_bytes, "model"_a, "data_folder"_a = nb::none(),

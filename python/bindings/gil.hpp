@@ -7,21 +7,25 @@
 
 namespace ferrule::python {
 
+/// Makes a call to Python's C interface that may have to take the GIL. At exit, Python before 3.14
+/// ends a daemon thread by unwinding it from there, which would abort the process. The thread waits
+/// for the end instead, as later versions make it.
+auto call_or_await_exit(auto call) {
+  try {
+    return call();
+  } catch (...) {
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
 /// Lets other Python threads run during its lifetime.
 class GilRelease {
  public:
   GilRelease() = default;
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
-
   ~GilRelease() {
-    try {
-      PyEval_RestoreThread(thread_);
-    } catch (...) {
-      // At exit, Python before 3.14 ends a daemon thread by unwinding it from the call above, which
-      // would abort the process. The thread waits for the end instead, as later versions make it.
-      while (true) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
+    call_or_await_exit([this] { PyEval_RestoreThread(thread_); });
   }
 
  private:

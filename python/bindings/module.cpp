@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "bindings.hpp"
+#include "collector.hpp"
 #include "ferrule/core.hpp"
 #include "ferrule/error.hpp"
 #include "numpy_array.hpp"
@@ -37,6 +38,7 @@ NB_MODULE(_bindings, module) {
   // A model that a daemon thread still holds at exit is no leak worth a warning.
   nb::set_leak_warnings(false);
   import_numpy();
+  collector::register_exit_and_fork_handlers();
 
   module.def("get_version", ferrule::get_version);
   bind_error(module);
@@ -46,5 +48,7 @@ NB_MODULE(_bindings, module) {
   bind_results(module);
   bind_request(module);
   bind_compiled_model(module);
+  bind_infer_queue(module);
+  bind_properties(module);
   bind_core(module);
 }

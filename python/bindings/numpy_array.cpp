@@ -62,6 +62,12 @@ Tensor view_as_tensor(const Array& array, element::Type type, std::shared_ptr<co
   return {type, std::move(shape), PyArray_DATA(as_numpy(array)), {}, std::move(owner)};
 }
 
+Tensor copy_of(const Tensor& source) {
+  Tensor copy(source.get_element_type(), source.get_shape());
+  source.copy_to(copy);
+  return copy;
+}
+
 // The last handle to a tensor may go on a thread that does not hold the GIL.
 std::shared_ptr<const void> keep_alive(const Array& array) {
   return {array.inc_ref().ptr(), [](PyObject* object) {
@@ -124,6 +130,14 @@ Tensor borrow_input_array(const Array& array, const Port& input) {
   return view_as_tensor(array, input.get_element_type(), nullptr);
 }
 
+Tensor share_input_array(const Array& array, const Port& input) {
+  return view_as_tensor(array, input.get_element_type(), keep_alive(array));
+}
+
+Tensor copy_input_array(const Array& array, const Port& input) {
+  return copy_of(borrow_input_array(array, input));
+}
+
 Tensor share_array(const Array& array) {
   if (!PyArray_ISCARRAY(as_numpy(array))) {
     throw Error("a shared array must be writable, C-contiguous, aligned and in native byte order");
@@ -134,10 +148,7 @@ Tensor share_array(const Array& array) {
 Tensor copy_array(const ArrayLike& value) {
   const Array dense =
       checked_array(PyArray_FROM_OF(value.ptr(), NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED));
-  const Tensor source = view_as_tensor(dense, element_type_of(dense), nullptr);
-  Tensor copy(source.get_element_type(), source.get_shape());
-  source.copy_to(copy);
-  return copy;
+  return copy_of(view_as_tensor(dense, element_type_of(dense), nullptr));
 }
 
 }  // namespace ferrule::python

@@ -34,6 +34,9 @@ Array view_as_array(const Tensor& tensor);
 Array as_input_array(nb::handle value, const Port& input);
 /// A view of what `as_input_array` returned. The caller keeps the array alive.
 Tensor borrow_input_array(const Array& array, const Port& input);
+/// The same, but the tensor keeps the array alive.
+Tensor share_input_array(const Array& array, const Port& input);
+Tensor copy_input_array(const Array& array, const Port& input);
 
 /// A tensor that writes through to the array, and keeps it alive.
 Tensor share_array(const Array& array);

@@ -8,9 +8,23 @@
 #include <utility>
 #include <variant>
 
+#include "bindings.hpp"
 #include "ferrule/any.hpp"
+#include "numpy_array.hpp"
 
-/// A property's value is a bool, an int, a str or a list of str, depending on its key.
+namespace ferrule::python {
+
+/// Properties as the caller gives them: a mapping, or one pair of key and value.
+class Config : public nb::object {
+  NB_OBJECT_DEFAULT(Config, object,
+                    "collections.abc.Mapping[typing.Any, object] | tuple[str, object]", is_anything)
+};
+
+AnyMap to_settings(const Config& config);
+
+}  // namespace ferrule::python
+
+/// A property's value is a bool, an int, a str, a list of str or a dict, depending on its key.
 template <>
 struct nanobind::detail::type_caster<ferrule::Any> {
   NB_TYPE_CASTER(ferrule::Any, const_name("typing.Any"))

@@ -2,13 +2,13 @@
 
 #include "ferrule/compiled_model.hpp"
 #include "ferrule/infer_request.hpp"
-#include "lent_inputs.hpp"
+#include "inputs.hpp"
 #include "results.hpp"
 
 namespace ferrule::python {
 
-/// Python's InferRequest. Its results are new arrays each time, and while it runs it refuses other
-/// threads everything but `cancel`.
+/// A request whose results are new arrays each time. While it runs, it refuses other threads
+/// everything but `cancel`.
 class Request {
  public:
   explicit Request(const CompiledModel& model);
@@ -16,11 +16,12 @@ class Request {
   Results infer(const Inputs& inputs);
   /// Views of the last inference's outputs.
   Results results();
+  const CompiledModel& model() const { return model_; }
   void cancel() { request_.cancel(); }
   /// Throws while an inference runs.
   InferRequest& idle();
 
- private:
+ protected:
   CompiledModel model_;
   InferRequest request_;
   bool running_ = false;  // guarded by the GIL

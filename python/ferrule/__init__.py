@@ -1,6 +1,8 @@
 """Ferrule runs ONNX models: `ferrule.Core().compile_model("model.onnx", "CPU")(inputs)`."""
 
+from ferrule import properties
 from ferrule._bindings import (
+    AsyncInferQueue,
     CompiledModel,
     Core,
     Dimension,
@@ -12,15 +14,20 @@ from ferrule._bindings import (
     PartialShape,
     Port,
     ProfilingInfo,
+    PropertyDescription,
     Results,
     Tensor,
     Type,
+    describe_properties,
     get_version,
+    load_config,
 )
+from ferrule._command import bench
 
 __version__ = get_version()
 
 __all__ = [
+    "AsyncInferQueue",
     "CompiledModel",
     "Core",
     "Dimension",
@@ -32,9 +39,14 @@ __all__ = [
     "PartialShape",
     "Port",
     "ProfilingInfo",
+    "PropertyDescription",
     "Results",
     "Tensor",
     "Type",
     "__version__",
+    "bench",
+    "describe_properties",
     "get_version",
+    "load_config",
+    "properties",
 ]

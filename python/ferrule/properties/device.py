@@ -1,0 +1,31 @@
+"""Facts about a device, and settings for one device alone."""
+
+from collections.abc import Mapping
+from typing import Any, overload
+
+from ferrule.properties._keys import ReadOnlyKey
+
+Settings = Mapping[Any, object]
+
+
+class PropertiesKey(str):
+    """Takes a mapping from devices to their settings, or one device and its settings."""
+
+    @overload
+    def __call__(self, /) -> str: ...
+    @overload
+    def __call__(self, sections: Mapping[str, Settings], /) -> tuple[str, object]: ...
+    @overload
+    def __call__(self, device: str, settings: Settings, /) -> tuple[str, object]: ...
+    def __call__(
+        self, scope: object = None, settings: Settings | None = None, /
+    ) -> str | tuple[str, object]:
+        if settings is not None:
+            return f"{self}_{scope}", settings
+        return str(self) if scope is None else (str(self), scope)
+
+
+properties = PropertiesKey("DEVICE_PROPERTIES")
+full_name = ReadOnlyKey("FULL_DEVICE_NAME")
+capabilities = ReadOnlyKey("OPTIMIZATION_CAPABILITIES")
+max_threads = ReadOnlyKey("MAX_NUM_THREADS")
