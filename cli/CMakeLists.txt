@@ -1,10 +1,14 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ferrule_cli ${sources})
-target_link_libraries(ferrule_cli PRIVATE ferrule::ferrule CLI11::CLI11 fmt::fmt PkgConfig::libzip)
+target_include_directories(ferrule_cli PRIVATE .)
+target_link_libraries(ferrule_cli PRIVATE
+  ferrule::ferrule CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::libzip
+  Threads::Threads)
 set_target_properties(ferrule_cli PROPERTIES
   OUTPUT_NAME ferrule
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
-# Optimising the argument parser would double its build time and gain nothing.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Only what is timed, or loops over elements, is worth the build time that optimising takes.
+list(FILTER sources EXCLUDE REGEX "/(benchmark|conversion|latencies|made_up_input|npy|summary).cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 install(TARGETS ferrule_cli COMPONENT runtime)

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/options.hpp"
 #include "ferrule/core.hpp"
 
 // Each subcommand has a file of its name. Only main.cpp sees CLI11, which is slow to compile.
@@ -15,10 +16,39 @@ struct RunOptions {
   /// Empty for a printed summary.
   std::string output;
   std::string device = kDefaultDevice;
+  std::string config_file;
+};
+
+struct ExplainOptions {
+  std::string model;
+  /// Each is KEY=VALUE.
+  std::vector<std::string> settings;
+  std::string device = kDefaultDevice;
+  std::string hint;
+  std::string config_file;
+  std::string shape;
+};
+
+struct TuneOptions {
+  std::string model;
+  std::string device = kDefaultDevice;
+  std::string goal = "latency";
+  InputOptions inputs;
+  std::optional<double> max_latency_ms;
+  int percentile = kMedian;
+  /// For each candidate in each round.
+  double seconds = 1;
+  int rounds = 3;
+  /// Empty to print the config.
+  std::string output;
 };
 
 void run(const RunOptions& options);
 void info(const std::string& model_file);
+void bench(const BenchOptions& options);
+void tune(const TuneOptions& options);
+void explain(const ExplainOptions& options);
 void devices();
+void properties();
 
 }  // namespace ferrule::cli

@@ -7,16 +7,22 @@
 
 #include "ferrule/model.hpp"
 #include "ferrule/tensor.hpp"
+#include "npz.hpp"
 
 namespace ferrule::cli {
 
 /// An argument of the form FILE or NAME=FILE.
 struct InputFile {
   explicit InputFile(const std::string& argument);
+  InputFile(std::optional<std::string> name, std::filesystem::path path)
+      : name(std::move(name)), path(std::move(path)) {}
 
   std::optional<std::string> name;
   std::filesystem::path path;
 };
+
+/// The arrays of an .npy or .npz file. One that is not meant for a certain input has an empty name.
+std::vector<NamedTensor> read_arrays(const InputFile& file, const Model& model);
 
 /// A tensor of the right type for each of the model's inputs, or an empty handle if no file has
 /// one. An .npz file names its arrays; .npy files without a name go to the inputs in order.

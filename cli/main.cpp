@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -8,6 +10,7 @@
 #include <memory>
 #include <string>
 #include <system_error>
+#include <vector>
 
 #include "commands.hpp"
 #include "text.hpp"
@@ -16,28 +19,204 @@ namespace ferrule::cli {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr double kMaxSeconds = 1e6;
+constexpr int64_t kMaxRequests = 4096;
+
+void add_model(CLI::App& command, std::string& model, const std::string& names = "model") {
+  command.add_option(names, model, "An ONNX file")->required()->type_name("FILE");
+}
+
+void add_device(CLI::App& command, std::string& device) {
+  command.add_option("-d,--device,--target_device", device, "Where to run")->capture_default_str();
+}
+
+void add_load_config(CLI::App& command, std::string& file) {
+  command.add_option("--load_config,--load-config", file, "Properties, by device. Flags beat them")
+      ->type_name("FILE.json");
+}
+
+CLI::Option* add_choice(CLI::App& command, const std::string& names, std::string& choice,
+                        const std::vector<std::string>& choices, const std::string& help) {
+  return command.add_option(names, choice, help)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
+/// A flag that may be followed by true or false.
+void add_switch(CLI::App& command, const std::string& names, auto& value, const std::string& help) {
+  command.add_option(names, value, help)
+      ->expected(0, 1)
+      ->default_str("true")
+      ->option_text("[BOOL]");
+}
+
+void add_hint(CLI::App& command, std::string& hint) {
+  add_choice(command, "--hint,--perf_hint", hint,
+             {"latency", "throughput", "tput", "cumulative_throughput", "ctput", "none"},
+             "What to optimise for");
+}
+
+void add_shape(CLI::App& command, std::string& shape) {
+  command.add_option("--shape", shape, "Reshape the model: a[1,3,?,?],b[1..8]");
+}
+
+void add_percentile(CLI::App& command, int& percentile) {
+  command.add_option("--latency_percentile", percentile, "The latency to report")
+      ->check(CLI::Range(1, 100))
+      ->capture_default_str();
+}
+
+void add_input_flags(CLI::App& command, InputOptions& options) {
+  command.add_option("-i,--paths_to_input", options.files, ".npy, .npz or .bin files, or folders")
+      ->type_name("[NAME:]PATH");
+  command.add_option("-b,--batch_size", options.batch, "Reshape the model to this batch size")
+      ->check(CLI::NonNegativeNumber);
+  add_shape(command, options.shape);
+  command.add_option("--data_shape", options.data_shape, "Shapes to feed in turn: a[1,64][1,128]");
+  command.add_option("--layout", options.layout, "Which axis is which: a[NCHW]");
+}
+
+void add_device_flags(CLI::App& command, DeviceOptions& options) {
+  add_device(command, options.name);
+  add_hint(command, options.hint);
+  command.add_option("--nstreams,--number_streams", options.streams, "Inferences to run at once");
+  command.add_option("--nthreads,--number_threads", options.threads, "Threads, over all streams");
+  command.add_option("--pin,--infer_threads_pinning", options.pinning, "Pin threads: YES or NO");
+  command.add_option("--infer_precision", options.precision, "The type to compute in");
+  add_load_config(command, options.config_file);
+}
+
+void add_report_flags(CLI::App& command, ReportOptions& options) {
+  add_percentile(command, options.percentile);
+  add_switch(command, "--pcseq", options.latency_by_shape, "Print the latency of each data shape");
+  add_switch(command, "--pc,--perf_counts", options.counters, "Print the time of each step");
+  add_choice(command, "--pcsort,--perf_counts_sort", options.counter_order,
+             {"sort", "simple_sort", "no_sort"}, "The same, with each step's share");
+  add_choice(command, "--report_type", options.type,
+             {"no_counters", "average_counters", "detailed_counters"}, "Write report files");
+  command.add_option("--report_folder", options.folder, "Where to write them")->type_name("FOLDER");
+  add_switch(command, "--json_stats", options.json, "Write them as JSON, not CSV");
+  command.add_option("--trace", options.trace_file, "Write a trace for Perfetto")
+      ->type_name("FILE.json");
+  command.add_option("--dump_config", options.config_file, "Write the properties in force")
+      ->type_name("FILE.json");
+}
+
+/// Its first name, with one dash.
+std::string flag_name(const CLI::Option& option) {
+  return "-" + (option.get_snames().empty() ? option.get_lnames() : option.get_snames()).front();
+}
+
+void refuse_unsupported_flags(CLI::App& command) {
+  for (const char* names :
+       {"--ip,--input_precision", "--op,--output_precision", "--iop,--input_output_precision",
+        "--mean_values", "--scale_values", "--cdir,--cache_dir", "--lfile,--load_from_file",
+        "--max_irate,--maximum_inference_rate", "--exec_graph_path", "--extensions",
+        "-c,--path_to_cldnn_config"}) {
+    CLI::Option* option = command.add_option(names)->expected(0, 1)->default_str("true")->group("");
+    option->each([option](const std::string& /*value*/) {
+      throw CLI::ParseError(fmt::format("benchmark_app's {} is not supported", flag_name(*option)),
+                            kUsageError);
+    });
+  }
+}
+
+void add_bench(CLI::App& app) {
+  const auto options = std::make_shared<BenchOptions>();
+  CLI::App* command = app.add_subcommand("bench", "Measure a model, with benchmark_app's flags");
+  command->footer("Long flags also take a single dash, as in -hint latency.");
+  add_model(*command, options->model, "-m,--path_to_model");
+  add_device_flags(*command, options->device);
+  add_input_flags(*command, options->inputs);
+  add_choice(*command, "--api,--api_type", options->api, {"sync", "async"},
+             "By default async, or sync with -hint latency");
+  command->add_option("--nireq,--number_infer_requests", options->requests, "Requests in flight")
+      ->check(CLI::Range(int64_t{0}, kMaxRequests));
+  command->add_option("-t,--time", options->seconds, "Seconds to run; 60 without -niter")
+      ->check(CLI::Range(0.0, kMaxSeconds));
+  command->add_option("--niter,--number_iterations", options->iterations, "Inferences to run")
+      ->check(CLI::NonNegativeNumber);
+  add_switch(*command, "--inference_only", options->inference_only, "Fill the inputs only once");
+  add_switch(*command, "--no_warmup", options->no_warmup, "Measure the first inferences too");
+  add_report_flags(*command, options->report);
+  refuse_unsupported_flags(*command);
+  command->callback([options, command] {
+    for (const CLI::Option* option : command->get_options()) {
+      if (*option) options->flags.emplace_back(flag_name(*option), join(option->results(), " "));
+    }
+    bench(*options);
+  });
+}
+
+void add_tune(CLI::App& app) {
+  const auto options = std::make_shared<TuneOptions>();
+  CLI::App* command = app.add_subcommand("tune", "Find the best streams and threads by measuring");
+  add_model(*command, options->model);
+  add_device(*command, options->device);
+  add_choice(*command, "--goal", options->goal, {"latency", "throughput"}, "What to optimise for")
+      ->capture_default_str();
+  command->add_option("--max-latency", options->max_latency_ms, "Rule out slower settings")
+      ->type_name("MS")
+      ->check(CLI::PositiveNumber);
+  add_percentile(*command, options->percentile);
+  add_input_flags(*command, options->inputs);
+  command->add_option("-t,--time", options->seconds, "Seconds for each setting in each round")
+      ->check(CLI::Range(0.0, kMaxSeconds))
+      ->capture_default_str();
+  command->add_option("--rounds", options->rounds, "How often to measure each setting")
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  command->add_option("-o,--output", options->output, "Save the best, for load_config")
+      ->type_name("FILE.json");
+  command->callback([options] { tune(*options); });
+}
+
+void add_explain(CLI::App& app) {
+  const auto options = std::make_shared<ExplainOptions>();
+  CLI::App* command = app.add_subcommand("explain", "Show a model's settings, and their reasons");
+  add_model(*command, options->model);
+  command->add_option("settings", options->settings, "Properties to set")->type_name("KEY=VALUE");
+  add_device(*command, options->device);
+  add_hint(*command, options->hint);
+  add_load_config(*command, options->config_file);
+  add_shape(*command, options->shape);
+  command->callback([options] { explain(*options); });
+}
 
 void add_run(CLI::App& app) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App* command = app.add_subcommand("run", "Run a model on NumPy files");
-  command->add_option("model", options->model, "An ONNX file")->required()->type_name("FILE");
+  add_model(*command, options->model);
   command->add_option("inputs", options->inputs, "An .npy file for each input, or an .npz file")
       ->type_name("[NAME=]FILE");
   command->add_option("-o,--output", options->output, "Save the outputs, and print no summary")
       ->type_name("FILE.npz");
-  command->add_option("-d,--device", options->device, "Where to run")->capture_default_str();
+  add_device(*command, options->device);
+  add_load_config(*command, options->config_file);
   command->callback([options] { run(*options); });
 }
 
 void add_info(CLI::App& app) {
   const auto model = std::make_shared<std::string>();
   CLI::App* command = app.add_subcommand("info", "Describe a model");
-  command->add_option("model", *model, "An ONNX file")->required()->type_name("FILE");
+  add_model(*command, *model);
   command->callback([model] { info(*model); });
 }
 
-void add_devices(CLI::App& app) {
-  app.add_subcommand("devices", "List this machine's devices")->callback(devices);
+/// benchmark_app's users write `-hint latency` and `-t=5`. CLI11 would read the first as `-h int`.
+std::vector<std::string> respell_flags(const std::vector<std::string>& arguments) {
+  std::vector<std::string> respelt;
+  for (const std::string& argument : arguments) {
+    const bool has_one_dash = argument.size() > 2 && argument[0] == '-' &&
+                              std::islower(static_cast<unsigned char>(argument[1]));
+    if (has_one_dash && argument[2] == '=') {
+      respelt.insert(respelt.end(), {argument.substr(0, 2), argument.substr(3)});
+    } else if (has_one_dash && std::islower(static_cast<unsigned char>(argument[2]))) {
+      respelt.push_back("-" + argument);
+    } else {
+      respelt.push_back(argument);
+    }
+  }
+  return respelt;
 }
 
 void dispatch(int argc, char** argv) {
@@ -46,9 +225,16 @@ void dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   add_run(app);
   add_info(app);
-  add_devices(app);
+  add_bench(app);
+  add_tune(app);
+  add_explain(app);
+  app.add_subcommand("devices", "List this machine's devices")->callback(devices);
+  app.add_subcommand("properties", "List the properties and their values")->callback(properties);
+
+  std::vector<std::string> arguments = respell_flags({argv + 1, argv + argc});
+  std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {
-    app.parse(argc, argv);
+    app.parse(arguments);
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
     return;

@@ -3,7 +3,9 @@
 #include <filesystem>
 
 #include "commands.hpp"
+#include "config.hpp"
 #include "ferrule/error.hpp"
+#include "files.hpp"
 #include "input_files.hpp"
 #include "npz.hpp"
 #include "summary.hpp"
@@ -15,15 +17,8 @@ namespace fs = std::filesystem;
 
 void check_output_file(const fs::path& output, const fs::path& model,
                        const std::vector<InputFile>& inputs) {
-  const auto refuse_to_replace = [&](const fs::path& source) {
-    std::error_code missing;
-    if (fs::equivalent(output, source, missing)) {
-      throw Error(fmt::format("the output '{}' would replace '{}', which this run reads",
-                              output.string(), source.string()));
-    }
-  };
-  refuse_to_replace(model);
-  for (const InputFile& input : inputs) refuse_to_replace(input.path);
+  refuse_to_replace(model, output);
+  for (const InputFile& input : inputs) refuse_to_replace(input.path, output);
   if (output.extension() != ".npz") {
     throw Error(fmt::format("the output '{}' must end in .npz", output.string()));
   }
@@ -54,11 +49,13 @@ void save(const fs::path& file, const std::vector<NamedTensor>& outputs) try {
 void run(const RunOptions& options) {
   const std::vector<InputFile> files(options.inputs.begin(), options.inputs.end());
   if (!options.output.empty()) check_output_file(options.output, options.model, files);
+  const AnyMap config = make_config(options.config_file, options.device);
 
   const Core core;
   const std::shared_ptr<const Model> model = core.read_model(options.model);
   const std::vector<Tensor> inputs = read_inputs(files, *model);
-  const std::vector<NamedTensor> outputs = infer(core.compile_model(model, options.device), inputs);
+  const std::vector<NamedTensor> outputs =
+      infer(core.compile_model(model, options.device, config), inputs);
 
   if (options.output.empty()) {
     for (const auto& [name, tensor] : outputs) print_summary(name, tensor);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace ferrule::cli {
 
@@ -15,6 +16,24 @@ std::string printable(std::string_view text) {
     result += literal[i];
   }
   return result;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces;
+  for (size_t start = 0; start < text.size(); start += pieces.back().size() + 1) {
+    pieces.emplace_back(text.substr(start, text.find(separator, start) - start));
+  }
+  return pieces;
+}
+
+std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
+  return fmt::to_string(fmt::join(pieces, separator));
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
 }
 
 void print_section(std::string_view heading, const std::vector<Row>& rows) {

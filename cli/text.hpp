@@ -9,6 +9,11 @@ namespace ferrule::cli {
 /// Escapes control characters and invalid UTF-8, so that text from a file cannot steer a terminal.
 std::string printable(std::string_view text);
 
+/// The pieces between separators. A separator at the end adds none.
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+std::string lower_case(std::string text);
+
 using Row = std::vector<std::string>;
 
 /// Prints a heading and, indented under it, rows in aligned columns. All is made printable.

@@ -1,4 +1,4 @@
-"""`ferrule info`, `ferrule devices`, and what all subcommands share."""
+"""`ferrule info`, `devices`, `properties` and `explain`, and what all subcommands share."""
 
 import re
 
@@ -19,7 +19,7 @@ def test_version(cli):
 def test_help_lists_the_subcommands(cli):
     process = cli("--help")
     assert process.returncode == 0
-    assert {"run", "info", "devices"} <= set(process.stdout.split())
+    assert {"run", "info", "bench", "tune", "explain", "devices"} <= set(process.stdout.split())
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_a_usage_error(cli_error, arguments, cause):
     assert cause in cli_error(*arguments.split())
 
 
-@pytest.mark.parametrize("subcommand", ["info", "run"])
+@pytest.mark.parametrize("subcommand", ["info", "run", "tune", "explain"])
 def test_a_bad_model_is_named_with_its_cause(cli_error, bad_model, subcommand):
     path, cause = bad_model
     line = cli_error(subcommand, path.name)
@@ -41,8 +41,34 @@ def test_a_bad_model_is_named_with_its_cause(cli_error, bad_model, subcommand):
 def test_devices(cli, core):
     lines = words_by_line(cli("devices").stdout)
     assert lines[0] == "CPU"
-    for key in ("FULL_DEVICE_NAME", "CPU_INSTRUCTION_SET", "INFERENCE_NUM_THREADS"):
+    for key in ("FULL_DEVICE_NAME", "CPU_INSTRUCTION_SET", "MAX_NUM_THREADS"):
         assert words_by_line(f"{key} {core.get_property('CPU', key)}")[0] in lines
+
+
+def test_properties(cli):
+    lines = words_by_line(cli("properties").stdout)
+    assert "values YES, NO" in lines[lines.index("PERF_COUNT") :][:4]
+    assert "FULL_DEVICE_NAME (read-only)" in lines
+
+
+def test_explain_prints_the_explanation(cli, core, negate_model):
+    assert cli("explain", negate_model).stdout == core.compile_model(negate_model).explain()
+
+
+def test_explain_puts_the_command_line_above_the_file(cli, negate_model, tmp_path):
+    (tmp_path / "config.json").write_text('{"CPU": {"NUM_STREAMS": 2, "PERF_COUNT": true}}')
+    flags = "-hint tput -shape [2,2] -load_config config.json NUM_STREAMS=1"
+    printed = cli("explain", negate_model, *flags.split()).stdout
+    for setting in (r"PERFORMANCE_HINT\W+THROUGHPUT", r"NUM_STREAMS\W+1", r"PERF_COUNT\W+YES"):
+        assert re.search(setting, printed)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("NUM_STREAMS", "KEY=VALUE"), ("NUM_STREAM=2", "NUM_STREAMS"), ("-shape [1", "-shape")],
+)
+def test_explain_refuses(cli_error, negate_model, arguments, cause):
+    assert cause in cli_error("explain", negate_model, *arguments.split())
 
 
 def test_info(cli, save_graph):

@@ -111,6 +111,13 @@ def test_any_shape_and_version(run, identity_model, tmp_path, axes, shape, versi
     assert_array_equal(run(identity_model("int64", axes), "x.npy")["y"], array, strict=True)
 
 
+def test_a_config_file_is_applied(cli, negate_model, tmp_path):
+    (tmp_path / "config.json").write_text('{"CPU": {"LOG_LEVEL": "LOG_INFO"}}')
+    process = cli("run", negate_model, "left.npy", "--load-config", "config.json")
+    assert process.returncode == 0
+    assert "NUM_STREAMS" in process.stderr
+
+
 def test_bf16_is_saved_as_f32(run, identity_model):
     assert_array_equal(
         run(identity_model("bfloat16", "[1, 3]"), "left.npy")["y"], LEFT, strict=True
