@@ -111,9 +111,10 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
     output.tensor = Tensor(type, shape);
   }
   // An output that is fed back as an input must not change, or move, while it is being read.
-  const auto is_read = [&](const Tensor& input) { return overlap(input, output.tensor); };
-  const auto is_same = [&](const Tensor& input) { return input.data() == output.tensor.data(); };
-  if (std::ranges::none_of(arguments_, is_same)) {
+  const auto is_read = [&](const Tensor& input) {
+    return input.data() == output.tensor.data() || overlap(input, output.tensor);
+  };
+  if (std::ranges::none_of(arguments_, is_read)) {
     try {
       output.tensor.set_shape(shape);
     } catch (const Error& error) {

@@ -190,7 +190,7 @@ auto by_filters(const Planning& planning, const Winograd& winograd, int64_t& scr
   scratch_size = winograd.work_size(tiles);
   return [=](const Frame& frame, const Destination& destination, std::atomic<bool>& is_spoilt) {
     const auto inputs_of = [&](Interval own) {
-      return Target{frame.data(3) + own.begin * winograd.channels(), winograd.inputs_stride(tiles)};
+      return Target{frame.data(2) + own.begin * winograd.channels(), winograd.inputs_stride(tiles)};
     };
     frame.team.for_each(input_tasks, [&](int64_t task, int thread) {
       const Interval own = even_part(tiles, input_tasks, task);
@@ -259,7 +259,7 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
       });
   const DirectConvolution direct(planning, {sliding, sliding.channels}, layer.weights.view, 1);
 
-  std::vector<Operand> operands{input, weights, layer.weights};
+  std::vector<Operand> operands{input, weights};
   std::function<void(const Frame&, const Destination&, std::atomic<bool>&)> convolve;
   int64_t scratch_size = 0;
   if (winograd.tile_count() >= kTileBlock * steps.threads()) {
@@ -270,14 +270,14 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
         planning.allocate(View::dense({winograd.inputs_size(winograd.tile_count())})));
   }
 
-  const auto run = [convolve, direct](const Frame& frame, const Destination& destination) {
+  const auto run = [convolve, direct, filters](const Frame& frame, const Destination& destination) {
     std::atomic<bool> is_spoilt = false;
     convolve(frame, destination, is_spoilt);
     if (!is_spoilt) return;
     // The transforms spread an infinity or a NaN over its whole tile, and turn the one into the
     // other.
     const Tensor packed(element::f32, {direct.packing().size()});
-    direct.packing().run(frame.team, frame.data(2), packed.data<float>());
+    direct.packing().run(frame.team, filters.data<float>(), packed.data<float>());
     direct.run(frame, frame.data(0), packed.data<float>(), destination);
   };
   return LayerOutput(planning, layer, channels_last(4))
