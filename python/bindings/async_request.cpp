@@ -148,9 +148,7 @@ void AsyncRequest::raise_error() {
   if (job_error_) std::rethrow_exception(std::exchange(job_error_, nullptr));
 }
 
-void AsyncRequest::abort() {
-  const nb::object callback = std::move(callback_);
-  cancel();
+void AsyncRequest::wait_for_stream() {
   wait_until([this] { return !has_job_ || job_has_ended_; }, *events_);
 }
 

@@ -56,8 +56,8 @@ class AsyncRequest : public Request {
   /// Throws, once, the error of an inference or a callback.
   void raise_error();
 
-  /// Ends the job without its callback.
-  void abort();
+  /// Waits for the inference alone, and not for its callback.
+  void wait_for_stream();
   /// In the child of a fork, where the job will never end: fails it, and starts afresh.
   void abandon();
 

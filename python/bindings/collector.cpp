@@ -58,9 +58,9 @@ void reset_in_child() {
 }  // namespace
 
 void register_exit_and_fork_handlers() {
-  // No stream may still be computing when the library's static objects are destroyed.
+  // The streams finish before memory is torn down. Callbacks are not waited for: they may block.
   nb::module_::import_("atexit").attr("register")(
-      nb::cpp_function([] { for_each_watched(&AsyncRequest::abort); }));
+      nb::cpp_function([] { for_each_watched(&AsyncRequest::wait_for_stream); }));
   nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a =
                                                           nb::cpp_function(reset_in_child));
 }

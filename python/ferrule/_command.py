@@ -1,5 +1,6 @@
 """The `ferrule` command, a C++ program that sits beside the library it loads."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +9,21 @@ from ferrule import _bindings
 COMMAND = Path(_bindings.__file__).parent / "bin" / "ferrule"
 
 
-def bench(model: str | Path, **flags: object) -> dict[str, Any]:
+def bench(model: str | PathLike[str], **flags: object) -> dict[str, Any]:
     """Runs `ferrule bench`, with a keyword for each flag, and returns its JSON report.
 
     A list gives a flag several values, and None leaves it out. The results come as numbers.
     """
-    # At the top, these would make `import ferrule` several times slower.
+    # At the top, these would slow down every `import ferrule`.
     import json
     import subprocess
     import tempfile
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(str(flags.get("report_folder") or scratch))
-        arguments = _as_arguments(flags | {"m": model, "json_stats": True, "report_folder": folder})
+        arguments = _as_arguments(
+            flags | {"m": Path(model), "json_stats": True, "report_folder": folder}
+        )
         process = subprocess.run(
             [COMMAND, "bench", *arguments], capture_output=True, errors="backslashreplace"
         )
