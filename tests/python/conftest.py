@@ -63,6 +63,13 @@ def arithmetic_model(save_graph):
 
 
 @pytest.fixture
+def power_model(save_graph):
+    """The 33rd power of a matrix: many steps, each large enough for the worker threads."""
+    steps = " ".join(f"p{n + 1} = MatMul(p{n}, p0)" for n in range(32))
+    return save_graph(f"power (float[n, n] p0) => (float[n, n] p32) {{ {steps} }}")
+
+
+@pytest.fixture
 def unsupported_model(save_graph):
     return save_graph("""
         exotic (float[3] x) => (float[3] y) {

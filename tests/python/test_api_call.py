@@ -6,8 +6,7 @@ from collections import UserDict
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis.extra.numpy import basic_indices
+from hypothesis import HealthCheck, given, settings, strategies
 from numpy.testing import assert_array_equal
 
 import ferrule
@@ -91,7 +90,7 @@ def test_any_layout(negate, layout):
     assert_array_equal(negate(LAYOUTS[layout])[0], -LAYOUTS[layout])
 
 
-@given(basic_indices(GRID.shape, min_dims=2, max_dims=2))
+@given(strategies.tuples(*map(strategies.slices, GRID.shape)))
 @settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_any_slice(negate, index):
     assert_array_equal(negate(GRID[index])[0], -GRID[index], strict=True)

@@ -16,13 +16,6 @@ ATTEMPTS = 10_000
 IDENTITY = np.eye(128, dtype=np.float32)
 
 
-@pytest.fixture
-def power_model(save_graph):
-    """The 33rd power of a matrix: many steps, each large enough for the worker threads."""
-    steps = " ".join(f"p{n + 1} = MatMul(p{n}, p0)" for n in range(32))
-    return save_graph(f"power (float[n, n] p0) => (float[n, n] p32) {{ {steps} }}")
-
-
 @contextlib.contextmanager
 def while_another_thread_is_in(call):
     """Repeats `call` on a thread. Python is told not to switch threads by itself, so the body can
@@ -58,7 +51,7 @@ def test_many_threads_call_one_model(core, digits_folder):
         assert_allclose(result, expected[start:], atol=1e-6)
 
 
-@pytest.mark.parametrize("work", ["read", "read bytes", "compile", "call", "infer"])
+@pytest.mark.parametrize("work", ["read", "read bytes", "compile", "call", "infer", "wait"])
 def test_the_gil_is_released(core, power_model, work):
     contents = power_model.read_bytes()
     model = core.read_model(contents)
@@ -70,6 +63,7 @@ def test_the_gil_is_released(core, power_model, work):
         "compile": lambda: core.compile_model(model),
         "call": lambda: compiled(IDENTITY),
         "infer": lambda: request.infer(IDENTITY),
+        "wait": lambda: (request.start_async(IDENTITY), request.wait()),
     }
     with while_another_thread_is_in(calls[work]) as was_released:
         assert was_released
@@ -100,19 +94,27 @@ def test_cancel_stops_one_inference(core, power_model):
     assert_allclose(request.infer(IDENTITY)[0], IDENTITY)
 
 
-def test_fork_after_use(run_python, power_model):
+@pytest.mark.parametrize("hint", ["LATENCY", "THROUGHPUT"])
+def test_fork_after_use(run_python, power_model, hint):
     script = """
 import os, sys, ferrule, numpy
+from queue import SimpleQueue
 
-compiled = ferrule.Core().compile_model(sys.argv[1])
-identity = numpy.eye(256, dtype="f4")
+compiled = ferrule.Core().compile_model(sys.argv[1], "CPU", {"PERFORMANCE_HINT": sys.argv[2]})
+queue = ferrule.AsyncInferQueue(compiled)
+identity = numpy.eye(128, dtype="f4")
 
 def run():
     assert (compiled(-identity)[0] == -identity).all()
+    outputs = SimpleQueue()
+    queue.set_callback(lambda request, _: outputs.put(request.results[0]))
+    queue.start_async(-identity)
+    assert (outputs.get() == -identity).all()
+    queue.wait_all()
 
 def destroy():
-    global compiled
-    del compiled
+    global compiled, queue
+    del compiled, queue
 
 run()
 for job in (run, destroy):
@@ -122,7 +124,29 @@ for job in (run, destroy):
     print(os.wait()[1], flush=True)
     run()
 """
-    assert run_python(script, power_model) == "0\n0\n"
+    assert run_python(script, power_model, hint) == "0\n0\n"
+
+
+def test_a_job_that_spans_a_fork_ends_in_the_parent_and_fails_in_the_child(run_python, power_model):
+    script = """
+import os, sys, ferrule, numpy
+
+request = ferrule.Core().compile_model(sys.argv[1]).create_infer_request()
+sys.setswitchinterval(1000)
+for _ in range(2):
+    request.wait()
+    request.start_async(numpy.eye(256))
+if os.fork() == 0:
+    try:
+        request.wait()
+    except ferrule.Error as error:
+        print(error)
+    sys.exit()
+request.wait()
+print(os.wait()[1], request.results[0].trace())
+"""
+    expected = "the job was started before the process forked\n0 256.0\n"
+    assert run_python(script, power_model) == expected
 
 
 def test_exit_while_daemon_threads_are_calling(run_python, power_model):

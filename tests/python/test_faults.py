@@ -124,3 +124,9 @@ def test_a_cache_grows_from_empty(dynamic):
     for step in range(3):
         past = compiled({"past": past, "new": entries[:, :, step : step + 1]})["y"]
         assert_same(past, entries[:, :, : step + 1], rtol=0, atol=0)
+
+
+def test_the_default_precision_is_f32(dynamic):
+    x = np.full((64, 64), 1.001, np.float32)
+    y = run("y = MatMul(x, w)", {"x": x}, {"w": np.eye(64, dtype=np.float32)}, dynamic=dynamic)
+    assert_same(y, x, rtol=1e-6, atol=0)
