@@ -1,7 +1,6 @@
 """Times Ferrule beside ONNX Runtime and OpenVINO, and checks their outputs."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +9,12 @@ import ferrule
 from benchmarks import report
 from benchmarks.chart import write_chart
 from benchmarks.compare import compare
+from benchmarks.goals import GOALS
 from benchmarks.machine import Machine, measure_machine
 from benchmarks.models import model_path
 from benchmarks.profiling import format_profile, measure_steps
 from benchmarks.results import F32_TOLERANCE
-from benchmarks.runtimes import Job
+from benchmarks.runtimes import Job, usable_processors
 from benchmarks.suite import ROWS, Row
 
 
@@ -45,13 +45,15 @@ def parse_options() -> argparse.Namespace:
         metavar="PATTERN",
         help="groups, models or rows, with wildcards: text resnet50 minilm/1x128 '*/batch1'",
     )
+    parser.add_argument(
+        "--goal", choices=GOALS, default="latency", help="one call at a time, or a full queue"
+    )
     parser.add_argument("--rounds", type=positive_integer, default=5, help="turns per contender")
     parser.add_argument("--seconds", type=float, default=0.2, help="length of one turn")
     parser.add_argument(
         "--threads",
         type=positive_integer,
-        default=len(os.sched_getaffinity(0)),
-        help="threads for every runtime",
+        help="threads for every runtime; with none, each chooses its own",
     )
     parser.add_argument(
         "--out",
@@ -65,15 +67,15 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def job_for(row: Row, machine: Machine) -> Job:
-    return Job(model_path(row.model), row.make_inputs(), machine.threads, row.is_f32)
+def job_for(row: Row, options: argparse.Namespace) -> Job:
+    return Job(model_path(row.model), row.make_inputs(), options.threads, row.is_f32)
 
 
-def print_profiles(rows: Sequence[Row], machine: Machine, duration: float) -> None:
+def print_profiles(rows: Sequence[Row], machine: Machine, options: argparse.Namespace) -> None:
     for row in rows:
         print(f"{row.name}\n")
         try:
-            steps = measure_steps(job_for(row, machine), duration)
+            steps = measure_steps(job_for(row, options), options.rounds * options.seconds)
         except ferrule.Error as refusal:
             print(f"cannot run: {refusal}\n")
         else:
@@ -82,15 +84,17 @@ def print_profiles(rows: Sequence[Row], machine: Machine, duration: float) -> No
 
 def run_comparison(rows: Sequence[Row], machine: Machine, options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
-    print(report.TABLE_HEAD)
+    goal = GOALS[options.goal]
+    print(report.table_head(goal))
     results = []
     for row in rows:
-        results.append(compare(row, job_for(row, machine), options.rounds, options.seconds))
-        print(report.result_line(results[-1]), flush=True)
+        results.append(compare(row, job_for(row, options), goal, options.rounds, options.seconds))
+        print(report.result_line(goal, results[-1]), flush=True)
 
-    (options.out / "results.md").write_text(report.as_markdown(machine, results), "utf-8")
-    (options.out / "results.json").write_text(report.as_json(machine, results))
-    write_chart(machine, results, options.out / "results.png")
+    stem = options.out / goal.file_stem
+    stem.with_suffix(".md").write_text(report.as_markdown(machine, goal, results), "utf-8")
+    stem.with_suffix(".json").write_text(report.as_json(machine, goal, results))
+    write_chart(machine, goal, results, stem.with_suffix(".png"))
     print(f"\n{report.summary(results)}\n\n{report.LEGEND}\n\nWritten to {options.out}")
 
     if wrong := [result.name for result in results if result.ferrule_is_wrong]:
@@ -105,10 +109,10 @@ def main() -> None:
     if options.export_only:
         print(*files, sep="\n")
         return
-    machine = measure_machine(options.threads)
+    machine = measure_machine(options.threads or usable_processors())
     print(f"{machine}\n")
     if options.profile:
-        print_profiles(rows, machine, options.rounds * options.seconds)
+        print_profiles(rows, machine, options)
     else:
         run_comparison(rows, machine, options)
 

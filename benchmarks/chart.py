@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.goals import Goal
 from benchmarks.machine import Machine
 from benchmarks.results import RowResult
 from benchmarks.runtimes import FERRULE, ONNX_RUNTIME, OPENVINO
@@ -14,14 +15,15 @@ COLOURS = {FERRULE: "#d55e00", ONNX_RUNTIME: "#0072b2", OPENVINO: "#999999"}
 BAR_HEIGHT = 0.27
 
 
-def write_chart(machine: Machine, results: Sequence[RowResult], path: Path) -> None:
+def write_chart(machine: Machine, goal: Goal, results: Sequence[RowResult], path: Path) -> None:
     figure = Figure(figsize=(9, 1.8 + 0.45 * len(results)), layout="constrained")
     axes = figure.subplots()
     positions = np.arange(len(results))
-    for offset, (runtime, colour) in enumerate(COLOURS.items(), start=-1):
+    for index, runtime in enumerate(goal.runtimes):
+        offset = (index - (len(goal.runtimes) - 1) / 2) * BAR_HEIGHT
         lengths, labels = zip(*(_bar(result, runtime) for result in results), strict=True)
         bars = axes.barh(
-            positions + offset * BAR_HEIGHT, lengths, BAR_HEIGHT, color=colour, label=runtime
+            positions + offset, lengths, BAR_HEIGHT, color=COLOURS[runtime], label=runtime
         )
         axes.bar_label(bars, labels, padding=3, fontsize=7)
     axes.axvline(1, color="#cccccc", zorder=0)
@@ -29,8 +31,8 @@ def write_chart(machine: Machine, results: Sequence[RowResult], path: Path) -> N
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.set_xlabel("Speed relative to the faster peer (longer is faster)")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(str(machine), fontsize=8)
-    figure.legend(loc="outside lower center", ncols=len(COLOURS), frameon=False)
+    figure.suptitle(f"{goal.title}.\n{machine}", fontsize=8)
+    figure.legend(loc="outside lower center", ncols=len(goal.runtimes), frameon=False)
     figure.savefig(path, dpi=130)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.goals import Contender, Goal, Runner
 from benchmarks.models import RECIPES
 from benchmarks.results import RowResult, Timing
-from benchmarks.runtimes import CONTENDERS, Contender, Infer, Job, load_onnxruntime
+from benchmarks.runtimes import Job, load_onnxruntime
 from benchmarks.suite import Row
-from benchmarks.timing import seconds_per_call
 
 
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -25,26 +25,26 @@ def worst_error(outputs: Any, expected: Sequence[NDArray[Any]]) -> float:
     return max(relative_error(outputs[index], array) for index, array in enumerate(expected))
 
 
-def compare(row: Row, job: Job, rounds: int, seconds: float) -> RowResult:
+def compare(row: Row, job: Job, goal: Goal, rounds: int, seconds: float) -> RowResult:
     expected = load_onnxruntime(job)()
-    loaded: dict[Contender, Infer] = {}
+    loaded: dict[Contender, Runner] = {}
     first_errors: dict[Contender, float] = {}
     failures: dict[str, str] = {}
-    for contender in CONTENDERS:
+    for contender in goal.contenders:
         try:
-            infer = contender.load(job)
-            outputs = infer()
+            runner = contender.load(job)
+            outputs = runner.outputs()
         except Exception as refusal:  # ONNX Runtime's errors share no narrower base.
             failures.setdefault(contender.runtime, str(refusal))
         else:
-            loaded[contender] = infer
+            loaded[contender] = runner
             first_errors[contender] = worst_error(outputs, expected)
 
     # Interleaving spreads the machine's slow spells over all the contenders.
     times: dict[Contender, list[float]] = {contender: [] for contender in loaded}
     for _ in range(rounds):
-        for contender, infer in loaded.items():
-            times[contender].append(seconds_per_call(infer, seconds))
+        for contender, runner in loaded.items():
+            times[contender].append(runner.seconds_per_inference(seconds))
 
     # Later calls reuse plans and buffers that the first one made, so they are checked too.
     timings = [
@@ -52,8 +52,8 @@ def compare(row: Row, job: Job, rounds: int, seconds: float) -> RowResult:
             contender.runtime,
             contender.static_shapes,
             times[contender],
-            max(first_errors[contender], worst_error(infer(), expected)),
+            max(first_errors[contender], worst_error(runner.outputs(), expected)),
         )
-        for contender, infer in loaded.items()
+        for contender, runner in loaded.items()
     ]
     return RowResult(row.name, RECIPES[row.model].weights, row.is_f32, timings, failures)

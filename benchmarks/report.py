@@ -6,11 +6,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
+from benchmarks.goals import Goal
 from benchmarks.machine import Machine
 from benchmarks.results import RowResult
-from benchmarks.runtimes import FERRULE, PEERS
 
-RUNTIMES = (FERRULE, *PEERS)
 LEGEND = """\
 Times are medians of the rounds, ± half their range. In brackets: the largest difference from
 ONNX Runtime over the largest output value. "static" marks a peer that was faster with its input
@@ -21,14 +20,15 @@ def table_line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-HEADINGS = ("Row", "Weights", *RUNTIMES, "Ratio")
-TABLE_HEAD = f"{table_line(HEADINGS)}\n{table_line('---' for _ in HEADINGS)}"
+def table_head(goal: Goal) -> str:
+    headings = ("Row", "Weights", *goal.runtimes, "Ratio")
+    return f"{goal.title}.\n\n{table_line(headings)}\n{table_line('---' for _ in headings)}"
 
 
-def result_line(result: RowResult) -> str:
+def result_line(goal: Goal, result: RowResult) -> str:
     ratio = result.ratio()
     verdict = "wrong output" if result.ferrule_is_wrong else f"{ratio:.2f}" if ratio else "-"
-    cells = (_runtime_cell(result, runtime) for runtime in RUNTIMES)
+    cells = (_runtime_cell(result, runtime) for runtime in goal.runtimes)
     return table_line([result.name, result.weights, *cells, verdict])
 
 
@@ -43,14 +43,16 @@ def summary(results: Sequence[RowResult]) -> str:
     )
 
 
-def as_markdown(machine: Machine, results: Sequence[RowResult]) -> str:
-    table = "\n".join([TABLE_HEAD, *map(result_line, results)])
+def as_markdown(machine: Machine, goal: Goal, results: Sequence[RowResult]) -> str:
+    table = "\n".join([table_head(goal), *(result_line(goal, result) for result in results)])
     return f"{machine}\n\n{table}\n\n{summary(results)}\n\n{LEGEND}\n"
 
 
-def as_json(machine: Machine, results: Sequence[RowResult]) -> str:
+def as_json(machine: Machine, goal: Goal, results: Sequence[RowResult]) -> str:
     rows = [{**asdict(result), "ratio": result.ratio()} for result in results]
-    return json.dumps({"machine": asdict(machine), "rows": rows}, indent=2) + "\n"
+    return (
+        json.dumps({"machine": asdict(machine), "goal": goal.title, "rows": rows}, indent=2) + "\n"
+    )
 
 
 def _runtime_cell(result: RowResult, runtime: str) -> str:

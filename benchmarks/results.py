@@ -12,7 +12,7 @@ F32_TOLERANCE = 1e-4
 class Timing:
     runtime: str
     static_shapes: bool
-    # Seconds per call, in each round.
+    # Seconds per inference, in each round.
     rounds: list[float]
     # The largest difference from ONNX Runtime over the largest value, in the worst output.
     error: float

@@ -1,5 +1,6 @@
-"""The contenders: each runtime, set up as well as it can be for one job."""
+"""Each runtime, set up as well as it can be for one job."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -29,20 +30,17 @@ Infer = Callable[[], Any]
 class Job:
     model: Path
     inputs: Feed
-    threads: int
+    # None leaves each runtime its own default.
+    threads: int | None
     is_f32: bool
 
 
-@dataclass(frozen=True)
-class Contender:
-    runtime: str
-    load: Callable[[Job], Infer]
-    static_shapes: bool = False
+def usable_processors() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def compile_with_ferrule(job: Job, **config: object) -> ferrule.CompiledModel:
-    config["INFERENCE_NUM_THREADS"] = job.threads
-    return ferrule.Core().compile_model(str(job.model), "CPU", config)
+    return ferrule.Core().compile_model(job.model, "CPU", config | _thread_setting(job))
 
 
 def load_ferrule(job: Job) -> Infer:
@@ -51,7 +49,8 @@ def load_ferrule(job: Job) -> Infer:
 
 def load_onnxruntime(job: Job, static_shapes: bool = False) -> Infer:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = job.threads
+    # Its own default counts the cores outside the affinity mask too.
+    options.intra_op_num_threads = job.threads or usable_processors()
     options.log_severity_level = 3  # Errors only.
     if static_shapes:
         for name, size in _named_dimensions(job).items():
@@ -60,20 +59,27 @@ def load_onnxruntime(job: Job, static_shapes: bool = False) -> Infer:
     return partial(session.run, [output.name for output in session.get_outputs()], job.inputs)
 
 
-def load_openvino(job: Job, static_shapes: bool = False) -> Infer:
+def compile_with_openvino(job: Job, hint: str, static_shapes: bool) -> Any:
     core = openvino.Core()
     model = core.read_model(job.model)
     if static_shapes:
         model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
     config = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": job.threads,
+        "PERFORMANCE_HINT": hint,
         # Left alone it would pick bf16. On quantised models it may quantise activations too.
         "INFERENCE_PRECISION_HINT": "f32",
         "EXECUTION_MODE_HINT": "ACCURACY" if job.is_f32 else "PERFORMANCE",
     }
-    request = core.compile_model(model, "CPU", config).create_infer_request()
+    return core.compile_model(model, "CPU", config | _thread_setting(job))
+
+
+def load_openvino(job: Job, static_shapes: bool = False) -> Infer:
+    request = compile_with_openvino(job, "LATENCY", static_shapes).create_infer_request()
     return partial(request.infer, job.inputs, share_inputs=True, share_outputs=True)
+
+
+def _thread_setting(job: Job) -> dict[str, int]:
+    return {"INFERENCE_NUM_THREADS": job.threads} if job.threads else {}
 
 
 def _named_dimensions(job: Job) -> dict[str, int]:
@@ -85,15 +91,3 @@ def _named_dimensions(job: Job) -> dict[str, int]:
         )
         if dimension.dim_param
     }
-
-
-# A peer is often faster once told the input shapes, so each enters twice and its better time
-# counts. Ferrule runs the file as it is.
-CONTENDERS = [
-    Contender(FERRULE, load_ferrule),
-    *(
-        Contender(peer, partial(load, static_shapes=static), static)
-        for peer, load in ((ONNX_RUNTIME, load_onnxruntime), (OPENVINO, load_openvino))
-        for static in (False, True)
-    ),
-]
