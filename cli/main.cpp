@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <limits>
 #include <memory>
 #include <string>
 #include <system_error>
@@ -21,6 +22,9 @@ namespace {
 constexpr int kUsageError = 2;
 constexpr double kMaxSeconds = 1e6;
 constexpr int64_t kMaxRequests = 4096;
+
+/// CLI11's own checks of sign print the 309 digits of the largest double.
+CLI::Range at_least(int least) { return {least, std::numeric_limits<int>::max()}; }
 
 void add_model(CLI::App& command, std::string& model, const std::string& names = "model") {
   command.add_option(names, model, "An ONNX file")->required()->type_name("FILE");
@@ -69,7 +73,7 @@ void add_input_flags(CLI::App& command, InputOptions& options) {
   command.add_option("-i,--paths_to_input", options.files, ".npy, .npz or .bin files, or folders")
       ->type_name("[NAME:]PATH");
   command.add_option("-b,--batch_size", options.batch, "Reshape the model to this batch size")
-      ->check(CLI::NonNegativeNumber);
+      ->check(at_least(0));
   add_shape(command, options.shape);
   command.add_option("--data_shape", options.data_shape, "Shapes to feed in turn: a[1,64][1,128]");
   command.add_option("--layout", options.layout, "Which axis is which: a[NCHW]");
@@ -134,7 +138,7 @@ void add_bench(CLI::App& app) {
   command->add_option("-t,--time", options->seconds, "Seconds to run; 60 without -niter")
       ->check(CLI::Range(0.0, kMaxSeconds));
   command->add_option("--niter,--number_iterations", options->iterations, "Inferences to run")
-      ->check(CLI::NonNegativeNumber);
+      ->check(at_least(0));
   add_switch(*command, "--inference_only", options->inference_only, "Fill the inputs only once");
   add_switch(*command, "--no_warmup", options->no_warmup, "Measure the first inferences too");
   add_report_flags(*command, options->report);
@@ -156,14 +160,14 @@ void add_tune(CLI::App& app) {
       ->capture_default_str();
   command->add_option("--max-latency", options->max_latency_ms, "Rule out slower settings")
       ->type_name("MS")
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(0.0, kMaxSeconds * 1000));
   add_percentile(*command, options->percentile);
   add_input_flags(*command, options->inputs);
   command->add_option("-t,--time", options->seconds, "Seconds for each setting in each round")
       ->check(CLI::Range(0.0, kMaxSeconds))
       ->capture_default_str();
   command->add_option("--rounds", options->rounds, "How often to measure each setting")
-      ->check(CLI::PositiveNumber)
+      ->check(at_least(1))
       ->capture_default_str();
   command->add_option("-o,--output", options->output, "Save the best, for load_config")
       ->type_name("FILE.json");

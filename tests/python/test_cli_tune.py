@@ -49,7 +49,7 @@ def test_a_bound_that_nothing_meets(cli, negate_model, tmp_path):
     [
         ("--goal speed", "throughput"),
         ("--rounds 0", "rounds"),
-        ("--max-latency 0", "max-latency"),
+        ("--max-latency -1", "max-latency"),
         ("-data_shape [1]", "-data_shape"),
         ("-o absent/best.json", "folder does not exist"),
         ("-o .", "not a regular file"),
