@@ -59,7 +59,7 @@ Rows Patches::rows(const float* input, Interval pixels, const float** table) con
     }
     pixel += count;
   }
-  return {table, pixels.size(), sliding_.taps(), std::ssize(zeros_)};
+  return {table, pixels.size(), sliding_.taps(), tap_depth_};
 }
 
 DirectConvolution::DirectConvolution(const Planning& planning, Patches patches, const View& filters,
@@ -68,18 +68,25 @@ DirectConvolution::DirectConvolution(const Planning& planning, Patches patches, 
       patches_(std::move(patches)),
       channels_(filters.shape[1]),
       columns_(filters.shape[0] / groups),
+      padded_columns_(round_up(columns_, hardware_.kernels->panel_width)),
       packing_(packing_of_filters(planning, filters, groups)),
-      tasks_(planning,
-             {groups, patches_.sliding().pixels(), patches_.depth(), columns_, channels_}) {}
+      tasks_(planning, {1, patches_.sliding().pixels(), patches_.depth(),
+                        (groups - 1) * padded_columns_ + columns_, groups * channels_}) {}
 
 void DirectConvolution::run(const Frame& frame, const float* input, const float* packed,
                             const Destination& destination) const {
   frame.team.for_each(tasks_.count(), [&](int64_t index, int thread) {
-    const auto [group, pixels, columns] = tasks_[index];
-    const Rows rows =
-        patches_.rows(input + group * channels_, pixels, frame.scratch<const float*>(thread));
-    multiply(hardware_, rows, packing_.panels(packed, group), columns,
-             destination.at(pixels.begin, group * columns_));
+    const auto [batch, pixels, columns] = tasks_[index];
+    Rows rows = patches_.rows(input, pixels, frame.scratch<const float*>(thread));
+    for (int64_t group = columns.begin / padded_columns_; group * padded_columns_ < columns.end;
+         ++group) {
+      const int64_t first = group * padded_columns_;
+      rows.offset = group * channels_;
+      multiply(
+          hardware_, rows, packing_.panels(packed, group),
+          {std::max<int64_t>(columns.begin - first, 0), std::min(columns.end - first, columns_)},
+          destination.at(pixels.begin, group * columns_));
+    }
   });
 }
 

@@ -9,10 +9,11 @@ namespace ferrule::cpu {
 class Patches {
  public:
   /// Each tap has `tap_depth` elements.
-  Patches(const Sliding& sliding, int64_t tap_depth) : sliding_(sliding), zeros_(tap_depth) {}
+  Patches(const Sliding& sliding, int64_t tap_depth)
+      : sliding_(sliding), tap_depth_(tap_depth), zeros_(std::max(tap_depth, sliding.channels)) {}
 
   const Sliding& sliding() const { return sliding_; }
-  int64_t depth() const { return sliding_.taps() * std::ssize(zeros_); }
+  int64_t depth() const { return sliding_.taps() * tap_depth_; }
   int64_t table_bytes(int64_t pixels) const {
     return pixels * sliding_.taps() * int64_t{sizeof(float*)};
   }
@@ -21,7 +22,8 @@ class Patches {
 
  private:
   Sliding sliding_;
-  std::vector<float> zeros_;  // what taps in the padding point to
+  int64_t tap_depth_;
+  std::vector<float> zeros_;  // a whole pixel, for taps in the padding to point to
 };
 
 /// Convolution as one product for each group.
@@ -46,6 +48,9 @@ class DirectConvolution {
   Patches patches_;
   int64_t channels_;  // of one group, in and out
   int64_t columns_;
+  /// Tasks see the groups side by side, each padded to whole panels, so that narrow groups share a
+  /// table of rows and read whole lines of the cache.
+  int64_t padded_columns_;
   Packing packing_;
   ProductTasks tasks_;
 };
