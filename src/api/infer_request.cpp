@@ -62,8 +62,9 @@ struct InferRequest::State final : Streams::Job {
     to_call.reset();
 
     std::unique_lock lock(mutex);
-    const bool is_last_owner = --unfinished == 0 && is_abandoned;
+    if (--unfinished > 0) return;
     finished.notify_all();
+    const bool is_last_owner = is_abandoned;
     lock.unlock();
     if (is_last_owner) delete this;
   }

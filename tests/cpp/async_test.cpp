@@ -139,17 +139,17 @@ TEST(AsyncRequest, FinishesBeforeItsLastHandleGoes) {
 
 TEST(AsyncRequest, CanBeDroppedWithItsModelByItsOwnCallback) {
   InferRequest request = ready_request(compile(swapper()));
-  std::promise<void> started;
-  const auto witness = std::make_shared<int>();
-  request.set_callback([&, witness](const std::exception_ptr&) {
-    started.get_future().wait();
+  std::latch started(1);
+  // Only the callback holds this, so the promise is broken when the request is destroyed.
+  auto witness = std::make_shared<std::promise<void>>();
+  const std::future<void> destroyed = witness->get_future();
+  request.set_callback([&, witness = std::move(witness)](const std::exception_ptr&) {
+    started.wait();
     request = {};
   });
   request.start_async();
-  started.set_value();
-  for (int waits = 0; waits < 30000 && witness.use_count() > 1; ++waits)
-    std::this_thread::sleep_for(1ms);
-  EXPECT_EQ(witness.use_count(), 1);
+  started.count_down();
+  EXPECT_EQ(destroyed.wait_for(30s), std::future_status::ready);
 }
 
 TEST(AsyncInferQueue, GivesEachJobItsOwnResultWhileOthersCallTheModel) {

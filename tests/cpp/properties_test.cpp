@@ -79,6 +79,23 @@ TEST(Properties, MistakesAreNamedWithWhatWouldBeRight) {
   EXPECT_ERROR(load_config("absent.json"), "'absent.json': there is no such file");
 }
 
+TEST(Properties, TheInstructionSetDecidesWhichKernelsRun) {
+  if (!Core().get_property("CPU", cpu_instruction_set).starts_with("AVX")) GTEST_SKIP() << "one set";
+  // x^2 - 1 keeps its last bit only through a fused multiply-add, which SSSE3 lacks.
+  constexpr float x = 1 + 0x1p-12F;
+  ModelBuilder builder = swapper();
+  builder.weights["w"] = make_tensor<float>({2, 1}, {-1, x});
+  const auto result_on = [&](const char* set) {
+    InferRequest request = compile(builder, {cpu_instruction_set(set)}).create_infer_request();
+    request.set_input_tensor(rows({1, x}));
+    request.infer();
+    return result_of(request);
+  };
+  EXPECT_EQ(result_on("AVX2"), Floats{0x1p-11F + 0x1p-24F});
+  EXPECT_EQ(result_on("SSSE3"), Floats{0x1p-11F});
+  EXPECT_ERROR(result_on("NEON"), "this CPU cannot run NEON");
+}
+
 TEST(Properties, WhatCannotBeHonouredReadsBackAsItIsAndIsExplained) {
   const CompiledModel compiled = compile(
       swapper(),

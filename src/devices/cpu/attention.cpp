@@ -61,6 +61,8 @@ Operand plan_attention(const Planning& planning, const ops::Attention& op, const
                                                           ceil_div(queries, kQueryBlock));
   const int64_t pieces = heads.size() * parts, tasks = std::min(pieces, wanted == 1 ? 1 : pieces);
 
+  // The scores have room for the keys' padding, and whole vectors are quicker to store.
+  const int64_t padded_keys = round_up(keys, hardware.kernels->lanes);
   const int64_t score_stride = round_up(keys, kLineFloats);
   const int64_t values_at = round_up(key_packer.packed_size(), kLineFloats);
   const int64_t scores_at = values_at + round_up(value_packer.packed_size(), kLineFloats);
@@ -76,6 +78,7 @@ Operand plan_attention(const Planning& planning, const ops::Attention& op, const
     value_packer.pack(frame.data(2) + head[2], scratch + values_at);
     const Target scores{scratch + scores_at, score_stride};
     std::array<const float*, kQueryBlock> table;
+    std::array<float, kQueryBlock> shares;
 
     const Interval own = even_part(queries, parts, piece % parts, kTileRows);
     const int64_t blocks = ceil_div(own.size(), kQueryBlock);
@@ -83,15 +86,17 @@ Operand plan_attention(const Planning& planning, const ops::Attention& op, const
       const Interval rows = even_part(own.size(), blocks, block, kTileRows);
       const int64_t first = own.begin + rows.begin;
       multiply(hardware, rows_of(rows_from(0, first), {rows.size(), depth}, table.data()),
-               key_packer.panels(scratch), {0, keys}, {scores});
-      hardware.kernels->softmax({scores,
-                                 scores,
-                                 {rows.size(), keys},
-                                 op.scale,
-                                 rows_from(4, first),
-                                 op.zeroes_nan_weights});
+               {scratch, depth, padded_keys}, {0, padded_keys}, {scores});
+      hardware.kernels->exponentiate({scores,
+                                      scores,
+                                      shares.data(),
+                                      {rows.size(), keys},
+                                      op.scale,
+                                      rows_from(4, first),
+                                      op.zeroes_nan_weights});
       multiply(hardware, rows_of(scores, {rows.size(), keys}, table.data()),
                value_packer.panels(scratch + values_at), {0, width}, {rows_from(3, first)});
+      hardware.kernels->scale_rows(rows_from(3, first), {rows.size(), width}, shares.data());
     }
   };
   const auto run = [=](const Frame& frame) {

@@ -32,7 +32,7 @@ void Packer::pack(const float* matrix, float* packed, Interval panels) const {
   for (int64_t column = panels.begin * width_; column < panels.end * width_; column += width_) {
     float* panel = packed + column * depth_;
     const bool is_full = column + width_ <= columns_;
-    // The padding is never stored, but leftovers there could be subnormal, and slow.
+    // Nothing reads the padding's results, but leftovers there could be subnormal, and slow.
     if (!is_full) std::fill(panel, packed + packed_size(), 0.0F);
     (is_full ? full_panel_ : last_panel_).run(matrix + column * column_stride_, panel);
   }

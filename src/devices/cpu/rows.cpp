@@ -41,7 +41,14 @@ Operand plan_row_map(const Planning& planning, std::string_view name, std::vecto
 Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node) {
   const auto kernel = [kernels = planning.hardware.kernels](const Frame&, Source input,
                                                             Target output, Extent extent) {
-    kernels->softmax({input, output, extent});
+    // As many rows at a time as are still in the first level of cache for their division.
+    std::array<float, 64> shares;
+    const int64_t block = std::clamp<int64_t>(2048 / extent.columns, 1, shares.size());
+    for (int64_t row = 0; row < extent.rows; row += block) {
+      const Extent part{std::min(block, extent.rows - row), extent.columns};
+      kernels->exponentiate({input.at(row, 0), output.at(row, 0), shares.data(), part});
+      kernels->scale_rows(output.at(row, 0), part, shares.data());
+    }
   };
   return plan_row_map(planning, "softmax", {node.inputs[0]}, op.axis, kernel);
 }

@@ -122,10 +122,12 @@ struct WinogradTile {
   Target output;  // a row for each pixel of the image
 };
 
-/// output = softmax(scale * input + mask), row by row.
+/// softmax(scale * input + mask), row by row, all but for the last division: each row of the output
+/// has yet to be multiplied by its element of `shares`.
 struct SoftmaxRows {
   Source input;
   Target output;
+  float* shares;
   Extent extent;
   float scale = 1;
   Source mask;  // optional
@@ -170,7 +172,10 @@ class Kernels {
   virtual void binary(const ops::Binary& op, Source a, Source b, Target output,
                       Extent extent) const = 0;
 
-  virtual void softmax(const SoftmaxRows& rows) const = 0;
+  virtual void exponentiate(const SoftmaxRows& rows) const = 0;
+  void scale_rows(Target rows, Extent extent, const float* factors) const {
+    binary({ops::Binary::Kind::multiply}, rows, {factors, 1, true}, rows, extent);
+  }
   virtual void normalize(const NormalizedRows& rows) const = 0;
   /// One sum for each column or for each row, times `factor`.
   virtual void sum_columns(Source x, Extent extent, float factor, float* sums) const = 0;

@@ -21,49 +21,41 @@ HWY_INLINE float sum_of(const float* x, int64_t count) {
   return long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE { return lanes.load(x + i); });
 }
 
+template <bool kHasMask>
+HWY_NOINLINE void exponentiate_rows(const SoftmaxRows rows) {
+  const int64_t count = rows.extent.columns;
+  const auto logits_of = [&](int64_t row) FERRULE_INLINE {
+    return [x = rows.input.at(row, 0).data, mask = rows.mask.at(row, 0).data,
+            scale = splat(rows.scale)](auto lanes, int64_t i) FERRULE_INLINE {
+      return hn::MulAdd(lanes.load(x + i), scale, kHasMask ? lanes.load(mask + i) : splat(0));
+    };
+  };
+  // A row's peak takes a slow reduction across lanes. Found a row ahead, it is ready in time.
+  const auto peak_of = [&](int64_t row) FERRULE_INLINE {
+    const auto larger = [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); };
+    return hn::MaxOfLanes(kFloats, fold(count, splat(-ops::kInfinity), logits_of(row), larger));
+  };
+  Vec next_peak = peak_of(0);
+  for (int64_t row = 0; row < rows.extent.rows; ++row) {
+    const Vec peak = next_peak;
+    if (row + 1 < rows.extent.rows) next_peak = peak_of(row + 1);
+    float* y = rows.output.at(row, 0).data;
+    const Vec sums =
+        fill(y, count, [&, logit = logits_of(row)](auto lanes, int64_t i) FERRULE_INLINE {
+          return exp2((logit(lanes, i) - peak) * splat(kLog2E));
+        });
+    rows.shares[row] = 1 / hn::GetLane(hn::SumOfLanes(kFloats, sums));
+    if (rows.zeroes_nan && std::isnan(rows.shares[row])) {
+      std::fill_n(y, count, 0.0F);
+      rows.shares[row] = 0;
+    }
+  }
+}
+
 }  // namespace
 
-void SimdKernels::softmax(const SoftmaxRows& rows) const {
-  // Each pass ends in a slow reduction across lanes. Taking several rows through it before the next
-  // pass lets those overlap.
-  constexpr int64_t group = 8;
-  const int64_t count = rows.extent.columns;
-  for (int64_t first = 0; first < rows.extent.rows; first += group) {
-    const int64_t size = std::min(group, rows.extent.rows - first);
-    std::array<float, group> reduced;
-    const auto for_each_row = [&](auto pass) FERRULE_INLINE {
-      for (int64_t i = 0; i < size; ++i)
-        pass(first + i, rows.output.at(first + i, 0).data, reduced[i]);
-    };
-
-    for_each_row([&](int64_t row, float* y, float& peak) FERRULE_INLINE {
-      const float* x = rows.input.at(row, 0).data;
-      const float* mask = rows.mask.at(row, 0).data;
-      const auto logit = [&, scale = splat(rows.scale)](auto lanes, int64_t i) FERRULE_INLINE {
-        const Vec value =
-            hn::MulAdd(lanes.load(x + i), scale, mask != nullptr ? lanes.load(mask + i) : splat(0));
-        lanes.store(value, y + i);
-        return value;
-      };
-      const auto larger = [](Vec a, Vec b) FERRULE_INLINE { return hn::Max(a, b); };
-      peak =
-          hn::GetLane(hn::MaxOfLanes(kFloats, fold(count, splat(-ops::kInfinity), logit, larger)));
-    });
-    for_each_row([&](int64_t, float* y, float& peak) FERRULE_INLINE {
-      fill(y, count, [y, peak = splat(peak)](auto lanes, int64_t i) FERRULE_INLINE {
-        return exp2((lanes.load(y + i) - peak) * splat(kLog2E));
-      });
-    });
-    for_each_row([&](int64_t, float* y, float& share)
-                     FERRULE_INLINE { share = 1 / sum_of(y, count); });
-    for_each_row([&](int64_t, float* y, float& share) FERRULE_INLINE {
-      if (rows.zeroes_nan && std::isnan(share))
-        return static_cast<void>(std::fill_n(y, count, 0.0F));
-      fill(y, count, [y, share = splat(share)](auto lanes, int64_t i) FERRULE_INLINE {
-        return lanes.load(y + i) * share;
-      });
-    });
-  }
+void SimdKernels::exponentiate(const SoftmaxRows& rows) const {
+  (rows.mask.data != nullptr ? exponentiate_rows<true> : exponentiate_rows<false>)(rows);
 }
 
 void SimdKernels::normalize(const NormalizedRows& rows) const {

@@ -41,7 +41,7 @@ class SimdKernels final : public Kernels {
   void unary(const ops::Unary& op, Source x, Target output, Extent extent) const override;
   void binary(const ops::Binary& op, Source a, Source b, Target output,
               Extent extent) const override;
-  void softmax(const SoftmaxRows& rows) const override;
+  void exponentiate(const SoftmaxRows& rows) const override;
   void normalize(const NormalizedRows& rows) const override;
   void sum_columns(Source x, Extent extent, float factor, float* sums) const override;
   void sum_rows(Source x, Extent extent, float factor, float* sums) const override;
@@ -93,19 +93,25 @@ HWY_INLINE void for_each_vector(int64_t count, auto body) {
   if (index < count) body(Part{static_cast<size_t>(count - index)}, index);
 }
 
-/// Stores `value_at(lanes, index)` for `count` elements. Four vectors are computed before any is
-/// stored, so that their chains of operations can be interleaved.
-HWY_INLINE void fill(float* output, int64_t count, auto value_at) {
+/// Stores `value_at(lanes, index)` for `count` elements, and returns their sums by lane. Four
+/// vectors are computed before any is stored, so that their chains of operations can be
+/// interleaved.
+HWY_INLINE Vec fill(float* output, int64_t count, auto value_at) {
+  Vec sums = splat(0);
   int64_t index = 0;
   for (; index + 4 * kLanes <= count; index += 4 * kLanes) {
     Vec values[4];
     FERRULE_UNROLL for (int i = 0; i < 4; ++i) values[i] = value_at(Whole(), index + i * kLanes);
     FERRULE_UNROLL for (int i = 0; i < 4; ++i) Whole().store(values[i],
                                                              output + index + i * kLanes);
+    sums += (values[0] + values[1]) + (values[2] + values[3]);
   }
   for_each_vector(count - index, [&](auto lanes, int64_t rest) FERRULE_INLINE {
-    lanes.store(value_at(lanes, index + rest), output + index + rest);
+    const Vec value = value_at(lanes, index + rest);
+    lanes.store(value, output + index + rest);
+    sums += lanes.pad(value, splat(0));
   });
+  return sums;
 }
 
 /// Combines `term(lanes, index)` over `count` elements, lane by lane, in four independent chains.
