@@ -8,7 +8,7 @@
 namespace ferrule {
 namespace {
 
-// A plan takes about 100 KB and well under a millisecond to make again.
+// Making one again takes half a millisecond for MiniLM, and one for BERT-base.
 constexpr size_t kMaxSegments = 128;
 
 void append_bytes(std::string& key, const void* data, size_t bytes) {

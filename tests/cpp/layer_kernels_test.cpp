@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "devices/cpu/hardware.hpp"
 #include "ops/attention.hpp"
 #include "ops/convolution.hpp"
 #include "trial.hpp"
@@ -139,7 +140,10 @@ TEST(DirectConvolution, Matches) {
         trial.pick({Padding::given, Padding::given, Padding::same_upper, Padding::same_lower});
     const int64_t channels = conv.groups * trial.between(1, trial.pick({4, 20, 90}));
     const Image x = random_image(trial, shape_under(trial, conv.window, channels, 10));
-    const Image y = convolve(trial, x, conv, conv.groups * trial.between(2, 40), !trial.one_in(5));
+    const int64_t filters = conv.groups * trial.between(2, 40);
+    // With as many filters as channels, narrow groups have a kernel of their own.
+    const Image y =
+        convolve(trial, x, conv, filters == channels ? 2 * filters : filters, !trial.one_in(5));
     EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("direct"));
   });
 }
@@ -151,10 +155,25 @@ TEST(DepthwiseConvolution, Matches) {
     for (ops::WindowAxis& axis : conv.window.axes)
       axis = trial.one_in(3) ? any_window(trial) : usual_window(trial);
     const int64_t extra = conv.window.axes.size() == 1 ? 900 : 22;
-    const Image x = random_image(trial, shape_under(trial, conv.window, conv.groups, extra));
-    const Image y = convolve(trial, x, conv, conv.groups, !trial.one_in(5));
+    const int64_t group_size = trial.pick({1, 1, 1, 2});
+    conv.groups = conv.groups / group_size + 2;
+    const Image x =
+        random_image(trial, shape_under(trial, conv.window, conv.groups * group_size, extra));
+    const Image y = convolve(trial, x, conv, x.shape[1], !trial.one_in(5));
     EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("depthwise"));
   });
+}
+
+TEST(DepthwiseConvolution, TakesGroupsThatAreAFractionOfAVector) {
+  for (const int64_t group_size : {4, 8, 16}) {
+    for_each_seed(10, [&](Trial& trial) {
+      const ops::Conv conv{{{usual_window(trial), usual_window(trial)}}, 3};
+      const Image x = random_image(trial, shape_under(trial, conv.window, 3 * group_size, 16));
+      const bool fits = cpu::available_instruction_sets().front().kernels->lanes > group_size;
+      EXPECT_EQ(trial.check({convolve(trial, x, conv, x.shape[1]).value}).contains("depthwise"),
+                fits);
+    });
+  }
 }
 
 TEST(DepthFirstBlock, Matches) {

@@ -128,7 +128,7 @@ class Pipeline {
              channels,
              horizontal.window,
              {horizontal.output_length, channels}},
-            frame.data(kDepthwise), taps.begin,
+            frame.data(kDepthwise), /*group_size=*/1, taps.begin,
             (narrow_channels_ > 0 ? chunk : result).at((y - first) * horizontal.output_length, 0));
       }
       if (narrow_channels_ > 0) {

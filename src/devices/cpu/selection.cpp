@@ -16,9 +16,12 @@ Operand plan_main(const Planning& planning, const Fused<ops::MatMul>& /*op*/, co
 
 Operand plan_main(const Planning& planning, const Fused<ops::Conv>& op, const Layer& layer) {
   const ops::Conv& conv = op.main;
-  const bool is_depthwise = conv.groups > 1 && conv.groups == layer.input.shape()[1] &&
-                            conv.groups == layer.output_shape[1];
-  if (is_depthwise) return plan_depthwise(planning, conv, layer);
+  // Groups that are a fraction of a vector would leave the rest of a tile's lanes idle.
+  const int64_t group_size = layer.weights.shape()[1], lanes = planning.hardware.kernels->lanes;
+  const bool is_narrow = group_size > 0 && group_size < lanes && lanes % group_size == 0;
+  if (conv.groups > 1 && is_narrow && layer.input.shape()[1] == layer.output_shape[1]) {
+    return plan_depthwise(planning, conv, layer);
+  }
   if (const auto m = op.has_dense_weights ? choose_winograd(planning, conv, layer) : std::nullopt) {
     return plan_winograd(planning, conv, layer, *m);
   }

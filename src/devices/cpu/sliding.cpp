@@ -97,15 +97,16 @@ Sliding::Sliding(const View& input, const std::vector<ops::WindowAxis>& window, 
 
 Operand depthwise_weights(const Planning& planning, const Layer& layer) {
   return planning.steps.in_order(layer.weights,
-                                 ending_with(0, all_axes(layer.weights.view.rank())));
+                                 layer.weights.view.rank() == 4 ? Axes{2, 1, 3, 0} : Axes{1, 2, 0});
 }
 
 void convolve_depthwise(const Kernels& kernels, SlidingRow row, const float* weights,
-                        int64_t first_tap, const Destination& destination) {
+                        int64_t group_size, int64_t first_tap, const Destination& destination) {
   const bool has_addend = destination.addend().data != nullptr;
   row.output = destination.output;
-  kernels.depthwise(row, weights + first_tap * row.window.size * row.extent.columns,
-                    destination.bias, has_addend ? Bounds() : destination.bounds());
+  kernels.depthwise(
+      row, {weights + first_tap * group_size * row.window.size * row.extent.columns, group_size,
+            destination.bias, has_addend ? Bounds() : destination.bounds()});
   if (has_addend) destination.add_and_bound(kernels, row.extent);
   destination.finish(kernels, row.extent);
 }
@@ -115,10 +116,10 @@ Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const La
   const Operand weights = depthwise_weights(planning, layer);
   const RowTasks tasks(planning,
                        {input.view, conv.window.resolve(input.shape()), layer.output_shape});
-  const auto run = [tasks, kernels = planning.hardware.kernels](const Frame& frame,
-                                                                const Destination& destination) {
+  const auto run = [tasks, kernels = planning.hardware.kernels, group_size = weights.shape()[1]](
+                       const Frame& frame, const Destination& destination) {
     tasks.for_each_piece(frame, [&](const RowTasks::Piece& piece) {
-      convolve_depthwise(*kernels, piece.row, frame.data(1), piece.first_vertical_tap,
+      convolve_depthwise(*kernels, piece.row, frame.data(1), group_size, piece.first_vertical_tap,
                          destination.at(piece.first_pixel, 0));
     });
   };

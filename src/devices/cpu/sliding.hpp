@@ -37,11 +37,11 @@ struct Sliding {
   int64_t pixels() const { return rows() * horizontal.output_length; }
 };
 
-/// A depthwise layer's weights, as [taps..., channels].
+/// A depthwise layer's weights, as its kernel reads them.
 Operand depthwise_weights(const Planning& planning, const Layer& layer);
 
 /// One row, with its epilogue. Its first input row is under the window's row `first_tap`.
 void convolve_depthwise(const Kernels& kernels, SlidingRow row, const float* weights,
-                        int64_t first_tap, const Destination& destination);
+                        int64_t group_size, int64_t first_tap, const Destination& destination);
 
 }  // namespace ferrule::cpu

@@ -8,10 +8,32 @@ namespace {
 // Pixels at a time: with seven taps, an input and these sums, 15 registers are in use.
 constexpr int kStrip = 7;
 
-struct Filter {
-  const float* weights;
-  const float* bias;
-  Bounds bounds;
+/// How the channels that are read line up with those that are written.
+struct OwnChannel {
+  explicit OwnChannel(int64_t /*group_size*/) {}
+  HWY_INLINE void for_each(auto body) const {
+    body([](Vec input) FERRULE_INLINE { return input; });
+  }
+};
+
+/// Each channel of a group in turn is spread over the group's lanes.
+class GroupChannels {
+ public:
+  explicit GroupChannels(int64_t group_size) : size_(group_size) {
+    for (int64_t i = 0; i < size_ * kLanes; ++i) {
+      sources_[i] = static_cast<int32_t>(i % kLanes / size_ * size_ + i / kLanes);
+    }
+  }
+  HWY_INLINE void for_each(auto body) const {
+    for (int64_t member = 0; member < size_; ++member) {
+      body([sources = hn::SetTableIndices(kFloats, &sources_[member * kLanes])](Vec input)
+               FERRULE_INLINE { return hn::TableLookupLanes(input, sources); });
+    }
+  }
+
+ private:
+  int64_t size_;
+  std::array<int32_t, kLanes * kLanes> sources_;
 };
 
 /// One input row under a strip, at one vector of channels.
@@ -33,8 +55,8 @@ struct FixedWindow {
            position_of(window, row.extent.rows - 1, kTaps / 2) < row.input_width;
   }
 
-  static HWY_INLINE void add_row(auto lanes, const SlidingRow& row, StripInputs inputs,
-                                 const float* weights, Vec (&sums)[kStrip]) {
+  static HWY_INLINE void add_row(auto lanes, auto line_up, const SlidingRow& row,
+                                 StripInputs inputs, const float* weights, Vec (&sums)[kStrip]) {
     constexpr int span = (kStrip - 1) * kStride + kTaps;
     Vec taps[kTaps];
     FERRULE_UNROLL for (int tap = 0; tap < kTaps; ++tap) taps[tap] =
@@ -44,7 +66,7 @@ struct FixedWindow {
       asm("" : "+r"(next));  // one running pointer: g++ would keep all the offsets, on the stack
       if (x < kTaps / 2 && x < inputs.inside.begin) continue;
       if (x >= span - kTaps / 2 && x >= inputs.inside.end) continue;
-      const Vec input = lanes.load(next);
+      const Vec input = line_up(lanes.load(next));
       FERRULE_UNROLL for (int pixel = 0; pixel < kStrip; ++pixel) {
         const int tap = x - pixel * kStride;
         if (tap >= 0 && tap < kTaps) accumulate(sums[pixel], input, taps[tap]);
@@ -58,24 +80,26 @@ struct AnyWindow {
 
   static bool suits(const SlidingRow& /*row*/) { return true; }
 
-  static HWY_INLINE void add_row(auto lanes, const SlidingRow& row, StripInputs inputs,
-                                 const float* weights, Vec (&sums)[kStrip]) {
+  static HWY_INLINE void add_row(auto lanes, auto line_up, const SlidingRow& row,
+                                 StripInputs inputs, const float* weights, Vec (&sums)[kStrip]) {
     for (int64_t tap = 0; tap < row.window.size; ++tap) {
       const Vec weight = lanes.load(weights + tap * row.extent.columns);
       FERRULE_UNROLL for (int pixel = 0; pixel < kStrip; ++pixel) {
         const int64_t x = pixel * row.window.stride + tap * row.window.dilation;
         if (x < inputs.inside.begin || x >= inputs.inside.end) continue;
-        accumulate(sums[pixel], lanes.load(inputs.first + x * inputs.pixel_stride), weight);
+        accumulate(sums[pixel], line_up(lanes.load(inputs.first + x * inputs.pixel_stride)),
+                   weight);
       }
     }
   }
 };
 
 /// Does nothing, and returns false, unless the window suits the row.
-template <class Window>
-HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const Filter filter) {
+template <class Channels, class Window>
+HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const DepthwiseFilter filter) {
   if (!Window::suits(given_row)) return false;
   const SlidingRow row = given_row;  // which the stores below cannot change
+  const Channels sources(filter.group_size);
   const int64_t width = row.extent.rows, channels = row.extent.columns;
   for (int64_t next = 0; next < width; next += kStrip) {
     // A last whole strip does some pixels again.
@@ -86,10 +110,14 @@ HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const Filter filter)
       Vec sums[kStrip];
       const Vec bias = filter.bias != nullptr ? lanes.load(filter.bias + channel) : splat(0);
       FERRULE_UNROLL for (Vec& sum : sums) sum = bias;
+      const float* weights = filter.weights + channel;
       for (int64_t y = 0; y < row.input_count; ++y) {
         const float* inputs = row.inputs[y] + first_input * row.input_pixel_stride + channel;
-        Window::add_row(lanes, row, {inputs, row.input_pixel_stride, inside},
-                        filter.weights + y * row.window.size * channels + channel, sums);
+        sources.for_each([&](auto line_up) FERRULE_INLINE {
+          Window::add_row(lanes, line_up, row, {inputs, row.input_pixel_stride, inside}, weights,
+                          sums);
+          weights += row.window.size * channels;
+        });
       }
       float* output = row.output.at(first, channel).data;
       FERRULE_UNROLL for (int pixel = 0; pixel < kStrip; ++pixel, output += row.output.stride) {
@@ -101,18 +129,21 @@ HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const Filter filter)
   return true;
 }
 
-template <class... Windows>
-void convolve_with_first_that_suits(const SlidingRow& row, const Filter& filter) {
-  (convolve_row<Windows>(row, filter) || ...);
+template <class Channels, class... Windows>
+void convolve_with_first_that_suits(const SlidingRow& row, const DepthwiseFilter& filter) {
+  (convolve_row<Channels, Windows>(row, filter) || ...);
 }
 
 }  // namespace
 
-void SimdKernels::depthwise(const SlidingRow& row, const float* weights, const float* bias,
-                            Bounds bounds) const {
-  convolve_with_first_that_suits<FixedWindow<3, 1>, FixedWindow<3, 2>, FixedWindow<5, 1>,
-                                 FixedWindow<5, 2>, FixedWindow<7, 1>, AnyWindow>(
-      row, {weights, bias, bounds});
+void SimdKernels::depthwise(const SlidingRow& row, const DepthwiseFilter& filter) const {
+  if (filter.group_size > 1) {
+    return convolve_with_first_that_suits<GroupChannels, FixedWindow<3, 1>, FixedWindow<3, 2>,
+                                          AnyWindow>(row, filter);
+  }
+  convolve_with_first_that_suits<OwnChannel, FixedWindow<3, 1>, FixedWindow<3, 2>,
+                                 FixedWindow<5, 1>, FixedWindow<5, 2>, FixedWindow<7, 1>,
+                                 AnyWindow>(row, filter);
 }
 
 }  // namespace ferrule::cpu::FERRULE_ISA

@@ -103,6 +103,14 @@ struct SlidingRow {
   Target output;
 };
 
+/// Each output channel reads the input channels of its own group: one, or a few within one vector.
+struct DepthwiseFilter {
+  const float* weights;  // [input row][channel of the group][tap][output channel]
+  int64_t group_size;
+  const float* bias;  // optional
+  Bounds bounds;
+};
+
 /// Where F(m x m, 3 x 3) evaluates its polynomials, besides infinity. With square roots of two, the
 /// error for m = 4 is several times less than with the usual 1 and 2.
 inline std::vector<double> winograd_points(int64_t m) {
@@ -160,9 +168,7 @@ class Kernels {
   /// False if a transformed product is not finite.
   virtual bool winograd_outputs(int64_t m, const WinogradTile& tile) const = 0;
 
-  /// `weights` is [input row][tap][channel], and `bias` is optional.
-  virtual void depthwise(const SlidingRow& row, const float* weights, const float* bias,
-                         Bounds bounds) const = 0;
+  virtual void depthwise(const SlidingRow& row, const DepthwiseFilter& filter) const = 0;
   virtual void max_pool(const SlidingRow& row) const = 0;
   /// The sum under each window, times its pixel's element of `factors`, times `factor`.
   virtual void sum_pool(const SlidingRow& row, const float* factors, float factor) const = 0;
