@@ -13,7 +13,6 @@ from benchmarks.goals import GOALS
 from benchmarks.machine import Machine, measure_machine
 from benchmarks.models import model_path
 from benchmarks.profiling import format_profile, measure_steps
-from benchmarks.results import F32_TOLERANCE
 from benchmarks.runtimes import Job, usable_processors
 from benchmarks.suite import ROWS, Row
 
@@ -98,7 +97,7 @@ def run_comparison(rows: Sequence[Row], machine: Machine, options: argparse.Name
     print(f"\n{report.summary(results)}\n\n{report.LEGEND}\n\nWritten to {options.out}")
 
     if wrong := [result.name for result in results if result.ferrule_is_wrong]:
-        sys.exit(f"Ferrule's error is above {F32_TOLERANCE:.0e} on: {', '.join(wrong)}")
+        sys.exit(f"Ferrule's error is too large on: {', '.join(wrong)}")
 
 
 def main() -> None:

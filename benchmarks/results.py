@@ -1,5 +1,6 @@
 """What a run finds."""
 
+import math
 import statistics
 from dataclasses import dataclass
 
@@ -48,4 +49,7 @@ class RowResult:
     @property
     def ferrule_is_wrong(self) -> bool:
         ferrule = self.fastest(FERRULE)
-        return self.is_f32 and ferrule is not None and ferrule.error > F32_TOLERANCE
+        # A model that amplifies rounding, as Piper does, sets the peers apart from each other too.
+        peers_error = max((t.error for t in self.timings if t.runtime in PEERS), default=0.0)
+        allowed = max(F32_TOLERANCE, 4 * peers_error if math.isfinite(peers_error) else 0)
+        return self.is_f32 and ferrule is not None and ferrule.error > allowed
