@@ -6,8 +6,7 @@
 
 namespace ferrule::cli {
 
-/// A config for `compile_model`: the file, if one is named, and above it the command line's
-/// settings.
+/// A config for `compile_model`: the file, if one is named, under the flags' settings.
 AnyMap make_config(const std::string& file, const std::string& device, AnyMap settings = {});
 
 /// The setting that a value of `-hint` stands for. There is none for "none" or for no value.

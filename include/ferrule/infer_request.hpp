@@ -50,8 +50,7 @@ class FERRULE_API InferRequest {
   /// After an error the request stays usable.
   void infer();
   /// Queues the inference and returns. Until it ends, the request allows only `wait`, `wait_for`
-  /// and `cancel`. A missing or misshapen input throws here. Destroying the last handle waits for
-  /// it.
+  /// and `cancel`. A missing or misshapen input throws here. The last handle to go waits for it.
   void start_async();
   /// Waits for what `start_async` began, and for its callback. Throws, once, the error of either.
   void wait();

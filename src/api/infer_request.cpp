@@ -83,8 +83,7 @@ struct InferRequest::State final : Streams::Job {
   }
 
   bool wait_and_report(std::optional<std::chrono::steady_clock::time_point> deadline) {
-    // A stream's thread could be waiting for itself. In a callback, what has stopped running is
-    // done.
+    // A stream's thread could be waiting for itself. So there, what has stopped is done.
     if (streams().is_own_thread() && !deadline) {
       require(!is_running, "a callback cannot wait for a running request of the same model");
     } else if (!wait_until(deadline)) {

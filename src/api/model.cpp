@@ -26,9 +26,13 @@ std::shared_ptr<Model> ModelBuilder::build() const {
 }
 
 Model::Model(std::shared_ptr<const ModelSource> source)
-    : source_(std::move(source)),
-      inputs_(source_->inputs()),
-      outputs_(infer_outputs(*source_, inputs_, source_->outputs())) {}
+    : source_(std::move(source)), inputs_(source_->inputs()), outputs_(source_->outputs()) {
+  try {
+    outputs_ = infer_outputs(*source_, inputs_, outputs_);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Compiling reports it, unless other shapes or other outputs have cured it by then.
+  }
+}
 
 const Port& Model::input() const { return inputs_[Ports{inputs_, "input"}.only()]; }
 const Port& Model::output() const { return outputs_[Ports{outputs_, "output"}.only()]; }

@@ -35,6 +35,17 @@ bool is_efficient(hwloc_topology_t topology, const hwloc_obj* cpu) {
 #endif
 }
 
+// hwloc 2.9 would learn the names by running on each CPU in turn, even outside the caller's mask.
+void name_intel_atom_cores(hwloc_topology_t topology) {
+  std::string list, key = "CoreType", name = "IntelAtom";
+  if (!(std::ifstream("/sys/devices/cpu_atom/cpus") >> list)) return;
+  hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+  hwloc_bitmap_list_sscanf(cpus, list.c_str());
+  hwloc_info_s info{key.data(), name.data()};
+  hwloc_cpukinds_register(topology, cpus, -1, 1, &info, 0);
+  hwloc_bitmap_free(cpus);
+}
+
 // "max" in v2 and -1 in v1 mean no quota.
 std::optional<double> quota_of_group(const std::filesystem::path& group) {
   double time = 0, period = 0;
@@ -54,6 +65,7 @@ Machine Machine::detect() {
                                                                           hwloc_topology_destroy);
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
   require(hwloc_topology_load(topology) == 0, "cannot read the machine's topology");
+  if (hwloc_topology_is_thissystem(topology) != 0) name_intel_atom_cores(topology);
   return of(topology);
 }
 

@@ -7,8 +7,7 @@
 namespace ferrule {
 namespace {
 
-// A cache line of floats: transposing in squares of this side uses every line that it touches
-// whole.
+// A cache line of floats: a band of this many columns uses all of each line that it reads.
 constexpr int64_t kBand = 16;
 
 // Four by four through the compiler's own vectors, which every target has.

@@ -37,8 +37,7 @@ std::string to_upper(std::string_view text) {
 }
 
 std::string_view nearest(std::string_view text, std::span<const std::string_view> words) {
-  // A word that has the text in it comes first: "THREADS" is nearer to a long key than to a short
-  // one.
+  // A word that has the text in it comes first, however much longer it is.
   return std::ranges::min(words, {}, [&](std::string_view word) {
     return std::pair(word.find(text) == std::string_view::npos, edit_distance(text, word));
   });

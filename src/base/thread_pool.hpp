@@ -28,8 +28,7 @@ class ThreadPool {
 };
 
 /// The calling thread together with a pool. The caller takes the place of one of the pool's
-/// threads. It holds the pool from its first loop of several tasks on, so small models never wait
-/// for it.
+/// threads. It holds the pool only from its first shared loop on, so small models never wait.
 class Team {
  public:
   explicit Team(ThreadPool& pool) : pool_(pool) {}
@@ -40,8 +39,7 @@ class Team {
   /// and from 1 to `size()` for the pool's threads.
   ///
   /// Each thread starts on a contiguous share of the tasks, the same in every loop, so that it
-  /// finds its own results in its cache; when it is done, it takes from the ends of the others'
-  /// shares.
+  /// finds its own results in its cache; then it takes from the ends of the others' shares.
   template <class Body>
   void for_each(int64_t tasks, const Body& body) {
     if (tasks <= 1 || size() == 1) {

@@ -39,8 +39,7 @@ bool spin_until(const auto& is_done, std::chrono::microseconds patience) {
   }
 }
 
-/// What it costs to put a thread to sleep and wake it, and so how long it is worth spinning
-/// instead.
+/// What it costs to put a thread to sleep and wake it, and so how long it is worth spinning.
 inline constexpr std::chrono::microseconds kWakeUpTime{50};
 
 /// How many times this process's ancestors have forked since Ferrule was loaded.

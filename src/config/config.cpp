@@ -11,7 +11,8 @@
 namespace ferrule {
 namespace {
 
-constexpr auto kKindsOfDevice = std::to_array<std::string_view>({"CPU", "GPU", "NPU", "AUTO", "MULTI", "HETERO", "BATCH"});
+constexpr auto kKindsOfDevice =
+    std::to_array<std::string_view>({"CPU", "GPU", "NPU", "AUTO", "MULTI", "HETERO", "BATCH"});
 constexpr const char* kSetProperty = "set_property";
 
 // "GPU" for "GPU.1".
@@ -20,23 +21,32 @@ std::string_view kind_of(std::string_view device) { return device.substr(0, devi
 std::string parse_section_name(std::string_view name) {
   std::string device = to_upper(trim(name));
   const std::string_view kind = kind_of(device);
-  const bool has_number = device.size() > kind.size() + 1 && device.find_first_not_of("0123456789", kind.size() + 1) == std::string::npos;
-  if (std::ranges::count(kKindsOfDevice, device) > 0 || ((kind == "GPU" || kind == "NPU") && has_number)) return device;
-  require(std::ranges::count(property_table(), device, &PropertyRow::key) == 0,
-          "{0} is a property, not a device: put it in a section, as in {{\"CPU\": {{\"{0}\": ...}}}}", device);
+  const bool has_number =
+      device.size() > kind.size() + 1 &&
+      device.find_first_not_of("0123456789", kind.size() + 1) == std::string::npos;
+  if (std::ranges::count(kKindsOfDevice, device) > 0 ||
+      ((kind == "GPU" || kind == "NPU") && has_number))
+    return device;
+  require(
+      std::ranges::count(property_table(), device, &PropertyRow::key) == 0,
+      "{0} is a property, not a device: put it in a section, as in {{\"CPU\": {{\"{0}\": ...}}}}",
+      device);
   fail("unknown section '{}'; did you mean {}?", name, nearest(device, kKindsOfDevice));
 }
 
 // Sections for other kinds cannot be checked, and are never applied.
 bool has_properties(std::string_view device) {
-  const auto is_for_device = [&](const PropertyRow& row) { return std::ranges::count(row.devices, kind_of(device)) > 0; };
+  const auto is_for_device = [&](const PropertyRow& row) {
+    return std::ranges::count(row.devices, kind_of(device)) > 0;
+  };
   return device.empty() || std::ranges::any_of(property_table(), is_for_device);
 }
 
 AnyMap with_upper_case_keys(const AnyMap& map) {
   AnyMap result;
   for (const auto& [key, value] : map) {
-    require(result.emplace(to_upper(trim(key)), value).second, "'{}' is given twice, in different letter cases", key);
+    require(result.emplace(to_upper(trim(key)), value).second,
+            "'{}' is given twice, in different letter cases", key);
   }
   return result;
 }
@@ -52,11 +62,13 @@ Config Config::from_environment() {
   return config;
 }
 
-void Config::add_section(const std::string& device, const std::string& origin, const AnyMap& settings) {
+void Config::add_section(const std::string& device, const std::string& origin,
+                         const AnyMap& settings) {
   Section section{device, origin, {}};
   if (has_properties(device)) {
     for (const auto& [key, value] : settings) {
-      require(section.settings.insert(parse_setting(key, value)).second, "'{}' is given twice, in different letter cases", key);
+      require(section.settings.insert(parse_setting(key, value)).second,
+              "'{}' is given twice, in different letter cases", key);
     }
   }
   sections_.push_back(std::move(section));
@@ -64,10 +76,13 @@ void Config::add_section(const std::string& device, const std::string& origin, c
 
 void Config::add_sections(const std::string& source, const Any& by_device) {
   // In the map's order "GPU" comes before "GPU.1", which therefore wins.
-  for (const auto& [name, settings] : concerning(source, [&] { return with_upper_case_keys(by_device.as<AnyMap>()); })) {
-    const std::string device = concerning(source, [&, &name = name] { return parse_section_name(name); });
+  for (const auto& [name, settings] :
+       concerning(source, [&] { return with_upper_case_keys(by_device.as<AnyMap>()); })) {
+    const std::string device =
+        concerning(source, [&, &name = name] { return parse_section_name(name); });
     const std::string origin = fmt::format("{} section {}", source, device);
-    concerning(origin, [&, &settings = settings] { add_section(device, origin, settings.as<AnyMap>()); });
+    concerning(origin,
+               [&, &settings = settings] { add_section(device, origin, settings.as<AnyMap>()); });
   }
 }
 
@@ -88,7 +103,8 @@ void Config::add_compile_argument(const AnyMap& config) {
   for (const auto& [key, value] : config) {
     const std::string name = to_upper(key);
     if (name == kLoadedConfig || name == nested) {
-      require(sections.emplace(name, value).second, "'{}' is given twice, in different letter cases", key);
+      require(sections.emplace(name, value).second,
+              "'{}' is given twice, in different letter cases", key);
     } else if (name.starts_with(nested + "_")) {
       for_one_device[key.substr(nested.size() + 1)] = value;
     } else {

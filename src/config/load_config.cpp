@@ -19,8 +19,10 @@ Json parse(auto&& source) {
   std::vector<std::set<std::string>> keys_by_object;
   const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     using enum Json::parse_event_t;
-    require(event != array_start, "a value is a list, but must be a string, a number, a boolean or an object");
-    require(event != object_start || depth <= kMaxDepth, "objects are nested more than {} deep", kMaxDepth);
+    require(event != array_start,
+            "a value is a list, but must be a string, a number, a boolean or an object");
+    require(event != object_start || depth <= kMaxDepth, "objects are nested more than {} deep",
+            kMaxDepth);
     if (event == object_start) keys_by_object.emplace_back();
     if (event == object_end) keys_by_object.pop_back();
     if (event == key) {
@@ -47,7 +49,8 @@ Any to_any(const Json& json) {
     return is_whole ? Any(static_cast<int64_t>(number)) : Any(json.dump());
   }
   AnyMap map;
-  for (const auto& item : json.items()) map[item.key()] = concerning(item.key(), [&] { return to_any(item.value()); });
+  for (const auto& item : json.items())
+    map[item.key()] = concerning(item.key(), [&] { return to_any(item.value()); });
   return map;
 }
 

@@ -16,7 +16,8 @@ std::string listed(std::span<const std::string_view> words) {
 
 template <const auto& kWords>
 Values one_of() {
-  return {listed(kWords), [](const Any& value) { return Any(std::string(kWords[value.index_among(kWords)])); }};
+  return {listed(kWords),
+          [](const Any& value) { return Any(std::string(kWords[value.index_among(kWords)])); }};
 }
 
 template <Spelt T>
@@ -46,8 +47,10 @@ Any parse_log_level(const Any& value) {
   return (lacks_prefix ? Any("LOG_" + word) : value).as<log::Level>();
 }
 
-constexpr auto kPrecisions = std::to_array<std::string_view>({"f32", "bf16", "f16", "dynamic", "undefined"});
-constexpr auto kInstructionSets = std::to_array<std::string_view>({"AUTO", "AVX512", "AVX2", "SSSE3", "NEON"});
+constexpr auto kPrecisions =
+    std::to_array<std::string_view>({"f32", "bf16", "f16", "dynamic", "undefined"});
+constexpr auto kInstructionSets =
+    std::to_array<std::string_view>({"AUTO", "AVX512", "AVX2", "SSSE3", "NEON"});
 
 std::vector<PropertyRow> make_table() {
   const Values yes_or_no{"YES, NO", [](const Any& value) { return Any(value.as<bool>()); }};
@@ -62,30 +65,40 @@ std::vector<PropertyRow> make_table() {
     return PropertyRow{property.name(), {std::move(values)}, {}, false, help};
   };
   return {
-      setting(hint::performance_mode, one_of<hint::PerformanceMode>(), hint::PerformanceMode::LATENCY,
+      setting(hint::performance_mode, one_of<hint::PerformanceMode>(),
+              hint::PerformanceMode::LATENCY,
               "The goal. On one device, CUMULATIVE_THROUGHPUT is THROUGHPUT."),
-      setting(hint::num_requests, count, 0, "The most requests that will run at once, which caps the streams; 0 for no cap."),
-      automatic(num_streams, {"1 or more, AUTO, NUMA", parse_streams}, 1,
-                "Inferences that can run at once. AUTO means THROUGHPUT, and NUMA one for each node."),
-      automatic(inference_num_threads, count, 0, "Threads in all the streams together; 0 leaves it to the hint."),
+      setting(hint::num_requests, count, 0,
+              "The most requests that will run at once, which caps the streams; 0 for no cap."),
+      automatic(
+          num_streams, {"1 or more, AUTO, NUMA", parse_streams}, 1,
+          "Inferences that can run at once. AUTO means THROUGHPUT, and NUMA one for each node."),
+      automatic(inference_num_threads, count, 0,
+                "Threads in all the streams together; 0 leaves it to the hint."),
       automatic(hint::enable_cpu_pinning, yes_or_no, true, "Keeps each thread on one core."),
-      automatic(hint::enable_hyper_threading, yes_or_no, true, "Uses every hardware thread of a core."),
-      setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(), hint::SchedulingCoreType::ANY_CORE,
-              "Which cores of a hybrid CPU to use."),
+      automatic(hint::enable_hyper_threading, yes_or_no, true,
+                "Uses every hardware thread of a core."),
+      setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(),
+              hint::SchedulingCoreType::ANY_CORE, "Which cores of a hybrid CPU to use."),
       setting(hint::execution_mode, one_of<hint::ExecutionMode>(), hint::ExecutionMode::ACCURACY,
               "PERFORMANCE allows cheaper arithmetic. The CPU has none yet."),
       setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
               "The least precision allowed. It reads back as the one in use."),
       automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO", "Which kernels to run."),
-      setting(enable_profiling, yes_or_no, false, "Times each step, for a request's profiling info."),
+      setting(enable_profiling, yes_or_no, false,
+              "Times each step, for a request's profiling info."),
       setting(log::level, {listed(spellings(log::Level())), parse_log_level}, log::Level::NO,
-              "What to write to stderr when compiling: warnings, or from LOG_INFO the whole explanation."),
+              "What to write to stderr when compiling: warnings, or from LOG_INFO the whole "
+              "explanation."),
       fact(supported_properties, "map", "Each key, with RW or RO."),
       fact(available_devices, "list", "Of a device: the numbers of its instances."),
       fact(device::full_name, "text", "Of a device: its product name."),
-      fact(device::capabilities, "list", "Of a device: the arithmetic that it has fast kernels for."),
-      fact(device::max_threads, "number", "Of a device: the hardware threads that this process may use."),
-      fact(optimal_number_of_infer_requests, "number", "Of a compiled model: how many requests keep every stream busy."),
+      fact(device::capabilities, "list",
+           "Of a device: the arithmetic that it has fast kernels for."),
+      fact(device::max_threads, "number",
+           "Of a device: the hardware threads that this process may use."),
+      fact(optimal_number_of_infer_requests, "number",
+           "Of a compiled model: how many requests keep every stream busy."),
       fact(execution_devices, "list", "Of a compiled model: where it runs."),
       fact(model_name, "text", "Of a compiled model: the name in its file."),
   };
@@ -105,7 +118,8 @@ const PropertyRow& find_property(std::string_view key) {
     if (row.key == wanted) return row;
     keys.push_back(row.key);
   }
-  require(!wanted.starts_with(keys.front()), "{} is only for compile_model and load_config", wanted);
+  require(!wanted.starts_with(keys.front()), "{} is only for compile_model and load_config",
+          wanted);
   fail("unknown property '{}'; did you mean {}?", key, nearest(wanted, keys));
 }
 

@@ -11,7 +11,7 @@ namespace ferrule {
 struct PropertyRow {
   struct Values {
     std::string description;
-    /// The value in its one stored spelling. Throws, saying what is valid. Null for a read-only key.
+    /// The value in its one stored spelling. Throws, saying what is valid. Null if read-only.
     Any (*parse)(const Any&) = nullptr;
   };
 

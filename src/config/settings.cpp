@@ -20,7 +20,8 @@ Settings::Entry& Settings::entry_for(std::string_view key) {
 }
 
 bool Settings::is_given(std::string_view key) const {
-  return std::ranges::any_of(entries_, [&](const Entry& entry) { return entry.key == key && entry.is_given; });
+  return std::ranges::any_of(
+      entries_, [&](const Entry& entry) { return entry.key == key && entry.is_given; });
 }
 
 void Settings::give(const PropertyEntry& entry, const std::string& origin) {
@@ -33,11 +34,13 @@ void Settings::give(const PropertyEntry& entry, const std::string& origin) {
   current = {key, value, origin, true};
 }
 
-void Settings::settle(std::string_view key, const Any& value, std::string origin, std::string_view obstacle) {
+void Settings::settle(std::string_view key, const Any& value, std::string origin,
+                      std::string_view obstacle) {
   Entry& entry = entry_for(key);
   if (entry.is_given && entry.value == value) return;
   if (entry.is_given && !obstacle.empty()) {
-    warn(fmt::format("{}: {} asked for {}, but {}.", key, entry.origin, entry.value.as<std::string>(), obstacle));
+    warn(fmt::format("{}: {} asked for {}, but {}.", key, entry.origin,
+                     entry.value.as<std::string>(), obstacle));
     origin = entry.origin + ", adjusted";
   }
   entry.value = value;
@@ -54,7 +57,8 @@ Any Settings::look_up(std::string_view key, bool is_open) const {
     return access;
   }
   const auto found = std::ranges::find(entries_, name, &Entry::key);
-  require(found != entries_.end(), "{} is a property of {}", name, is_open ? "a compiled model" : "a device: ask the Core");
+  require(found != entries_.end(), "{} is a property of {}", name,
+          is_open ? "a compiled model" : "a device: ask the Core");
   return found->value;
 }
 
@@ -64,7 +68,8 @@ std::string Settings::explain() const {
     // A model's name could hold anything, so it is quoted and escaped.
     const auto value = entry.value.as<std::string>();
     text += fmt::format("  {:<32}  {:<10}  ({})\n", entry.key,
-                        entry.key == model_name.name() ? fmt::format("{:?}", value) : value, entry.origin);
+                        entry.key == model_name.name() ? fmt::format("{:?}", value) : value,
+                        entry.origin);
   }
   for (const auto* sentences : {&remarks_, &warnings_}) {
     for (const std::string& sentence : *sentences) text += sentence + "\n";
@@ -77,7 +82,8 @@ void Settings::log() const {
   if (level >= log::Level::INFO) {
     std::fputs(("ferrule: compiled for " + explain()).c_str(), stderr);
   } else if (level == log::Level::WARNING) {
-    for (const std::string& warning : warnings_) std::fputs(("ferrule: " + warning + "\n").c_str(), stderr);
+    for (const std::string& warning : warnings_)
+      std::fputs(("ferrule: " + warning + "\n").c_str(), stderr);
   }
 }
 

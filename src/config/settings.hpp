@@ -18,7 +18,8 @@ class Settings {
   /// From the user; later ones win. `entry` is from `parse_setting`.
   void give(const PropertyEntry& entry, const std::string& origin);
   /// From the device. If the user asked for something else, `obstacle` says why that cannot be.
-  void settle(std::string_view key, const Any& value, std::string origin, std::string_view obstacle = {});
+  void settle(std::string_view key, const Any& value, std::string origin,
+              std::string_view obstacle = {});
   /// A sentence for the explanation; a warning is about something that was asked for and not done.
   void remark(std::string sentence) { remarks_.push_back(std::move(sentence)); }
   void warn(std::string sentence) { warnings_.push_back(std::move(sentence)); }

@@ -4,8 +4,7 @@
 
 namespace ferrule::ops {
 
-/// A dense array seen as [outer, length, inner] around one axis. A lane is one line along that
-/// axis.
+/// A dense array seen as [outer, length, inner] around one axis. A lane is a line along that axis.
 struct Lanes {
   /// Gives the offset of each element of one lane.
   struct Walk {

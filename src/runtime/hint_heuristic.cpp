@@ -101,8 +101,10 @@ Advice advise_for_throughput(const ModelCost& cost, const Processor& processor,
     return estimate(cost, processor, processor.units / width, width);
   };
   std::vector<double> rates;
-  for (const int64_t width : widths)
-    rates.push_back(static_cast<double>(processor.units / width) / at(width).cycles);
+  for (const int64_t width : widths) {
+    const int64_t streams = processor.units / width;
+    rates.push_back(static_cast<double>(streams) / at(width).cycles);
+  }
   const double enough = std::ranges::max(rates) * (1 - kTie);
   size_t choice = rates.size() - 1;
   while (rates[choice] < enough) --choice;

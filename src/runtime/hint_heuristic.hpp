@@ -9,8 +9,7 @@
 // time of an inference for each way to divide the device, and pick the best.
 namespace ferrule {
 
-/// A device as some equal units, such as cores, that streams divide among them. Rates are by the
-/// cycle.
+/// A device as equal units, such as cores, that streams divide among them. Rates are per cycle.
 struct Processor {
   int64_t units;
   double flops_per_unit;

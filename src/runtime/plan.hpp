@@ -68,8 +68,7 @@ struct Buffer {
 };
 
 /// The steps for one set of input shapes, as far as shapes are known. Where one depends on data,
-/// the plan is cut: the `probes` are read after the last step, and select the segment that comes
-/// next.
+/// the plan is cut: the `probes` are read after the last step, and select the next segment.
 struct Segment {
   std::vector<Step> steps;
   /// Numbered on from those of the segments before.

@@ -144,8 +144,7 @@ class Streams::Scheduler {
   bool is_stopping_ = false;
 };
 
-/// Each thread shares the scheduler, so that a callback can destroy the model that it was called
-/// by.
+/// Each thread shares the scheduler, so that a callback can destroy the model that called it.
 class Streams::Threads {
  public:
   explicit Threads(std::vector<CpuList> cpus)

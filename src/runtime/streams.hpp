@@ -14,7 +14,7 @@ class Streams {
   class Job {
    public:
     virtual void run(int stream) noexcept = 0;
-    /// Next, on the same thread, with the stream free again. It may destroy the job, and the
+    /// Next, on the same thread, with the stream free again. It may destroy the job and the
     /// streams.
     virtual void finish() noexcept = 0;
 

@@ -25,6 +25,15 @@ TEST(Model, InfersItsOutputsAgainWhenReshaped) {
   EXPECT_EQ(model->input().get_shape(), (Shape{7, 2}));
 }
 
+TEST(Model, ThatNeedsFixedShapesCanBeReadAndGivenThem) {
+  ModelBuilder builder = swapper();
+  builder.nodes[0].op_type = "Squeeze";
+  const auto model = builder.build();
+  EXPECT_ERROR(Core().compile_model(model), "(Squeeze)");
+  model->reshape({1, 2});
+  EXPECT_EQ(Core().compile_model(model).output().get_shape(), Shape{2});
+}
+
 TEST(Model, CanEndAtAnyValue) {
   const auto model = swapper().build();
   EXPECT_ERROR(model->select_outputs({"z"}), "no value 'z'");

@@ -14,7 +14,7 @@ namespace {
 using Kind = ops::Unary::Kind;
 using BinaryKind = ops::Binary::Kind;
 
-// Every scale of float, a fine sweep of the range in which activations bend, and the special
+// Every scale of float, a fine sweep of where activations bend, and the special
 // values.
 Tensor all_kinds_of_float(bool with_infinities) {
   std::vector<float> values{0.0F, -0.0F, NAN, 0.5F, 1.5F, 2.5F, -2.5F};

@@ -80,7 +80,8 @@ TEST(Properties, MistakesAreNamedWithWhatWouldBeRight) {
 }
 
 TEST(Properties, TheInstructionSetDecidesWhichKernelsRun) {
-  if (!Core().get_property("CPU", cpu_instruction_set).starts_with("AVX")) GTEST_SKIP() << "one set";
+  if (!Core().get_property("CPU", cpu_instruction_set).starts_with("AVX"))
+    GTEST_SKIP() << "one set";
   // x^2 - 1 keeps its last bit only through a fused multiply-add, which SSSE3 lacks.
   constexpr float x = 1 + 0x1p-12F;
   ModelBuilder builder = swapper();

@@ -1,5 +1,4 @@
-// Attention, a head at a time: the scores of a few queries are made, normalised and used in the
-// cache.
+// Attention, a head at a time: a few queries' scores are made, normalised and used in the cache.
 #include <numeric>
 
 #include "devices/cpu/product.hpp"
@@ -10,105 +9,154 @@ namespace {
 // Eight tiles: enough to pay for reading the keys and values once more.
 constexpr int64_t kQueryBlock = 8 * kTileRows;
 
-// The operand as [batch..., rows, columns].
-View matrices_of(const Operand& operand, Shape batch, int64_t rows, int64_t columns) {
-  batch.insert(batch.end(), {rows, columns});
-  return operand.view.broadcast(batch);
+/// The step's operands, each broadcast to [heads..., rows, columns]. The mask is optional.
+enum Operands : uint8_t { kQueries, kKeys, kValues, kOutput, kMask };
+
+View matrix_of(const Operand& operand) {
+  return operand.view.axes(operand.view.rank() - 2, operand.view.rank());
+}
+
+StridedLoop loop_over_heads(std::span<const Operand> operands) {
+  std::vector<View> views;
+  for (const Operand& operand : operands)
+    views.push_back(operand.view.axes(0, operand.view.rank() - 2));
+  return StridedLoop(views);
+}
+
+class Heads {
+ public:
+  Heads(const Hardware& hardware, const ops::Attention& op, std::span<const Operand> operands)
+      : hardware_(hardware),
+        op_(op),
+        heads_(loop_over_heads(operands)),
+        queries_(matrix_of(operands[kQueries]).shape[0]),
+        depth_(matrix_of(operands[kQueries]).shape[1]),
+        keys_(matrix_of(operands[kValues]).shape[0]),
+        width_(matrix_of(operands[kValues]).shape[1]),
+        key_packer_(matrix_of(operands[kKeys]), *hardware.kernels),
+        value_packer_(matrix_of(operands[kValues]), *hardware.kernels) {
+    for (size_t i = 0; i < operands.size(); ++i)
+      row_strides_[i] = matrix_of(operands[i]).strides[0];
+  }
+
+  int64_t count() const { return heads_.size(); }
+  int64_t queries() const { return queries_; }
+  /// Packing costs about as much as one more tile of queries.
+  int64_t cycles() const {
+    return hardware_.cycles_to_multiply_add(count() * (queries_ + kTileRows) * keys_ *
+                                            (depth_ + width_));
+  }
+  int64_t scratch_bytes() const {
+    return (scores_offset() + kQueryBlock * score_stride()) * kFloatBytes;
+  }
+
+  void attend(const Frame& frame, int64_t head, Interval queries, float* scratch) const {
+    const Kernels& kernels = *hardware_.kernels;
+    const StridedLoop::Offsets offsets = heads_.offsets_at(head);
+    const auto rows_from = [&](Operands operand, int64_t row) {
+      float* data = frame.data(operand);
+      return data == nullptr ? Target()
+                             : Target{data + offsets[operand], row_strides_[operand]}.at(row, 0);
+    };
+    key_packer_.pack(rows_from(kKeys, 0).data, scratch);
+    value_packer_.pack(rows_from(kValues, 0).data, scratch + values_offset());
+    // The scores have room for the keys' padding, and whole vectors are quicker to store.
+    const Panels keys{scratch, depth_, round_up(keys_, kernels.lanes)};
+    const Panels values = value_packer_.panels(scratch + values_offset());
+    const Target scores{scratch + scores_offset(), score_stride()};
+    std::array<const float*, kQueryBlock> table;
+    std::array<float, kQueryBlock> shares;
+
+    const int64_t blocks = ceil_div(queries.size(), kQueryBlock);
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Interval block = even_part(queries.size(), blocks, index, kTileRows);
+      const int64_t first = queries.begin + block.begin, rows = block.size();
+      const Target output = rows_from(kOutput, first);
+      multiply(hardware_, rows_of(rows_from(kQueries, first), {rows, depth_}, table.data()), keys,
+               {0, keys.columns}, {scores});
+      kernels.exponentiate({.input = scores,
+                            .output = scores,
+                            .shares = shares.data(),
+                            .extent = {rows, keys_},
+                            .scale = op_.scale,
+                            .mask = rows_from(kMask, first),
+                            .zeroes_nan = op_.zeroes_nan_weights});
+      multiply(hardware_, rows_of(scores, {rows, keys_}, table.data()), values, {0, width_},
+               {output});
+      kernels.scale_rows(output, {rows, width_}, shares.data());
+    }
+  }
+
+ private:
+  // The scratch holds the packed keys, the packed values, and a block of scores.
+  int64_t values_offset() const { return round_up(key_packer_.packed_size(), kLineFloats); }
+  int64_t scores_offset() const {
+    return values_offset() + round_up(value_packer_.packed_size(), kLineFloats);
+  }
+  int64_t score_stride() const { return round_up(keys_, kLineFloats); }
+
+  Hardware hardware_;
+  ops::Attention op_;
+  StridedLoop heads_;
+  int64_t queries_;
+  int64_t depth_;
+  int64_t keys_;
+  int64_t width_;
+  Packer key_packer_;
+  Packer value_packer_;
+  std::array<int64_t, kMask + 1> row_strides_{};
+};
+
+std::vector<Operand> prepare_operands(const Planning& planning, const NodeTask& node) {
+  const Shape shape = node.output_shape();
+  const int64_t queries = shape[shape.size() - 2], depth = node.inputs[0].shape().back();
+  const int64_t keys = matrix_of(node.inputs[2]).shape[0];
+  const auto for_all_heads = [&](const Operand& operand, int64_t rows, int64_t columns) {
+    Shape whole(shape.begin(), shape.end() - 2);
+    whole.insert(whole.end(), {rows, columns});
+    return operand.with(operand.view.broadcast(whole));
+  };
+  // Queries and the mask are read in place, so their rows must be adjacent elements.
+  const auto by_query = [&](const Operand& operand, int64_t columns) {
+    Shape own = operand.shape().empty() ? Shape{1} : operand.shape();
+    own.back() = columns;
+    const Operand widened = operand.with(operand.view.broadcast(own));
+    return for_all_heads(planning.with_innermost(widened, std::ssize(own) - 1), queries, columns);
+  };
+
+  std::vector<Operand> operands{by_query(node.inputs[0], depth),
+                                for_all_heads(node.inputs[1], depth, keys),
+                                for_all_heads(node.inputs[2], keys, shape.back())};
+  // Laid out as the queries are, the heads join up again without a copy.
+  const Axes order = ending_with(std::ssize(shape) - 1, operands[kQueries].view.order());
+  operands.push_back(planning.allocate(View::dense(shape, order)));
+  if (node.inputs.size() > 3) operands.push_back(by_query(node.inputs[3], keys));
+  return operands;
 }
 
 }  // namespace
 
 Operand plan_attention(const Planning& planning, const ops::Attention& op, const NodeTask& node) {
-  const Hardware hardware = planning.hardware;
-  const Shape shape = node.output_shape();
-  const size_t rank = shape.size(), batch_axes = rank - 2;
-  const Shape batch(shape.begin(), shape.end() - 2);
-  const Shape& value_shape = node.inputs[2].shape();
-  const int64_t queries = shape[rank - 2], width = shape.back();
-  const int64_t depth = node.inputs[0].shape().back(), keys = value_shape[value_shape.size() - 2];
+  const std::vector<Operand> operands = prepare_operands(planning, node);
+  const Heads heads(planning.hardware, op, operands);
 
-  const auto with_rows = [&](const Operand& operand, int64_t columns) {
-    Shape own = operand.shape().empty() ? Shape{1} : operand.shape();
-    own.back() = columns;
-    const Operand rows =
-        planning.with_innermost(operand.with(operand.view.broadcast(own)), std::ssize(own) - 1);
-    return rows.with(matrices_of(rows, batch, queries, columns));
-  };
-  const Operand q = with_rows(node.inputs[0], depth);
-  const Operand k = node.inputs[1].with(matrices_of(node.inputs[1], batch, depth, keys));
-  const Operand v = node.inputs[2].with(matrices_of(node.inputs[2], batch, keys, width));
-  // Laid out as the queries are, the heads join up again without a copy.
-  Operand output = planning.allocate(View::dense(shape, ending_with(rank - 1, q.view.order())));
-  std::vector<Operand> operands{q, k, v, output};
-  if (node.inputs.size() > 3) operands.push_back(with_rows(node.inputs[3], keys));
+  // Each part of a head packs its keys and values, so heads are cut only to keep all threads busy.
+  const int64_t wanted = planning.tasks_for(heads.cycles()), threads = planning.steps.threads();
+  const int64_t most_parts = heads.count() >= wanted ? 1 : ceil_div(heads.queries(), kQueryBlock);
+  const int64_t parts = std::min(threads / std::gcd(threads, heads.count()), most_parts);
+  const int64_t pieces = heads.count() * parts, tasks = wanted == 1 ? 1 : pieces;
 
-  std::vector<View> batch_views;
-  std::array<int64_t, 5> row_strides{};
-  for (const Operand& operand : operands) {
-    row_strides[batch_views.size()] = operand.view.strides[rank - 2];
-    batch_views.push_back(operand.view.axes(0, batch_axes));
-  }
-  const StridedLoop heads(batch_views);
-  const Packer key_packer(k.view.axes(batch_axes, rank), *hardware.kernels);
-  const Packer value_packer(v.view.axes(batch_axes, rank), *hardware.kernels);
-
-  // Each task packs its head's keys and values, so heads are cut up only to keep all threads busy.
-  const int64_t cycles = hardware.cycles_to_multiply_add(heads.size() * (queries + kTileRows) *
-                                                         keys * (depth + width));
-  const int64_t wanted = planning.tasks_for(cycles), threads = planning.steps.threads();
-  const int64_t parts = heads.size() >= wanted ? 1
-                                               : std::min(threads / std::gcd(threads, heads.size()),
-                                                          ceil_div(queries, kQueryBlock));
-  const int64_t pieces = heads.size() * parts, tasks = std::min(pieces, wanted == 1 ? 1 : pieces);
-
-  // The scores have room for the keys' padding, and whole vectors are quicker to store.
-  const int64_t padded_keys = round_up(keys, hardware.kernels->lanes);
-  const int64_t score_stride = round_up(keys, kLineFloats);
-  const int64_t values_at = round_up(key_packer.packed_size(), kLineFloats);
-  const int64_t scores_at = values_at + round_up(value_packer.packed_size(), kLineFloats);
-
-  const auto attend = [=](const Frame& frame, int64_t piece, float* scratch) {
-    const StridedLoop::Offsets head = heads.offsets_at(piece / parts);
-    const auto rows_from = [&](size_t operand, int64_t query) {
-      float* data = frame.data(operand);
-      return data == nullptr ? Target()
-                             : Target{data + head[operand], row_strides[operand]}.at(query, 0);
-    };
-    key_packer.pack(frame.data(1) + head[1], scratch);
-    value_packer.pack(frame.data(2) + head[2], scratch + values_at);
-    const Target scores{scratch + scores_at, score_stride};
-    std::array<const float*, kQueryBlock> table;
-    std::array<float, kQueryBlock> shares;
-
-    const Interval own = even_part(queries, parts, piece % parts, kTileRows);
-    const int64_t blocks = ceil_div(own.size(), kQueryBlock);
-    for (int64_t block = 0; block < blocks; ++block) {
-      const Interval rows = even_part(own.size(), blocks, block, kTileRows);
-      const int64_t first = own.begin + rows.begin;
-      multiply(hardware, rows_of(rows_from(0, first), {rows.size(), depth}, table.data()),
-               {scratch, depth, padded_keys}, {0, padded_keys}, {scores});
-      hardware.kernels->exponentiate({scores,
-                                      scores,
-                                      shares.data(),
-                                      {rows.size(), keys},
-                                      op.scale,
-                                      rows_from(4, first),
-                                      op.zeroes_nan_weights});
-      multiply(hardware, rows_of(scores, {rows.size(), keys}, table.data()),
-               value_packer.panels(scratch + values_at), {0, width}, {rows_from(3, first)});
-      hardware.kernels->scale_rows(rows_from(3, first), {rows.size(), width}, shares.data());
-    }
-  };
   const auto run = [=](const Frame& frame) {
     frame.team.for_each(tasks, [&](int64_t task, int thread) {
       const Interval own = even_part(pieces, tasks, task);
-      for (int64_t piece = own.begin; piece < own.end; ++piece)
-        attend(frame, piece, frame.scratch(thread));
+      for (int64_t piece = own.begin; piece < own.end; ++piece) {
+        const Interval queries = even_part(heads.queries(), parts, piece % parts, kTileRows);
+        heads.attend(frame, piece / parts, queries, frame.scratch(thread));
+      }
     });
   };
-  planning.steps.add_step("attention", operands, run,
-                          (scores_at + kQueryBlock * score_stride) * kFloatBytes);
-  return output;
+  planning.steps.add_step("attention", operands, run, heads.scratch_bytes());
+  return operands[kOutput];
 }
 
 }  // namespace ferrule::cpu

@@ -27,8 +27,7 @@ std::optional<int64_t> choose_bands(const Planning& planning, const Sliding& wid
            bands <= vertical.output_length;
   };
   int64_t bands = threads / std::gcd(threads, wide.images);
-  // The block gains about a fifth; beyond that, only cheap cuts are made to let the threads even
-  // out.
+  // A block gains about a fifth, so it can waste an eighth. Cheaper cuts let the threads even out.
   if (!wastes_at_most(8, bands)) return std::nullopt;
   while (threads > 1 && bands * wide.images < 4 * threads && wastes_at_most(32, 2 * bands))
     bands *= 2;

@@ -54,8 +54,7 @@ struct DepthwiseBlock {
   bool operator==(const DepthwiseBlock&) const = default;
 };
 
-/// Elementwise operators that run block by block, so that only the last one's result reaches
-/// memory.
+/// Elementwise operators that run block by block, so that only the last result reaches memory.
 struct Chain {
   static constexpr std::string_view name = "Elementwise";
   /// Its arguments are numbered: first the node's inputs, then the earlier links' results.

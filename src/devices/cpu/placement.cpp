@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "base/arithmetic.hpp"
@@ -41,10 +42,11 @@ Processor as_processor(const Machine& machine, const Cores& cores, int64_t lanes
                 all_sockets = count_distinct(machine.cores, &Core::package);
   const int64_t channels =
       sockets * std::max<int64_t>(2, std::ssize(machine.cores) / all_sockets / 8);
+  const int64_t level3_bytes = machine.level3_bytes * sockets / all_sockets;
   return {.units = units,
           .flops_per_unit = 3.6 * static_cast<double>(lanes),
           .own_cache_bytes = static_cast<double>(machine.level2_bytes),
-          .shared_cache_bytes = static_cast<double>(machine.level3_bytes * sockets / all_sockets),
+          .shared_cache_bytes = static_cast<double>(level3_bytes),
           .own_cache_rate = 16,
           .shared_cache_rate = 12,
           .memory_rate = 6.5,
@@ -155,8 +157,7 @@ class Placement {
     for (Core& core : cores_) core.cpus.resize(1);
   }
 
-  // More threads than a quota has whole CPUs would use it up early in each period, and then all
-  // stop.
+  // More threads than a quota has whole CPUs would use it up early, and then all be stopped.
   int64_t allowed_threads() {
     if (wanted_threads_ > 0) return wanted_threads_;
     if (!machine_.quota || *machine_.quota >= static_cast<double>(thread_count(cores_)))
@@ -170,8 +171,8 @@ class Placement {
   void keep_threads(int64_t count) {
     if (count < std::ssize(cores_)) cores_.resize(count);
     int64_t excess = thread_count(cores_) - count;
-    for (auto core = cores_.rbegin(); core != cores_.rend(); ++core) {
-      for (; excess > 0 && core->cpus.size() > 1; --excess) core->cpus.pop_back();
+    for (Core& core : std::views::reverse(cores_)) {
+      for (; excess > 0 && core.cpus.size() > 1; --excess) core.cpus.pop_back();
     }
   }
 
@@ -185,7 +186,8 @@ class Placement {
     } else if (has_one_stream() && wanted_threads_ == 0) {
       const Advice advice = advise_for_latency(cost_, processor);
       cores_.resize(advice.units_per_stream);
-      settings_.remark("LATENCY: one stream. " + advice.reason);
+      settings_.remark((wants_throughput_ ? "One stream. " : "LATENCY: one stream. ") +
+                       advice.reason);
     } else {
       settings_.remark(
           fmt::format("{} is set, which beats the hint.",

@@ -17,8 +17,7 @@ struct Planning {
 
   int64_t tasks_for(int64_t cycles) const { return task_count(cycles, steps.threads()); }
   Operand allocate(View view) const { return steps.allocate(element::f32, std::move(view)); }
-  /// The operand itself if neighbours along `axis` are adjacent, and otherwise a copy in which they
-  /// are.
+  /// The operand, or if its elements along `axis` are not adjacent, a copy in which they are.
   Operand with_innermost(const Operand& operand, int64_t axis) const;
 };
 

@@ -8,8 +8,7 @@ namespace ferrule::cpu {
 namespace {
 
 // Adds a step that maps the rows along `axis` of the first operand to a result laid out like it.
-// `kernel(frame, input, output, extent)` does some evenly spaced rows; the result is the last
-// operand.
+// `kernel(frame, input, output, extent)` does some evenly spaced rows.
 Operand plan_row_map(const Planning& planning, std::string_view name, std::vector<Operand> operands,
                      int64_t axis, auto kernel) {
   const Operand input = operands[0] = planning.with_innermost(operands[0], axis);

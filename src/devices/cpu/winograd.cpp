@@ -161,13 +161,19 @@ class Winograd {
   Patches tiles_;
 };
 
+/// How the stages are shared out. The frame's operands are the input and the transformed weights.
+struct Schedule {
+  std::function<void(const Frame&, const Destination&, std::atomic<bool>& is_spoilt)> convolve;
+  int64_t scratch_size;
+};
+
 // With many tiles, each task takes a block of them through all three stages.
-auto by_tiles(const Planning& planning, const Winograd& winograd, int64_t& scratch_size) {
+Schedule by_tiles(const Planning& planning, const Winograd& winograd) {
   const int64_t tiles = winograd.tile_count();
   const int64_t tasks = round_up(ceil_div(tiles, kTileBlock), planning.steps.threads());
   const int64_t most = ceil_div(tiles, tasks);
-  scratch_size = winograd.inputs_size(most) + winograd.work_size(most);
-  return [=](const Frame& frame, const Destination& destination, std::atomic<bool>& is_spoilt) {
+  const auto convolve = [=](const Frame& frame, const Destination& destination,
+                            std::atomic<bool>& is_spoilt) {
     frame.team.for_each(tasks, [&](int64_t task, int thread) {
       const Interval own = even_part(tiles, tasks, task);
       const Target inputs{frame.scratch(thread), winograd.inputs_stride(most)};
@@ -179,16 +185,19 @@ auto by_tiles(const Planning& planning, const Winograd& winograd, int64_t& scrat
       }
     });
   };
+  return {convolve, winograd.inputs_size(most) + winograd.work_size(most)};
 }
 
-// With few, the threads first transform them all together, and then share out the weights.
-auto by_filters(const Planning& planning, const Winograd& winograd, int64_t& scratch_size) {
+// With few, the threads transform them all into a third operand, and then share out the weights.
+Schedule by_filters(const Planning& planning, const Winograd& winograd) {
   const int64_t tiles = winograd.tile_count();
   const int64_t input_tasks = std::min<int64_t>(tiles, planning.steps.threads());
-  const int64_t tile_blocks = std::min(ceil_div(planning.steps.threads(), winograd.column_blocks()),
-                                       ceil_div(tiles, kTileRows));
-  scratch_size = winograd.work_size(tiles);
-  return [=](const Frame& frame, const Destination& destination, std::atomic<bool>& is_spoilt) {
+  // Enough blocks for the threads, and for the products of each to stay in the cache.
+  const int64_t tile_blocks =
+      std::clamp(ceil_div(planning.steps.threads(), winograd.column_blocks()),
+                 ceil_div(tiles, 2 * kTileBlock), ceil_div(tiles, kTileRows));
+  const auto convolve = [=](const Frame& frame, const Destination& destination,
+                            std::atomic<bool>& is_spoilt) {
     const auto inputs_of = [&](Interval own) {
       return Target{frame.data(2) + own.begin * winograd.channels(), winograd.inputs_stride(tiles)};
     };
@@ -204,6 +213,7 @@ auto by_filters(const Planning& planning, const Winograd& winograd, int64_t& scr
       }
     });
   };
+  return {convolve, winograd.work_size(ceil_div(tiles, std::min(input_tasks, tile_blocks)))};
 }
 
 }  // namespace
@@ -260,29 +270,25 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
   const DirectConvolution direct(planning, {sliding, sliding.channels}, layer.weights.view, 1);
 
   std::vector<Operand> operands{input, weights};
-  std::function<void(const Frame&, const Destination&, std::atomic<bool>&)> convolve;
-  int64_t scratch_size = 0;
-  if (winograd.tile_count() >= kTileBlock * steps.threads()) {
-    convolve = by_tiles(planning, winograd, scratch_size);
-  } else {
-    convolve = by_filters(planning, winograd, scratch_size);
+  const bool has_many_tiles = winograd.tile_count() >= kTileBlock * steps.threads();
+  const Schedule schedule = (has_many_tiles ? by_tiles : by_filters)(planning, winograd);
+  if (!has_many_tiles) {
     operands.push_back(
         planning.allocate(View::dense({winograd.inputs_size(winograd.tile_count())})));
   }
 
-  const auto run = [convolve, direct, filters](const Frame& frame, const Destination& destination) {
+  const auto run = [schedule, direct, filters](const Frame& frame, const Destination& destination) {
     std::atomic<bool> is_spoilt = false;
-    convolve(frame, destination, is_spoilt);
+    schedule.convolve(frame, destination, is_spoilt);
     if (!is_spoilt) return;
-    // The transforms spread an infinity or a NaN over its whole tile, and turn the one into the
-    // other.
+    // The transforms turn an infinity into NaNs, and spread those over its whole tile.
     const Tensor packed(element::f32, {direct.packing().size()});
     direct.packing().run(frame.team, filters.data<float>(), packed.data<float>());
     direct.run(frame, frame.data(0), packed.data<float>(), destination);
   };
   return LayerOutput(planning, layer, channels_last(4))
       .add_step(m == 4 ? "winograd_4x4" : "winograd_2x2", operands, run,
-                std::max(scratch_size * kFloatBytes, direct.scratch_bytes()));
+                std::max(schedule.scratch_size * kFloatBytes, direct.scratch_bytes()));
 }
 
 }  // namespace ferrule::cpu

@@ -53,8 +53,7 @@ struct Bounds {
 };
 
 /// The left side of a product, as pointers: row `r` is made of the segments that start at
-/// `starts[segment * count + r]`. A convolution has a segment for each tap, so it copies no
-/// patches.
+/// `starts[segment * count + r]`. With a segment for each tap, no patches are copied.
 struct Rows {
   const float* const* starts;
   int64_t count;

@@ -84,8 +84,7 @@ HWY_INLINE Vec tanh(Vec x) {
 /// From here on the fit below has long reached zero, and is still falling.
 inline constexpr float kFarTail = 16;
 
-/// The share of the normal distribution above x, for x in [0, kFarTail], from a fit of its
-/// logarithm.
+/// The normal distribution's share above x, for x in [0, kFarTail], from a fit of its logarithm.
 HWY_INLINE Vec normal_tail(Vec x) {
   return exp2(polynomial(x, -1, -1.15112184F, -0.459041522F, -0.0530276573F, 0.00782349881F,
                          -0.00068933976F, 2.38614349e-05F));

@@ -120,8 +120,7 @@ Values lower_lp_normalization(NodeContext& node) {
   return {select(equal(norm, zero), zero, x / norm)};
 }
 
-// The mean of the squares over neighbouring channels is a pool, with the channels as its first
-// axis.
+// The mean square over neighbouring channels is a pool, with the channels as its first axis.
 Values lower_lrn(NodeContext& node) {
   const Value x = node.input(0);
   require(x.rank() >= 2, "the input {} has no channels", x.shape());
