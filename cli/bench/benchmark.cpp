@@ -64,6 +64,8 @@ class alignas(kFalseSharingBytes) Benchmark::Lane {
   void add_to(Measurement& measurement, Clock::time_point start) const {
     measurement.duration = std::max<Milliseconds>(measurement.duration, last_time_ - start);
     measurement.frames += frames_;
+    measurement.steady_frames_per_second +=
+        static_cast<double>(frames_) / Seconds(last_time_ - start).count();
     for (size_t group = 0; group < latencies_.size(); ++group) {
       measurement.latencies.merge(latencies_[group]);
       measurement.latencies_by_shape[group].merge(latencies_[group]);

@@ -37,6 +37,9 @@ struct Measurement {
   Milliseconds duration{};
   /// The sum of the inferences' batch sizes.
   int64_t frames = 0;
+  /// The sum of the requests' own rates. It leaves out the end of the run, when some have stopped
+  /// and others have not, which is much of a short run of a slow model.
+  double steady_frames_per_second = 0;
   Latencies latencies;
   std::vector<Latencies> latencies_by_shape;
   Profile trace;

@@ -135,7 +135,7 @@ class Tuner {
     benchmark.warm_up();
     const Measurement measurement = benchmark.run({.duration = Seconds(options_.seconds)});
     trial.latencies_ms.push_back(measurement.latencies.percentile(options_.percentile).count());
-    trial.throughputs.push_back(measurement.frames_per_second());
+    trial.throughputs.push_back(measurement.steady_frames_per_second);
   }
 
   double speed(const Trial& trial) const {
