@@ -45,21 +45,26 @@ def _call_runner(load: Callable[..., Infer], job: Job, **options: bool) -> Runne
 
 def _queue_runner(queue: Any, job: Job) -> Runner:
     """Drives either runtime's AsyncInferQueue. The callback takes a view of the first output."""
-    latest: list[Any] = [None, None]
+    # A callback that kept its request would make a cycle, which OpenVINO's queue never frees.
+    latest: list[Any] = [None]
 
-    def keep(request: Any, _: None) -> None:
-        latest[:] = request, request.get_output_tensor(0).data
+    def keep_first_output(request: Any, _: None) -> None:
+        latest[0] = request.get_output_tensor(0).data
+
+    def keep_all_outputs(request: Any, _: None) -> None:
+        latest[0] = [array.copy() for array in request.results.values()]
 
     start_job = partial(queue.start_async, job.inputs, share_inputs=True)
 
     def outputs() -> Any:
+        queue.set_callback(keep_all_outputs)
         # Every request runs, so that none does its first, slower inference while it is timed.
         for _ in range(len(queue)):
             start_job()
         queue.wait_all()
-        return list(latest[0].results.values())
+        queue.set_callback(keep_first_output)
+        return latest[0]
 
-    queue.set_callback(keep)
     return Runner(outputs, partial(seconds_per_job, queue, start_job))
 
 
