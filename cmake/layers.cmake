@@ -18,3 +18,12 @@ function(ferrule_layer folder)
   target_link_libraries(ferrule_${name} PUBLIC ${layer_USES} ${layer_LINKS})
   set_property(GLOBAL APPEND PROPERTY ferrule_objects ferrule_${name})
 endfunction()
+
+# Parsing these takes a third of the time that a typical file takes to compile.
+function(ferrule_precompile_headers)
+  foreach(target IN LISTS ARGN)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <atomic> <cmath> <deque> <filesystem> <functional> <map> <memory> <mutex>
+      <optional> <ranges> <span> <string> <variant> <vector> <fmt/format.h>)
+  endforeach()
+endfunction()

@@ -9,6 +9,8 @@ ferrule_layer(runtime USES passes config)
 ferrule_layer(devices/cpu USES runtime LINKS hwy::hwy)
 ferrule_layer(api USES onnx cpu)
 add_subdirectory(devices/cpu/kernels)
+ferrule_precompile_headers(
+  ferrule_base ferrule_ops ferrule_onnx ferrule_passes ferrule_runtime ferrule_cpu ferrule_api)
 
 target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 # Reference kernels are plain loops, which only -O3 vectorises.

@@ -10,12 +10,43 @@
 
 namespace ferrule::element {
 
-enum class Type : uint8_t { boolean, f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 };
+enum class Type : uint8_t {
+  boolean,
+  f16,
+  bf16,
+  f32,
+  f64,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  // Each of these takes a byte, and is in its low bits, as in NumPy's ml_dtypes.
+  f8e4m3,
+  f8e4m3fnuz,
+  f8e5m2,
+  f8e5m2fnuz,
+  f8e8m0,
+  f6e2m3,
+  f6e3m2,
+  f4e2m1,
+  i4,
+  u4,
+  i2,
+  u2,
+  string,
+};
 using enum Type;
 
 constexpr auto spellings(Type /*any*/) {
-  return std::to_array<std::string_view>({"boolean", "f16", "bf16", "f32", "f64", "i8", "i16",
-                                          "i32", "i64", "u8", "u16", "u32", "u64"});
+  return std::to_array<std::string_view>(
+      {"boolean",    "f16",    "bf16",       "f32",    "f64",    "i8",     "i16",
+       "i32",        "i64",    "u8",         "u16",    "u32",    "u64",    "f8e4m3",
+       "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0", "f6e2m3", "f6e3m2", "f4e2m1",
+       "i4",         "u4",     "i2",         "u2",     "string"});
 }
 
 FERRULE_API std::string_view to_string(Type type);

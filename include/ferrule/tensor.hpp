@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <type_traits>
+#include <vector>
 
 #include "ferrule/element_type.hpp"
 #include "ferrule/export.hpp"
@@ -30,6 +32,11 @@ class FERRULE_API Tensor {
   /// `owner` keeps it alive. `strides` are in bytes; none means dense, in row-major order.
   Tensor(element::Type type, Shape shape, void* data, Strides strides = {},
          std::shared_ptr<const void> owner = {}, MemoryLocation location = {});
+
+  /// An array of `element::string`, in row-major order.
+  static Tensor of_strings(Shape shape, std::vector<std::string> strings);
+  /// What ONNX calls a sequence: arrays of one element type, and of any shapes. It shares them.
+  static Tensor of_items(element::Type type, std::vector<Tensor> items);
 
   explicit operator bool() const { return state_ != nullptr; }
 
@@ -59,6 +66,13 @@ class FERRULE_API Tensor {
   }
   /// Keeps the bytes that `data` now points to alive, even if the tensor later moves.
   std::shared_ptr<const void> get_owner() const;
+
+  /// Throws unless the elements are strings.
+  std::vector<std::string> get_strings() const;
+  /// A sequence has items in place of elements. Its own shape is [0].
+  bool is_sequence() const;
+  /// Throws unless it is a sequence.
+  const std::vector<Tensor>& get_items() const;
 
   /// `destination` has the same element type, and takes this shape if it has another.
   void copy_to(Tensor destination) const;

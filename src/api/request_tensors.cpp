@@ -114,7 +114,7 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
   const auto is_read = [&](const Tensor& input) {
     return input.data() == output.tensor.data() || overlap(input, output.tensor);
   };
-  if (std::ranges::none_of(arguments_, is_read)) {
+  if (type != element::string && std::ranges::none_of(arguments_, is_read)) {
     try {
       output.tensor.set_shape(shape);
     } catch (const Error& error) {

@@ -6,9 +6,6 @@ std::string_view to_string(Type type) { return spellings(type).at(static_cast<si
 
 size_t size_of(Type type) {
   switch (type) {
-    case boolean:
-    case i8:
-    case u8: return 1;
     case f16:
     case bf16:
     case i16:
@@ -16,10 +13,16 @@ size_t size_of(Type type) {
     case f32:
     case i32:
     case u32: return 4;
-    default: return 8;
+    case f64:
+    case i64:
+    case u64: return 8;
+    case string: return sizeof(const void*);
+    default: return 1;
   }
 }
 
-bool is_real(Type type) { return type == f16 || type == bf16 || type == f32 || type == f64; }
+bool is_real(Type type) {
+  return (type >= f16 && type <= f64) || (type >= f8e4m3 && type <= f4e2m1);
+}
 
 }  // namespace ferrule::element

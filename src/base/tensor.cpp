@@ -1,6 +1,9 @@
 #include "ferrule/tensor.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <functional>
+#include <optional>
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
@@ -17,12 +20,14 @@ struct Tensor::State {
   std::shared_ptr<const void> owner;
   bool is_borrowed = false;
   MemoryLocation location;
+  std::optional<std::vector<Tensor>> items;
 
   void reallocate(size_t bytes) {
     const auto block = allocate(bytes);
     data = block.get();
     capacity = bytes;
     owner = block;
+    if (type == element::string) std::memset(data, 0, bytes);
   }
 };
 
@@ -50,6 +55,31 @@ Tensor::Tensor(element::Type type, Shape shape, void* data, Strides strides,
             "the strides {} are not whole elements of {}", state.strides, type);
   }
   if (view_of(*this).is_dense()) state.strides.clear();
+}
+
+Tensor Tensor::of_strings(Shape shape, std::vector<std::string> strings) {
+  require(std::ssize(strings) == element_count(shape), "{} strings cannot have the shape {}",
+          strings.size(), shape);
+  struct Storage {
+    std::vector<std::string> strings;
+    std::vector<Text> elements;
+  };
+  const auto storage = std::make_shared<Storage>(Storage{std::move(strings)});
+  for (const std::string& string : storage->strings) storage->elements.push_back({&string});
+  Tensor tensor(element::string, std::move(shape), storage->elements.data(), {}, storage);
+  tensor.state_->is_borrowed = false;
+  return tensor;
+}
+
+Tensor Tensor::of_items(element::Type type, std::vector<Tensor> items) {
+  for (const Tensor& item : items) {
+    require(!item.is_sequence(), "a sequence cannot hold another");
+    require(item.get_element_type() == type, "a sequence of {} cannot hold {}", type,
+            item.get_element_type());
+  }
+  Tensor sequence(type, {0});
+  sequence.state_->items = std::move(items);
+  return sequence;
 }
 
 Tensor::State& Tensor::state() const {
@@ -102,9 +132,29 @@ void Tensor::reserve(size_t bytes) {
   std::memcpy(state.data, elements.get(), get_byte_size());
 }
 
+std::vector<std::string> Tensor::get_strings() const {
+  const Tensor dense = continuous(*this);
+  const auto* elements = static_cast<const Text*>(dense.checked_data(element::string));
+  std::vector<std::string> strings(get_size());
+  std::transform(elements, elements + get_size(), strings.begin(), std::mem_fn(&Text::view));
+  return strings;
+}
+
+bool Tensor::is_sequence() const { return state().items.has_value(); }
+
+const std::vector<Tensor>& Tensor::get_items() const {
+  require(is_sequence(), "the tensor is an array, not a sequence");
+  return *state().items;
+}
+
 void Tensor::copy_to(Tensor destination) const {
   require(destination.get_element_type() == state().type, "cannot copy {} into a tensor of {}",
           state().type, destination.get_element_type());
+  require(destination.is_sequence() == is_sequence(), "only one of the tensors is a sequence");
+  if (is_sequence() || state().type == element::string) {
+    destination.state() = std::move(deep_copy(*this).state());
+    return;
+  }
   destination.set_shape(state().shape);
   const Tensor source = overlap(*this, destination) ? clone(*this) : *this;
   copy_elements(source, destination);

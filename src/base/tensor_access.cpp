@@ -76,6 +76,17 @@ Tensor clone(const Tensor& tensor) {
   return copy;
 }
 
+Tensor deep_copy(const Tensor& tensor) {
+  if (tensor.is_sequence()) {
+    std::vector<Tensor> items = tensor.get_items();
+    for (Tensor& item : items) item = deep_copy(item);
+    return Tensor::of_items(tensor.get_element_type(), std::move(items));
+  }
+  return tensor.get_element_type() == element::string
+             ? Tensor::of_strings(tensor.get_shape(), tensor.get_strings())
+             : clone(tensor);
+}
+
 Tensor continuous(const Tensor& tensor) { return tensor.is_continuous() ? tensor : clone(tensor); }
 
 bool overlap(const Tensor& first, const Tensor& second) {

@@ -1,12 +1,22 @@
 #pragma once
 
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/view.hpp"
 #include "ferrule/tensor.hpp"
 
 namespace ferrule {
+
+/// An element of `element::string`. Kernels move it like a number, and so share the string, which
+/// belongs to an input or a constant. A tensor that outlives those has to be a `deep_copy`.
+struct Text {
+  const std::string* string = nullptr;
+
+  std::string_view view() const { return string == nullptr ? std::string_view() : *string; }
+};
 
 /// Dense, row-major elements that belong to someone else: what a reference kernel reads and writes.
 struct Array {
@@ -36,6 +46,8 @@ Tensor with_view(const Tensor& tensor, const View& view);
 /// Between tensors of one type and shape that do not overlap.
 void copy_elements(const Tensor& source, const Tensor& destination);
 Tensor clone(const Tensor& tensor);
+/// A clone that has its own strings and items too.
+Tensor deep_copy(const Tensor& tensor);
 /// The tensor itself if it is continuous, and otherwise a copy that is.
 Tensor continuous(const Tensor& tensor);
 /// True if the ranges of memory that they span meet.

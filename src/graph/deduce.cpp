@@ -92,7 +92,7 @@ std::vector<Tensor> evaluate(const Op& op, Inputs inputs, std::span<const ValueI
   if (op.is_view()) {
     const Shape shape = to_shape(outputs.front().shape);
     Tensor source = inputs[0].constant;
-    if (!op.view(view_of(source), inputs, shape)) source = clone(source);
+    if (!op.view(view_of(source), inputs, shape)) source = deep_copy(source);
     return {with_view(source, op.view(view_of(source), inputs, shape).value())};
   }
 
@@ -108,6 +108,9 @@ std::vector<Tensor> evaluate(const Op& op, Inputs inputs, std::span<const ValueI
   };
   if (std::ranges::any_of(results, &Tensor::get_size)) {
     op.evaluate(arrays_of(arguments), arrays_of(results));
+  }
+  for (Tensor& result : results) {
+    if (result.get_element_type() == element::string) result = deep_copy(result);
   }
   return results;
 }

@@ -136,7 +136,7 @@ const Dim::Factor* Dim::sole_factor() const {
 }
 
 int64_t Dim::value() const {
-  require(is_constant(), "a length must be fixed here, but it depends on the inputs");
+  if (!is_constant()) throw Undetermined("a length must be fixed here, but depends on the inputs");
   return constant_;
 }
 

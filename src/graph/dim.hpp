@@ -12,6 +12,13 @@
 
 namespace ferrule {
 
+/// Building a graph has met something that it needs to know, and that only a run can tell. It is
+/// no fault of the model: the node is then lowered when its inputs are at hand.
+class Undetermined : public Error {
+ public:
+  using Error::Error;
+};
+
 /// An integer that may depend on the lengths of the graph's inputs.
 ///
 /// It is kept in a canonical form, a polynomial over symbols, quotients, minima and broadcasts, so
@@ -33,7 +40,7 @@ class Dim {
   static Dim unknown();
 
   bool is_constant() const { return terms_ == nullptr; }
-  /// Throws unless it is constant.
+  /// Throws `Undetermined` unless it is constant.
   int64_t value() const;
   std::optional<Symbol> symbol() const;
   /// True if it has no unknown part, so that the input shapes determine it.
@@ -82,7 +89,7 @@ inline bool may_equal(const Dim& a, const Dim& b) {
 Dim product(const Dims& dims);
 bool is_static(const Dims& dims);
 Dims to_dims(const Shape& shape);
-/// Throws unless every length is constant.
+/// Throws `Undetermined` unless every length is constant.
 Shape to_shape(const Dims& dims);
 Dims unknown_dims(size_t rank);
 /// By NumPy's rule. Throws if the shapes certainly do not broadcast.

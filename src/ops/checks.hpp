@@ -28,8 +28,8 @@ inline void require_axis(int64_t axis, const ValueInfo& input) {
 inline size_t length_of_list(const ValueInfo& list, std::string_view what) {
   require(list.type == element::i64 || list.type == element::i32,
           "{} must be integers, but the type is {}", what, list.type);
-  require(list.rank() == 1 && list.shape[0].is_constant() && list.shape[0].value() <= 2 * kMaxRank,
-          "{} must be a short vector of fixed length, but the shape is {}", what, list.shape);
+  require(list.rank() == 1 && list.shape[0].value() <= 2 * kMaxRank,
+          "{} must be a short vector, but the shape is {}", what, list.shape);
   return list.shape[0].value();
 }
 

@@ -17,11 +17,19 @@ struct Unary {
     sign,
     clip,  // to [alpha, beta]; NaN stays NaN
     // For reals.
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atanh,
     ceil,
     cos,
+    cosh,
     elu,  // alpha (exp(x) - 1) below zero
     erf,
     exp,
+    expm1,
     floor,
     gelu,
     gelu_tanh,
@@ -29,12 +37,15 @@ struct Unary {
     hard_swish,
     leaky_relu,  // alpha x below zero
     log,
+    log1p,
     round,  // halves to even
     sigmoid,
     silu,
     sin,
+    sinh,
     softplus,
     sqrt,
+    tan,
     tanh,
   };
   Kind kind;
@@ -61,6 +72,12 @@ struct Binary {
     max,
     modulo,     // with the sign of the divisor
     remainder,  // with the sign of the dividend
+                // For integers.
+    bit_and,
+    bit_or,
+    bit_xor,
+    shift_left,
+    shift_right,
     // These give booleans.
     equal,
     less,

@@ -7,6 +7,8 @@ add_executable(ferrule_tests ${sources})
 target_link_libraries(ferrule_tests PRIVATE ${objects} GTest::gmock_main)
 # The tests' own code is not worth the time that it takes to optimise.
 target_compile_options(ferrule_tests PRIVATE -O0)
+ferrule_precompile_headers(ferrule_tests)
+target_precompile_headers(ferrule_tests PRIVATE <gmock/gmock.h>)
 
 include(GoogleTest)
 gtest_discover_tests(ferrule_tests DISCOVERY_MODE PRE_TEST)

@@ -51,4 +51,13 @@ Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeT
 Operand plan_pad(const Planning& planning, const Operand& input, const std::vector<int64_t>& pads,
                  const Operand& filler, const Axes& order);
 
+/// These give the node's results, or none if their technique does not apply to it.
+std::vector<Operand> plan_lookup(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_mixed_types(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_reduction(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_resampling(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_recurrence(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_quantized(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_forest(const Planning& planning, const NodeTask& node);
+
 }  // namespace ferrule::cpu

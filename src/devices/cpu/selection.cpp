@@ -137,6 +137,10 @@ Operand Planning::with_innermost(const Operand& operand, int64_t axis) const {
 std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
+  for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,
+                          plan_recurrence, plan_quantized, plan_forest}) {
+    if (std::vector<Operand> results = plan(planning, node); !results.empty()) return results;
+  }
   return plan_reference_kernel(planning.steps, node);
 }
 

@@ -1,27 +1,25 @@
 #include "formats/onnx/lowering.hpp"
 
-#include <algorithm>
-
+#include "formats/onnx/catalog.hpp"
 #include "formats/onnx/domain.hpp"
-#include "formats/onnx/operators/families.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
-// Before 7, broadcasting had other rules. A later opset than these could change a meaning unseen.
-constexpr int64_t kOldestOpset = 7;
+// A later opset could change a meaning unseen.
 constexpr int64_t kNewestOpset = 29;
 
-const Lowering* find_lowering(const OnnxNode& node) {
-  if (!is_standard(node.domain)) return nullptr;
-  for (const Family family :
-       {kElementwiseOperators, kActivationOperators, kShapeOperators, kIndexingOperators,
-        kGeneratingOperators, kMatrixOperators, kWindowOperators, kNormalizingOperators,
-        kReducingOperators, kResizingOperators}) {
-    const auto found = std::ranges::find(family, node.op_type, &Lowering::op_type);
-    if (found != family.end()) return &*found;
-  }
-  return nullptr;
+int64_t opset_of(const OnnxNode& node, const Opsets& opsets) {
+  const std::string domain = is_standard(node.domain) ? kStandardDomain : node.domain;
+  const auto found = opsets.find(domain);
+  require(found != opsets.end(), "the model names no opset for {}", domain);
+  if (domain != kStandardDomain) return found->second;
+  // What else changed in 7 shows in an attribute, which is refused.
+  const bool differed_unseen =
+      node.op_type == "BatchNormalization" || node.op_type == "Dropout" || node.op_type == "PRelu";
+  require(found->second >= (differed_unseen ? 7 : 1) && found->second <= kNewestOpset,
+          "the model has opset {}, but only 7 to {} are supported", found->second, kNewestOpset);
+  return found->second;
 }
 
 bool is_half(Value value) {
@@ -30,24 +28,27 @@ bool is_half(Value value) {
 
 }  // namespace
 
-bool can_lower(const OnnxNode& node) { return find_lowering(node) != nullptr; }
+std::string qualified_type(const OnnxNode& node) {
+  return is_standard(node.domain) ? node.op_type : node.domain + "." + node.op_type;
+}
 
-Values lower_node(const OnnxNode& node, Values inputs, int64_t opset, Graph& graph) {
-  require(opset >= kOldestOpset && opset <= kNewestOpset,
-          "the model has opset {}, but only {} to {} are supported", opset, kOldestOpset,
-          kNewestOpset);
-  const Lowering& lowering = *find_lowering(node);
+bool can_lower(const OnnxNode& node) { return catalog().contains(qualified_type(node)); }
+
+Values lower_node(const OnnxNode& node, Values inputs, const Opsets& opsets, Graph& graph) {
+  const Lowering& lowering = catalog().at(qualified_type(node));
 
   // The 16-bit reals are for storage: an operator computes in f32, and rounds its main result.
-  const bool computes = lowering.halves == Halves::widened;
+  const bool computes = lowering.halves != Halves::kept;
   const Value first = inputs.empty() ? Value() : inputs.front();
   for (Value& input : inputs) {
     if (computes && is_half(input)) input = cast(input, element::f32);
   }
-  NodeContext context(node, std::move(inputs), opset, graph);
+  NodeContext context(node, std::move(inputs), opset_of(node, opsets), graph);
   Values results = lowering.lower(context);
-  if (computes && is_half(first) && results.front().type() == element::f32) {
-    results.front() = cast(results.front(), first.type());
+  for (Value& result : results) {
+    if (!computes || !is_half(first)) break;
+    if (result && result.type() == element::f32) result = cast(result, first.type());
+    if (lowering.halves == Halves::widened) break;
   }
 
   context.require_all_read();

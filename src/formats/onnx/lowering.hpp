@@ -5,10 +5,14 @@
 
 namespace ferrule::onnx {
 
+using Opsets = std::map<std::string, int64_t>;
+
+/// "Conv", or "com.microsoft.Attention" outside the standard domain.
+std::string qualified_type(const OnnxNode& node);
 bool can_lower(const OnnxNode& node);
 
 /// Adds the core nodes that stand for an ONNX node. `inputs` and the result have a value for each
 /// of the node's inputs and outputs; one that is left out may be an empty handle.
-Values lower_node(const OnnxNode& node, Values inputs, int64_t opset, Graph& graph);
+Values lower_node(const OnnxNode& node, Values inputs, const Opsets& opsets, Graph& graph);
 
 }  // namespace ferrule::onnx

@@ -11,10 +11,6 @@
 namespace ferrule::onnx {
 namespace {
 
-std::string qualified_type(const OnnxNode& node) {
-  return is_standard(node.domain) ? node.op_type : node.domain + "." + node.op_type;
-}
-
 // The core value for each name that has been lowered. A weight joins the graph at its first use.
 class Scope {
  public:
@@ -89,20 +85,13 @@ class Source final : public ModelSource {
   }
 
  private:
-  int64_t opset() const {
-    const auto found = model_.metadata.opsets.find(kStandardDomain);
-    require(found != model_.metadata.opsets.end(), "the model names no opset for {}",
-            kStandardDomain);
-    return found->second;
-  }
-
   void add(const OnnxNode& node, Graph& graph, Scope& scope) const {
     const auto origin = std::make_shared<const Origin>(Origin{node.name, qualified_type(node)});
     graph.set_origin(origin);
     const Values results = concerning(origin->describe(), [&] {
       Values inputs;
       for (const std::string& name : node.inputs) inputs.push_back(scope[name]);
-      return lower_node(node, std::move(inputs), opset(), graph);
+      return lower_node(node, std::move(inputs), model_.metadata.opsets, graph);
     });
     for (size_t i = 0; i < node.outputs.size(); ++i) scope.bind(node.outputs[i], results[i]);
   }

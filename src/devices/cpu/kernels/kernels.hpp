@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <numbers>
 
@@ -193,8 +195,10 @@ class Kernels {
 
 inline bool has_kernel(const ops::Unary& op) {
   using enum ops::Unary::Kind;
-  return op.kind != cos && op.kind != sin && op.kind != log && op.kind != softplus &&
-         op.kind != elu && op.kind != sign;
+  constexpr std::array kinds{abs,   negate,  clip,      ceil,         erf,        exp,
+                             floor, gelu,    gelu_tanh, hard_sigmoid, hard_swish, leaky_relu,
+                             round, sigmoid, silu,      sqrt,         tanh};
+  return std::ranges::count(kinds, op.kind) > 0;
 }
 
 inline bool has_kernel(const ops::Binary& op) {

@@ -88,6 +88,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kActivationOperators = kTable;
+extern constexpr Family kActivationOperators = kTable;
 
 }  // namespace ferrule::onnx

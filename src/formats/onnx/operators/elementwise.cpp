@@ -130,6 +130,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kElementwiseOperators = kTable;
+extern constexpr Family kElementwiseOperators = kTable;
 
 }  // namespace ferrule::onnx

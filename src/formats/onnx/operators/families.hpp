@@ -11,27 +11,18 @@ namespace ferrule::onnx {
 
 /// What happens to inputs of f16 and bf16.
 enum class Halves : uint8_t {
-  widened,  // the lowering sees f32, and its first result is rounded back
-  kept,     // for an operator that does no arithmetic
+  widened,             // the lowering sees f32, and its first result is rounded back
+  widened_throughout,  // the same, and so are its other results
+  kept,                // for an operator that does no arithmetic
 };
 
 struct Lowering {
+  /// After its domain and a dot, unless that is the standard one.
   std::string_view op_type;
   Values (*lower)(NodeContext& node);
   Halves halves = Halves::widened;
 };
 
 using Family = std::span<const Lowering>;
-
-extern const Family kActivationOperators;
-extern const Family kElementwiseOperators;
-extern const Family kGeneratingOperators;
-extern const Family kIndexingOperators;
-extern const Family kMatrixOperators;
-extern const Family kNormalizingOperators;
-extern const Family kReducingOperators;
-extern const Family kResizingOperators;
-extern const Family kShapeOperators;
-extern const Family kWindowOperators;
 
 }  // namespace ferrule::onnx

@@ -80,6 +80,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kGeneratingOperators = kTable;
+extern constexpr Family kGeneratingOperators = kTable;
 
 }  // namespace ferrule::onnx

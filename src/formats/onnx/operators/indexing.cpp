@@ -94,6 +94,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kIndexingOperators = kTable;
+extern constexpr Family kIndexingOperators = kTable;
 
 }  // namespace ferrule::onnx

@@ -44,6 +44,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kMatrixOperators = kTable;
+extern constexpr Family kMatrixOperators = kTable;
 
 }  // namespace ferrule::onnx

@@ -113,10 +113,14 @@ Axes axes_between(int64_t first, int64_t last) {
   return axes;
 }
 
+const Tensor& constant_of(Value value) {
+  if (!value.constant()) throw NeedsElements(value);
+  return value.constant();
+}
+
 Integers constant_integers(Value value, std::string_view what) {
-  if (!value.constant()) fail("{} must be constant, not computed from the model's inputs", what);
   require(!element::is_real(value.type()), "{} must be integers, not {}", what, value.type());
-  return to_vector<int64_t>(value.constant());
+  return to_vector<int64_t>(constant_of(value));
 }
 
 }  // namespace ferrule::onnx

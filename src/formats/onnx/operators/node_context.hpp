@@ -12,6 +12,14 @@ namespace ferrule::onnx {
 
 using Integers = std::vector<int64_t>;
 
+/// Thrown when a lowering needs the elements of a value that is not constant.
+class NeedsElements : public Undetermined {
+ public:
+  explicit NeedsElements(Value value)
+      : Undetermined("a value must be constant here"), value(value) {}
+  Value value;
+};
+
 /// Checked access to the node that is being lowered. It notes what the lowering reads, so that an
 /// input or attribute that the lowering does not know is refused, never ignored.
 class NodeContext {
@@ -20,7 +28,9 @@ class NodeContext {
       : node_(node), inputs_(std::move(inputs)), opset_(opset), graph_(graph) {}
 
   Graph& graph() const { return graph_; }
+  /// The version of the node's own domain.
   int64_t opset() const { return opset_; }
+  size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return node_.outputs.size(); }
   bool wants_output(size_t index) const;
 
@@ -86,7 +96,10 @@ Axes resolve_axes(Value axes, int64_t rank);
 Axes resolve_axes(Axes axes, int64_t rank);
 /// The axes from `first` up to `last`.
 Axes axes_between(int64_t first, int64_t last);
-/// The elements of a value that has to be constant, since it decides what the node lowers to.
+/// The elements of a value that decides what the node lowers to. If it is not constant, the node is
+/// lowered at run time, for each value anew: right for axes and switches, and far too slow for
+/// data.
+const Tensor& constant_of(Value value);
 Integers constant_integers(Value value, std::string_view what);
 
 }  // namespace ferrule::onnx

@@ -146,6 +146,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kNormalizingOperators = kTable;
+extern constexpr Family kNormalizingOperators = kTable;
 
 }  // namespace ferrule::onnx

@@ -75,6 +75,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kReducingOperators = kTable;
+extern constexpr Family kReducingOperators = kTable;
 
 }  // namespace ferrule::onnx

@@ -129,6 +129,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kResizingOperators = kTable;
+extern constexpr Family kResizingOperators = kTable;
 
 }  // namespace ferrule::onnx

@@ -215,6 +215,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kShapeOperators = kTable;
+extern constexpr Family kShapeOperators = kTable;
 
 }  // namespace ferrule::onnx

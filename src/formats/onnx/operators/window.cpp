@@ -123,6 +123,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-constexpr Family kWindowOperators = kTable;
+extern constexpr Family kWindowOperators = kTable;
 
 }  // namespace ferrule::onnx
