@@ -64,6 +64,9 @@ class FERRULE_API Model {
   /// Makes these values, which may be any in the model, its outputs. What they do not need is not
   /// computed. The inputs stay as they are.
   void select_outputs(const std::vector<std::string>& names);
+  /// Makes a weight the last input, with the weight's type and shape. An ONNX initializer is a
+  /// weight until then, even if the file lists it among the inputs.
+  void expose_weight(const std::string& name);
 
  private:
   friend class Core;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/script.hpp"
 #include "ops/formula.hpp"
 
 namespace ferrule::onnx {

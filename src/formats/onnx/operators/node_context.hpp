@@ -12,14 +12,6 @@ namespace ferrule::onnx {
 
 using Integers = std::vector<int64_t>;
 
-/// Thrown when a lowering needs the elements of a value that is not constant.
-class NeedsElements : public Undetermined {
- public:
-  explicit NeedsElements(Value value)
-      : Undetermined("a value must be constant here"), value(value) {}
-  Value value;
-};
-
 /// Checked access to the node that is being lowered. It notes what the lowering reads, so that an
 /// input or attribute that the lowering does not know is refused, never ignored.
 class NodeContext {
