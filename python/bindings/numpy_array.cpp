@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <utility>
@@ -35,6 +36,28 @@ constexpr auto kBuiltinTypes = std::to_array<BuiltinType>({
     {element::boolean, NPY_BOOL},
 });
 
+/// A type that NumPy has only through the package ml_dtypes.
+struct ExtensionType {
+  element::Type type;
+  const char* name;
+};
+
+constexpr auto kExtensionTypes = std::to_array<ExtensionType>({
+    {element::bf16, "bfloat16"},
+    {element::f8e4m3, "float8_e4m3fn"},
+    {element::f8e4m3fnuz, "float8_e4m3fnuz"},
+    {element::f8e5m2, "float8_e5m2"},
+    {element::f8e5m2fnuz, "float8_e5m2fnuz"},
+    {element::f8e8m0, "float8_e8m0fnu"},
+    {element::f6e2m3, "float6_e2m3fn"},
+    {element::f6e3m2, "float6_e3m2fn"},
+    {element::f4e2m1, "float4_e2m1fn"},
+    {element::i4, "int4"},
+    {element::u4, "uint4"},
+    {element::i2, "int2"},
+    {element::u2, "uint2"},
+});
+
 PyArrayObject* as_numpy(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 PyArray_Descr* as_descr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
 
@@ -51,7 +74,9 @@ element::Type element_type_of(const Array& array) {
   for (const BuiltinType& builtin : kBuiltinTypes) {
     if (has_type(array, builtin.type)) return builtin.type;
   }
-  if (has_type(array, element::bf16)) return element::bf16;
+  for (const ExtensionType& extension : kExtensionTypes) {
+    if (has_type(array, extension.type)) return extension.type;
+  }
   throw Error(
       fmt::format("a tensor cannot hold {}", nb::str(array.attr("dtype").attr("name")).c_str()));
 }
@@ -96,8 +121,11 @@ DType to_dtype(element::Type type) {
       return nb::steal<DType>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(builtin.number)));
     }
   }
-  const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16");
-  return nb::borrow<DType>(nb::module_::import_("numpy").attr("dtype")(bfloat16));
+  const auto* extension = std::ranges::find(kExtensionTypes, type, &ExtensionType::type);
+  const nb::object scalar_type =
+      type == element::string ? nb::str("object")
+                              : nb::getattr(nb::module_::import_("ml_dtypes"), extension->name);
+  return nb::borrow<DType>(nb::module_::import_("numpy").attr("dtype")(scalar_type));
 }
 
 ShapeTuple to_tuple(const Shape& shape) {

@@ -18,10 +18,8 @@ using namespace nb::literals;
 
 void bind_element_type(nb::module_& module) {
   nb::enum_<element::Type> type(module, "Type", "The type of a tensor's elements.", nb::is_str());
-  for (const element::Type value :
-       {element::boolean, element::f16, element::bf16, element::f32, element::f64, element::i8,
-        element::i16, element::i32, element::i64, element::u8, element::u16, element::u32,
-        element::u64}) {
+  for (size_t number = 0; number < spellings(element::Type()).size(); ++number) {
+    const auto value = static_cast<element::Type>(number);
     const std::string name(element::to_string(value));
     type.str_value(name.c_str(), value, name.c_str());
   }

@@ -1,8 +1,7 @@
 #include "base/tensor_access.hpp"
 
-#include <limits>
+#include <algorithm>
 
-#include "base/dispatch.hpp"
 #include "base/strided_copy.hpp"
 
 namespace ferrule {
@@ -23,27 +22,6 @@ Interval address_range(const Tensor& tensor) {
     (reach < 0 ? range.begin : range.end) += reach;
   }
   return range;
-}
-
-template <class T>
-auto widen(T value) {
-  if constexpr (std::is_integral_v<T> || sizeof(T) > 2) {
-    return value;
-  } else {
-    return static_cast<float>(value);
-  }
-}
-
-template <class To, class From>
-To narrow(From value) {
-  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(Limits::max())) return Limits::max();
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return std::isnan(value) ? 0 : static_cast<To>(value);
-  } else {
-    return static_cast<To>(value);
-  }
 }
 
 }  // namespace
@@ -93,30 +71,6 @@ bool overlap(const Tensor& first, const Tensor& second) {
   const Interval a = address_range(first);
   const Interval b = address_range(second);
   return std::max(a.begin, b.begin) < std::min(a.end, b.end);
-}
-
-void convert(const Array& source, const Array& destination) {
-  const int64_t size = source.size();
-  visit_any(source.type, [&]<class From> {
-    const From* from = source.data<From>();
-    if (destination.type == element::boolean) {
-      std::transform(from, from + size, destination.data<bool>(),
-                     [](From value) { return widen(value) != 0; });
-      return;
-    }
-    visit_any(destination.type, [&]<class To> {
-      std::transform(from, from + size, destination.data<To>(),
-                     [](From value) { return narrow<To>(widen(value)); });
-    });
-  });
-}
-
-Tensor convert(const Tensor& tensor, element::Type type) {
-  Tensor source = continuous(tensor);
-  if (source.get_element_type() == type) return source;
-  Tensor result(type, source.get_shape());
-  convert(array_of(source), array_of(result));
-  return result;
 }
 
 }  // namespace ferrule

@@ -6,6 +6,7 @@
 
 #include "base/dispatch.hpp"
 #include "base/error.hpp"
+#include "base/narrow_types.hpp"
 #include "base/view.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/lfs.hpp"
@@ -14,6 +15,21 @@ namespace ferrule::onnx {
 
 static_assert(std::endian::native == std::endian::little, "raw data is copied as it is");
 
+namespace {
+
+// Spreads elements that follow one another from the lowest bit up, to a byte each.
+template <int kBits>
+void unpack(std::span<const std::byte> packed, std::span<uint8_t> elements) {
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const size_t first_bit = i * kBits;
+    auto bits = static_cast<unsigned>(packed[first_bit / 8]);
+    if (8 % kBits != 0) bits |= static_cast<unsigned>(packed[(first_bit + kBits - 1) / 8]) << 8;
+    elements[i] = (bits >> (first_bit % 8)) & ((1 << kBits) - 1);
+  }
+}
+
+}  // namespace
+
 struct TensorDecoder::Fields {
   std::string name;
   Shape shape;
@@ -21,7 +37,8 @@ struct TensorDecoder::Fields {
   std::span<const std::byte> raw;
   std::vector<float> floats;
   std::vector<double> doubles;
-  std::vector<int64_t> integers;  // also the bits of 16-bit reals
+  std::vector<int64_t> integers;  // also the bits of small reals
+  std::vector<std::string> strings;
   bool is_external = false;
   std::map<std::string, std::string> external;
 
@@ -40,6 +57,7 @@ struct TensorDecoder::Fields {
         case delimited(7):
         case varint(11):  // uint64_data
         case delimited(11): append(message, integers); break;
+        case delimited(6): strings.push_back(message.get_string()); break;
         case delimited(8): name = message.get_string(); break;
         case delimited(9): raw = get_bytes(message); break;
         case fixed64(10):
@@ -52,7 +70,10 @@ struct TensorDecoder::Fields {
   }
 
   element::Type type() const { return element_type(data_type); }
-  size_t byte_size() const { return element_count(shape) * element::size_of(type()); }
+  size_t byte_size() const {
+    const size_t count = element_count(shape);
+    return count / 8 * bit_width(type()) + (count % 8 * bit_width(type()) + 7) / 8;
+  }
 
   size_t external_number(const std::string& key, size_t otherwise) const {
     if (!external.contains(key)) return otherwise;
@@ -65,7 +86,7 @@ struct TensorDecoder::Fields {
   }
 
   Tensor allocate(size_t bytes_given) const {
-    require(shape.size() <= kMaxRank, "rank {} is past the limit of {}", shape.size(), kMaxRank);
+    require(type() != element::string, "strings cannot be raw or external data");
     require(bytes_given == byte_size(), "{} {} needs {} bytes of data, but there are {}", type(),
             shape, byte_size(), bytes_given);
     return {type(), shape};
@@ -76,13 +97,29 @@ struct TensorDecoder::Fields {
     if (type() == element::boolean) {  // kernels rely on true being 1
       std::ranges::transform(bytes, tensor.data<bool>(),
                              [](std::byte b) { return b != std::byte{}; });
+    } else if (const int bits = bit_width(type()); bits < 8) {
+      const auto spread = bits == 6 ? unpack<6> : bits == 4 ? unpack<4> : unpack<2>;
+      spread(bytes, {static_cast<uint8_t*>(tensor.data()), tensor.get_size()});
     } else {
       std::copy_n(bytes.data(), bytes.size(), static_cast<std::byte*>(tensor.data()));
     }
     return tensor;
   }
 
+  // Unlike the other narrow types, those of 6 bits are not packed in a typed field.
+  Tensor from_unpacked_codes() const {
+    require(std::ssize(integers) == element_count(shape),
+            "{} {} needs {} numbers, but there are {}", type(), shape, element_count(shape),
+            integers.size());
+    Tensor tensor(type(), shape);
+    std::ranges::transform(integers, static_cast<uint8_t*>(tensor.data()),
+                           [](int64_t code) { return code & 0x3F; });
+    return tensor;
+  }
+
   Tensor from_typed_field() const {
+    if (type() == element::string) return Tensor::of_strings(shape, strings);
+    if (bit_width(type()) == 6) return from_unpacked_codes();
     if (type() == element::f32) return from_bytes(std::as_bytes(std::span(floats)));
     if (type() == element::f64) return from_bytes(std::as_bytes(std::span(doubles)));
     return visit_bits(type(), [&]<class T> {
@@ -99,6 +136,8 @@ NamedTensor TensorDecoder::decode(wire::Message message) {
 }
 
 Tensor TensorDecoder::load(const Fields& fields) {
+  const size_t rank = fields.shape.size();
+  require(rank <= kMaxRank, "rank {} is past the limit of {}", rank, kMaxRank);
   if (fields.is_external) return load_external(fields);
   if (fields.raw.empty()) return fields.from_typed_field();
   Tensor tensor = fields.from_bytes(fields.raw);

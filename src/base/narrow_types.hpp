@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ferrule/element_type.hpp"
+
+// The reals of 8 bits and fewer, and the integers of 4 and 2. An element is in the low bits of a
+// byte, and the others are ignored.
+namespace ferrule {
+
+inline bool is_narrow(element::Type type) { return type >= element::f8e4m3 && type <= element::u2; }
+/// The bits that an element of any type takes in a file.
+int bit_width(element::Type type);
+
+/// How a narrow real is encoded.
+struct Minifloat {
+  /// With none, as in f8e8m0, there is no sign or zero either: it holds only powers of two.
+  int mantissa_bits;
+  int bias;
+  uint8_t sign_bit;
+  /// The code of the largest finite value. Above it, all but `infinity` are NaN.
+  uint8_t largest;
+  /// If it is the sign bit, it takes the place of a negative zero.
+  std::optional<uint8_t> nan;
+  std::optional<uint8_t> infinity;
+
+  static const Minifloat& of(element::Type type);
+
+  float decode(uint8_t code) const;
+  /// Saturates. Halves go to even, but a type without a mantissa rounds up. A type without NaN
+  /// makes it zero.
+  uint8_t encode(double value) const;
+};
+
+}  // namespace ferrule
