@@ -34,15 +34,15 @@ Results AsyncRequest::infer(const Inputs& inputs) {
   return Request::infer(inputs);
 }
 
-void AsyncRequest::start(std::vector<Tensor> inputs, Userdata userdata) {
+void AsyncRequest::start(InputTensors inputs, Userdata userdata) {
   InferRequest& request = idle();
   // Freeing an array can run any Python code, so the old ones last until the request is claimed.
-  const std::vector<Tensor> old_inputs = job_inputs_;
+  const InputTensors old_inputs = job_inputs_;
   if (!inputs.empty()) {
     unset_job_inputs();
     job_inputs_ = std::move(inputs);
     for (size_t index = 0; index < job_inputs_.size(); ++index) {
-      if (job_inputs_[index]) request.set_input_tensor(index, job_inputs_[index]);
+      if (job_inputs_[index]) request.set_input_tensor(index, *job_inputs_[index]);
     }
   }
   has_results_ = false;
@@ -55,11 +55,11 @@ void AsyncRequest::start(std::vector<Tensor> inputs, Userdata userdata) {
 // So that a call which leaves an input out cannot run on an earlier call's.
 void AsyncRequest::unset_job_inputs() {
   for (size_t index = 0; index < job_inputs_.size(); ++index) {
-    Tensor& input = job_inputs_[index];
-    if (input && input.data() == idle().get_input_tensor(index).data()) {
-      request_.set_input_tensor(index, Tensor());
+    if (const Tensor input = job_inputs_[index].value_or(Tensor())) {
+      const Tensor current = idle().get_input_tensor(index);
+      if (current && current.data() == input.data()) request_.set_input_tensor(index, Tensor());
     }
-    input = {};
+    job_inputs_[index].reset();
   }
 }
 

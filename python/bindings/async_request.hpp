@@ -37,7 +37,7 @@ class AsyncRequest : public Request {
 
   Results infer(const Inputs& inputs);
   /// `inputs` are as `to_tensors` makes them.
-  void start(std::vector<Tensor> inputs, Userdata userdata);
+  void start(InputTensors inputs, Userdata userdata);
   void wait();
   bool wait_for(double milliseconds);
 
@@ -81,7 +81,7 @@ class AsyncRequest : public Request {
 
   // The GIL guards the rest.
   bool has_job_ = false;
-  std::vector<Tensor> job_inputs_;
+  InputTensors job_inputs_;
   nb::object callback_;
   CallbackArguments callback_arguments_{};
   std::thread::id callback_thread_;

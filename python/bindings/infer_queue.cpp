@@ -42,7 +42,7 @@ class InferQueue {
 
   void start_async(const Inputs& inputs, Userdata userdata, bool share_inputs) {
     // The copy is made first, while the streams still have work.
-    std::vector<Tensor> tensors = to_tensors(model_, inputs, share_inputs);
+    InputTensors tensors = to_tensors(model_, inputs, share_inputs);
     AsyncRequest& request = unwrap(requests_[idle_request_id()]);
     advance();
     request.start(std::move(tensors), std::move(userdata));

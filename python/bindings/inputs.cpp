@@ -18,26 +18,36 @@ bool is_mapping(nb::handle value) {
 bool is_array_literal(nb::handle value) {
   if (!nb::isinstance<nb::list>(value) || nb::len(value) == 0) return false;
   const nb::object first = value[0];
-  return nb::isinstance<nb::list>(first) || PyLong_Check(first.ptr()) || PyFloat_Check(first.ptr());
+  return nb::isinstance<nb::list>(first) || PyLong_Check(first.ptr()) ||
+         PyFloat_Check(first.ptr()) || PyUnicode_Check(first.ptr()) || PyBytes_Check(first.ptr());
+}
+
+// True for [] and [array], which spell out one sequence, and false for [[array]] and [None].
+bool is_sequence_literal(nb::handle value) {
+  return nb::isinstance<nb::list>(value) && (nb::len(value) == 0 || is_array(value[0].ptr()));
 }
 
 struct Gatherer {
   void add(const Inputs& inputs) {
     if (inputs.is_none()) return;
-    if (is_array(inputs.ptr()) || (arrays.size() == 1 && is_array_literal(inputs))) {
-      return add_one(0, inputs);
-    }
+    if (is_array(inputs.ptr()) || is_only_input(inputs)) return add_one(0, inputs);
     if (nb::isinstance<nb::list>(inputs) || nb::isinstance<nb::tuple>(inputs)) {
       return add_in_order(inputs);
     }
     return is_mapping(inputs) ? add_by_key(inputs) : add_one(0, inputs);
   }
 
+  bool is_only_input(nb::handle value) const {
+    if (given.size() != 1) return false;
+    return model.input().get_form().is_sequence ? is_sequence_literal(value)
+                                                : is_array_literal(value);
+  }
+
   void add_in_order(nb::handle values) {
     const nb::tuple snapshot(values);
-    if (snapshot.size() > arrays.size()) {
+    if (snapshot.size() > given.size()) {
       throw Error(fmt::format("{} inputs were given, but the model takes {}", snapshot.size(),
-                              arrays.size()));
+                              given.size()));
     }
     for (size_t index = 0; index < snapshot.size(); ++index) add_one(index, snapshot[index]);
   }
@@ -57,32 +67,32 @@ struct Gatherer {
 
   void add_one(size_t index, nb::handle value) {
     const Port& input = model.input(index);
-    if (arrays[index].is_valid()) {
+    if (given[index].is_valid()) {
       throw Error(fmt::format("input '{}' is given twice", input.get_any_name()));
     }
-    arrays[index] = as_input_array(value, input);
+    given[index] = as_input_value(value, input);
   }
 
   const CompiledModel& model;
-  std::vector<Array> arrays = std::vector<Array>(model.inputs().size());
+  std::vector<PortValue> given = std::vector<PortValue>(model.inputs().size());
 };
 
 }  // namespace
 
-std::vector<Array> to_arrays(const CompiledModel& model, const Inputs& inputs) {
+std::vector<PortValue> to_values(const CompiledModel& model, const Inputs& inputs) {
   Gatherer gatherer{.model = model};
   gatherer.add(inputs);
-  return std::move(gatherer.arrays);
+  return std::move(gatherer.given);
 }
 
-std::vector<Tensor> to_tensors(const CompiledModel& model, const Inputs& inputs, bool share) {
+InputTensors to_tensors(const CompiledModel& model, const Inputs& inputs, bool share) {
   if (inputs.is_none()) return {};
-  const std::vector<Array> arrays = to_arrays(model, inputs);
-  std::vector<Tensor> tensors(arrays.size());
-  for (size_t index = 0; index < arrays.size(); ++index) {
-    if (!arrays[index].is_valid()) continue;
+  const std::vector<PortValue> values = to_values(model, inputs);
+  InputTensors tensors(values.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (!values[index].is_valid()) continue;
     tensors[index] =
-        (share ? share_input_array : copy_input_array)(arrays[index], model.input(index));
+        to_tensor(values[index], model.input(index), share ? share_input_array : copy_input_array);
   }
   return tensors;
 }

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -20,6 +22,12 @@ namespace {
 
 using namespace nb::literals;
 
+std::optional<nb::list> keys_of(const Port& port) {
+  const Tensor& keys = port.get_form().keys;
+  if (!keys) return std::nullopt;
+  return nb::list(view_as_array(keys).attr("tolist")());
+}
+
 void bind_port(nb::module_& module) {
   const auto get_shape = [](const Port& port) { return to_tuple(port.get_shape()); };
   nb::class_<Port>(module, "Port", "An input or output. Ports of the same name are equal.")
@@ -27,6 +35,15 @@ void bind_port(nb::module_& module) {
       .def_prop_ro("element_type", &Port::get_element_type)
       .def_prop_ro("partial_shape", &Port::get_partial_shape)
       .def_prop_ro("shape", get_shape, "Raises `Error` if the shape is dynamic.")
+      .def_prop_ro(
+          "is_sequence", [](const Port& port) { return port.get_form().is_sequence; },
+          "It carries a list of arrays, each with the port's type and shape.")
+      .def_prop_ro(
+          "is_optional", [](const Port& port) { return port.get_form().is_optional; },
+          "It may carry None. Such an input may also be left out.")
+      .def_prop_ro(
+          "keys", keys_of,
+          "For an output that is a list of dicts, one for each row, their keys. Otherwise None.")
       .def("get_any_name", &Port::get_any_name)
       .def("get_names", [](const Port& port) { return std::set{port.get_any_name()}; })
       .def("get_element_type", &Port::get_element_type)
@@ -39,7 +56,9 @@ void bind_port(nb::module_& module) {
       .def("__hash__",
            [](const Port& port) { return std::hash<std::string>()(port.get_any_name()); })
       .def("__repr__", [](const Port& port) {
-        return fmt::format("<Port {:?} {} {}>", port.get_any_name(),
+        return fmt::format("<Port {:?} {}{}{} {}>", port.get_any_name(),
+                           port.get_form().is_optional ? "optional " : "",
+                           port.get_form().is_sequence ? "sequence of " : "",
                            element::to_string(port.get_element_type()),
                            port.get_partial_shape().to_string());
       });

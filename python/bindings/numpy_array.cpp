@@ -9,7 +9,10 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "ferrule/error.hpp"
 
@@ -71,6 +74,9 @@ bool has_type(nb::handle array, element::Type type) {
 }
 
 element::Type element_type_of(const Array& array) {
+  if (std::string_view("OSTU").find(PyArray_DESCR(as_numpy(array))->kind) != std::string::npos) {
+    return element::string;
+  }
   for (const BuiltinType& builtin : kBuiltinTypes) {
     if (has_type(array, builtin.type)) return builtin.type;
   }
@@ -81,11 +87,55 @@ element::Type element_type_of(const Array& array) {
       fmt::format("a tensor cannot hold {}", nb::str(array.attr("dtype").attr("name")).c_str()));
 }
 
-Tensor view_as_tensor(const Array& array, element::Type type, std::shared_ptr<const void> owner) {
+Shape shape_of(const Array& array) {
   const npy_intp* lengths = PyArray_DIMS(as_numpy(array));
-  Shape shape(lengths, lengths + PyArray_NDIM(as_numpy(array)));
-  return {type, std::move(shape), PyArray_DATA(as_numpy(array)), {}, std::move(owner)};
+  return {lengths, lengths + PyArray_NDIM(as_numpy(array))};
 }
+
+Tensor view_as_tensor(const Array& array, element::Type type, std::shared_ptr<const void> owner) {
+  return {type, shape_of(array), PyArray_DATA(as_numpy(array)), {}, std::move(owner)};
+}
+
+std::string to_utf8(nb::handle object, std::string_view holder) {
+  if (!PyUnicode_Check(object.ptr()) && !PyBytes_Check(object.ptr())) {
+    throw Error(fmt::format("{} takes strings, but got {}", holder, nb::inst_name(object).c_str()));
+  }
+  const nb::object text =
+      PyBytes_Check(object.ptr())
+          ? nb::steal(PyUnicode_FromEncodedObject(object.ptr(), "utf-8", nullptr))
+          : nb::borrow(object);
+  Py_ssize_t size = 0;
+  const char* utf8 = text.is_valid() ? PyUnicode_AsUTF8AndSize(text.ptr(), &size) : nullptr;
+  if (utf8 != nullptr) return {utf8, static_cast<size_t>(size)};
+  const nb::python_error cause;
+  throw Error(fmt::format("{} takes UTF-8: {}", holder, nb::str(cause.value()).c_str()));
+}
+
+// `objects` is dense. `holder` names the tensor in errors.
+Tensor copy_strings(const Array& objects, std::string_view holder) {
+  auto* const* elements = static_cast<PyObject**>(PyArray_DATA(as_numpy(objects)));
+  std::vector<std::string> strings(PyArray_SIZE(as_numpy(objects)));
+  for (size_t i = 0; i < strings.size(); ++i) {
+    strings[i] = to_utf8(elements[i] == nullptr ? Py_None : elements[i], holder);
+  }
+  return Tensor::of_strings(shape_of(objects), std::move(strings));
+}
+
+Array array_of_strings(const Tensor& tensor) {
+  const Shape& shape = tensor.get_shape();
+  Array array =
+      checked_array(PyArray_SimpleNew(static_cast<int>(shape.size()), shape.data(), NPY_OBJECT));
+  auto** element = static_cast<PyObject**>(PyArray_DATA(as_numpy(array)));
+  for (const std::string& string : tensor.get_strings()) {
+    *element = PyUnicode_DecodeUTF8(string.data(), std::ssize(string), nullptr);
+    if (*element++ != nullptr) continue;
+    const nb::python_error cause;
+    throw Error(fmt::format("a string is not UTF-8: {}", nb::str(cause.value()).c_str()));
+  }
+  return array;
+}
+
+bool takes_strings(const Port& input) { return input.get_element_type() == element::string; }
 
 Tensor copy_of(const Tensor& source) {
   Tensor copy(source.get_element_type(), source.get_shape());
@@ -135,6 +185,7 @@ ShapeTuple to_tuple(const Shape& shape) {
 }
 
 Array view_as_array(const Tensor& tensor) {
+  if (tensor.get_element_type() == element::string) return array_of_strings(tensor);
   const Shape& shape = tensor.get_shape();
   const Strides strides = tensor.is_continuous() ? Strides() : tensor.get_strides();
   Array array = checked_array(PyArray_NewFromDescr(
@@ -155,28 +206,38 @@ Array as_input_array(nb::handle value, const Port& input) {
 }
 
 Tensor borrow_input_array(const Array& array, const Port& input) {
+  if (takes_strings(input)) return copy_input_array(array, input);
   return view_as_tensor(array, input.get_element_type(), nullptr);
 }
 
 Tensor share_input_array(const Array& array, const Port& input) {
+  if (takes_strings(input)) return copy_input_array(array, input);
   return view_as_tensor(array, input.get_element_type(), keep_alive(array));
 }
 
 Tensor copy_input_array(const Array& array, const Port& input) {
-  return copy_of(borrow_input_array(array, input));
+  if (takes_strings(input)) {
+    return copy_strings(array, fmt::format("input '{}'", input.get_any_name()));
+  }
+  return copy_of(view_as_tensor(array, input.get_element_type(), nullptr));
 }
 
 Tensor share_array(const Array& array) {
   if (!PyArray_ISCARRAY(as_numpy(array))) {
     throw Error("a shared array must be writable, C-contiguous, aligned and in native byte order");
   }
-  return view_as_tensor(array, element_type_of(array), keep_alive(array));
+  const element::Type type = element_type_of(array);
+  if (type == element::string) throw Error("an array of strings cannot be shared, only copied");
+  return view_as_tensor(array, type, keep_alive(array));
 }
 
 Tensor copy_array(const ArrayLike& value) {
   const Array dense =
       checked_array(PyArray_FROM_OF(value.ptr(), NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED));
-  return copy_of(view_as_tensor(dense, element_type_of(dense), nullptr));
+  const element::Type type = element_type_of(dense);
+  if (type != element::string) return copy_of(view_as_tensor(dense, type, nullptr));
+  return copy_strings(checked_array(PyArray_FROM_OTF(value.ptr(), NPY_OBJECT, NPY_ARRAY_CARRAY_RO)),
+                      "a tensor of objects");
 }
 
 }  // namespace ferrule::python

@@ -27,7 +27,7 @@ void import_numpy();
 DType to_dtype(element::Type type);
 ShapeTuple to_tuple(const Shape& shape);
 
-/// A view of the tensor's elements, which it keeps alive.
+/// A view of the tensor's elements, which it keeps alive. Here and below, strings are copied.
 Array view_as_array(const Tensor& tensor);
 
 /// `value` itself if the engine can read it in place as `input`; otherwise a converted copy.

@@ -30,22 +30,23 @@ class LentArrays {
   LentArrays& operator=(const LentArrays&) = delete;
 
   ~LentArrays() {
-    for (size_t index = 0; index < arrays_.size(); ++index) {
-      if (arrays_[index].is_valid()) request_.set_input_tensor(index, Tensor());
+    for (size_t index = 0; index < values_.size(); ++index) {
+      if (values_[index].is_valid()) request_.set_input_tensor(index, Tensor());
     }
   }
 
-  void lend(const CompiledModel& model, std::vector<Array> arrays) {
-    arrays_ = std::move(arrays);
-    for (size_t index = 0; index < arrays_.size(); ++index) {
-      if (!arrays_[index].is_valid()) continue;
-      request_.set_input_tensor(index, borrow_input_array(arrays_[index], model.input(index)));
+  void lend(const CompiledModel& model, std::vector<PortValue> values) {
+    values_ = std::move(values);
+    for (size_t index = 0; index < values_.size(); ++index) {
+      if (!values_[index].is_valid()) continue;
+      request_.set_input_tensor(index,
+                                to_tensor(values_[index], model.input(index), borrow_input_array));
     }
   }
 
  private:
   InferRequest& request_;
-  std::vector<Array> arrays_;
+  std::vector<PortValue> values_;
 };
 
 }  // namespace
@@ -61,7 +62,7 @@ Results Request::infer(const Inputs& inputs) {
     LentArrays lent(idle());
     const Raised running(running_);
     has_results_ = false;
-    lent.lend(model_, to_arrays(model_, inputs));
+    lent.lend(model_, to_values(model_, inputs));
     const GilRelease released;
     request_.infer();
   }
@@ -72,9 +73,9 @@ Results Request::infer(const Inputs& inputs) {
 Results Request::results() {
   InferRequest& request = idle();
   if (!has_results_) throw Error("the request has no results: its last inference did not finish");
-  Results results{.model = model_, .arrays = std::vector<Array>(model_.outputs().size())};
-  for (size_t index = 0; index < results.arrays.size(); ++index) {
-    results.arrays[index] = view_as_array(request.get_output_tensor(index));
+  Results results{.model = model_, .values = std::vector<PortValue>(model_.outputs().size())};
+  for (size_t index = 0; index < results.values.size(); ++index) {
+    results.values[index] = output_value(request.get_output_tensor(index), model_.output(index));
   }
   return results;
 }

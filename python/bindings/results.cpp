@@ -15,21 +15,21 @@ namespace {
 
 using namespace nb::literals;
 
-Array at_position(const Results& results, int64_t index) {
-  return results.arrays[position(index, results.arrays.size())];
+PortValue at_position(const Results& results, int64_t index) {
+  return results.values[position(index, results.values.size())];
 }
 
-Array at_key(const Results& results, const PortKey& key) {
+PortValue at_key(const Results& results, const PortKey& key) {
   try {
-    return results.arrays[output_index(results.model, key)];
+    return results.values[output_index(results.model, key)];
   } catch (const Error& error) {
     throw nb::key_error(error.what());
   }
 }
 
-std::optional<Array> find(const Results& results, const PortKey& key) {
+std::optional<PortValue> find(const Results& results, const PortKey& key) {
   try {
-    return results.arrays[output_index(results.model, key)];
+    return results.values[output_index(results.model, key)];
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -37,19 +37,19 @@ std::optional<Array> find(const Results& results, const PortKey& key) {
 
 std::vector<Port> keys(const Results& results) { return results.model.outputs(); }
 
-std::vector<std::pair<Port, Array>> items(const Results& results) {
-  std::vector<std::pair<Port, Array>> pairs;
-  pairs.reserve(results.arrays.size());
-  for (const Array& array : results.arrays) {
-    pairs.emplace_back(results.model.output(pairs.size()), array);
+std::vector<std::pair<Port, PortValue>> items(const Results& results) {
+  std::vector<std::pair<Port, PortValue>> pairs;
+  pairs.reserve(results.values.size());
+  for (const PortValue& value : results.values) {
+    pairs.emplace_back(results.model.output(pairs.size()), value);
   }
   return pairs;
 }
 
-nb::typed<nb::dict, nb::str, Array> by_name(const Results& results) {
-  nb::dict arrays;
-  for (const auto& [port, array] : items(results)) arrays[nb::cast(port.get_any_name())] = array;
-  return arrays;
+nb::typed<nb::dict, nb::str, PortValue> by_name(const Results& results) {
+  nb::dict values;
+  for (const auto& [port, value] : items(results)) values[nb::cast(port.get_any_name())] = value;
+  return values;
 }
 
 }  // namespace
@@ -63,17 +63,17 @@ void bind_results(nb::module_& module) {
       .def("get", find, "key"_a)
       .def("__contains__",
            [](const Results& self, const PortKey& key) { return find(self, key).has_value(); })
-      .def("__len__", [](const Results& self) { return self.arrays.size(); })
+      .def("__len__", [](const Results& self) { return self.values.size(); })
       .def("__iter__",
            [](const Results& self) -> nb::typed<nb::iterator, Port> {
              return nb::iter(nb::cast(keys(self)));
            })
       .def("keys", keys)
-      .def("values", [](const Results& self) { return self.arrays; })
+      .def("values", [](const Results& self) { return self.values; })
       .def("items", items)
       .def("to_tuple",
-           [](const Results& self) -> nb::typed<nb::tuple, Array, nb::ellipsis> {
-             return nb::tuple(nb::cast(self.arrays));
+           [](const Results& self) -> nb::typed<nb::tuple, PortValue, nb::ellipsis> {
+             return nb::tuple(nb::cast(self.values));
            })
       .def("by_name", by_name, "The arrays in a plain dict, under their outputs' names.")
       .def("__repr__", [](const Results& self) { return nb::repr(by_name(self)); });

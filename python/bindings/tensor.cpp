@@ -9,7 +9,7 @@
 
 #include "bindings.hpp"
 #include "ferrule/error.hpp"
-#include "numpy_array.hpp"
+#include "port_values.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -33,8 +33,24 @@ void init_from_array(Tensor* self, const ArrayLike& array, bool shared_memory) {
   new (self) Tensor(shared_memory ? share_array(nb::borrow<Array>(array)) : copy_array(array));
 }
 
+PortValue elements(const Tensor& tensor) {
+  PortValue value = view_as_value(tensor);
+  if (is_array(value.ptr()) && tensor.get_element_type() == element::string) {
+    value.attr("setflags")("write"_a = false);  // or writing to the copy would seem to work
+  }
+  return value;
+}
+
+std::string describe(const Tensor& tensor) {
+  if (!tensor) return "<Tensor absent>";
+  return fmt::format("<Tensor {} {}>", element::to_string(tensor.get_element_type()),
+                     tensor.is_sequence() ? fmt::format("sequence of {}", tensor.get_items().size())
+                                          : PartialShape(tensor.get_shape()).to_string());
+}
+
 // NumPy itself casts the result to the dtype that it asked for.
 Array to_array(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> copy) {
+  if (tensor.is_sequence()) throw Error("a sequence is not an array: `data` has its items");
   const Array view = view_as_array(tensor);
   return copy.value_or(false) ? nb::borrow<Array>(view.attr("copy")()) : view;
 }
@@ -49,7 +65,13 @@ void bind_tensor(nb::module_& module) {
            "Allocates elements and leaves them uninitialised.")
       .def("__init__", init_from_array, "array"_a, "shared_memory"_a = false,
            "Copies the array or, with `shared_memory`, reads and writes its elements.")
-      .def_prop_ro("data", view_as_array, "A view of the elements.")
+      .def_static("of_items", &Tensor::of_items, "type"_a, "items"_a,
+                  "A sequence, which shares these tensors.")
+      .def("__bool__", &Tensor::operator bool, "False for an optional value that is absent.")
+      .def_prop_ro("is_sequence", &Tensor::is_sequence)
+      .def_prop_ro("data", elements,
+                   "A view of the elements, or a list of views of a sequence's items. Of strings "
+                   "it is a read-only copy.")
       .def_prop_ro("element_type", &Tensor::get_element_type)
       .def_prop_rw(
           "shape", [](const Tensor& tensor) { return to_tuple(tensor.get_shape()); },
@@ -58,10 +80,7 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("byte_size", &Tensor::get_byte_size)
       .def("copy_to", &Tensor::copy_to, "destination"_a)
       .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("__repr__", [](const Tensor& tensor) {
-        return fmt::format("<Tensor {} {}>", element::to_string(tensor.get_element_type()),
-                           PartialShape(tensor.get_shape()).to_string());
-      });
+      .def("__repr__", describe);
 }
 
 }  // namespace ferrule::python

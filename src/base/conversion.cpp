@@ -107,10 +107,17 @@ void convert_to_narrow(const Array& source, const Array& destination) {
   if (element::is_real(destination.type)) {
     const Minifloat& format = Minifloat::of(destination.type);
     encode_through<double>(source, codes, [&](double value) { return format.encode(value); });
-  } else {
-    const int64_t mask = (1 << bit_width(destination.type)) - 1;
-    encode_through<int64_t>(source, codes, [=](int64_t value) { return value & mask; });
+    return;
   }
+  const int mask = (1 << bit_width(destination.type)) - 1;
+  if (!element::is_real(source.type)) {
+    return encode_through<int64_t>(source, codes, [=](int64_t value) { return value & mask; });
+  }
+  // ONNX leaves a real that is out of range undefined. Its reference, ml_dtypes, makes it zero.
+  const double lowest = std::min(decode(destination.type, mask / 2 + 1), 0.0F);
+  encode_through<double>(source, codes, [=](double value) {
+    return value >= lowest && value < lowest + mask + 1 ? static_cast<int>(value) & mask : 0;
+  });
 }
 
 }  // namespace

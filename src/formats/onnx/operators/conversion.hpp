@@ -14,7 +14,7 @@ struct CastRules {
   Rounding rounding = Rounding::up;
 };
 
-/// Like the plain `cast`, it wraps around in an integer type of 4 or 2 bits: clip before it.
+/// Like the plain `cast`, it does not saturate in an integer type of 4 or 2 bits: clip before it.
 Value cast(Value x, element::Type type, const CastRules& rules);
 
 }  // namespace ferrule::onnx
