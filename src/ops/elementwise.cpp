@@ -35,11 +35,19 @@ void visit_real_function(const Unary& op, auto map) {
   constexpr T root_half = std::numbers::sqrt2_v<T> / 2;
   constexpr T root_8_by_pi = 4 * root_half * std::numbers::inv_sqrtpi_v<T>;
   switch (op.kind) {
+    case acos: return map([](T x) { return std::acos(x); });
+    case acosh: return map([](T x) { return std::acosh(x); });
+    case asin: return map([](T x) { return std::asin(x); });
+    case asinh: return map([](T x) { return std::asinh(x); });
+    case atan: return map([](T x) { return std::atan(x); });
+    case atanh: return map([](T x) { return std::atanh(x); });
     case ceil: return map([](T x) { return std::ceil(x); });
     case cos: return map([](T x) { return std::cos(x); });
+    case cosh: return map([](T x) { return std::cosh(x); });
     case elu: return map([=](T x) { return x < 0 ? alpha * std::expm1(x) : x; });
     case erf: return map([](T x) { return std::erf(x); });
     case exp: return map([](T x) { return std::exp(x); });
+    case expm1: return map([](T x) { return std::expm1(x); });
     case floor: return map([](T x) { return std::floor(x); });
     case gelu: return map([](T x) { return x / 2 * std::erfc(-x * root_half); });
     case gelu_tanh:
@@ -49,13 +57,16 @@ void visit_real_function(const Unary& op, auto map) {
     case hard_swish: return map([](T x) { return x * std::clamp<T>(x / 6 + T(0.5), 0, 1); });
     case leaky_relu: return map([=](T x) { return x < 0 ? alpha * x : x; });
     case log: return map([](T x) { return std::log(x); });
+    case log1p: return map([](T x) { return std::log1p(x); });
     case round: return map([](T x) { return std::nearbyint(x); });
     case sigmoid: return map([](T x) { return ops::sigmoid(x); });
     case silu: return map([](T x) { return x * ops::sigmoid(x); });
     case sin: return map([](T x) { return std::sin(x); });
+    case sinh: return map([](T x) { return std::sinh(x); });
     case softplus:
       return map([](T x) { return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x))); });
     case sqrt: return map([](T x) { return std::sqrt(x); });
+    case tan: return map([](T x) { return std::tan(x); });
     default: return map([](T x) { return std::tanh(x); });
   }
 }
@@ -97,6 +108,7 @@ T remainder(T a, T b) {
 template <class T>
 T modulo(T a, T b) {
   const T rest = ops::remainder(a, b);
+  if (std::floating_point<T> && rest == 0) return std::copysign(0.0, b);
   return rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;
 }
 
@@ -115,7 +127,29 @@ T power(T base, T exponent) {
   }
 }
 
+// Any other count shifts all the bits out.
+template <std::integral T>
+bool is_within_width(T count) {
+  return static_cast<std::make_unsigned_t<T>>(count) < 8 * sizeof(T);
+}
+
 // `zip` applies a function to every pair of elements.
+template <std::integral T>
+void visit_bitwise_function(const Binary& op, auto zip) {
+  using enum Binary::Kind;
+  switch (op.kind) {
+    case bit_and: return zip([](T a, T b) -> T { return a & b; });
+    case bit_or: return zip([](T a, T b) -> T { return a | b; });
+    case bit_xor: return zip([](T a, T b) -> T { return a ^ b; });
+    case shift_left:
+      return zip([](T a, T b) -> T { return is_within_width(b) ? wrapping(a) << b : 0; });
+    default:
+      return zip([](T a, T b) -> T {
+        return is_within_width(b) ? a >> b : a >> (8 * sizeof(T) - 1) >> 1;
+      });
+  }
+}
+
 template <class T>
 void visit_function(const Binary& op, auto zip) {
   using enum Binary::Kind;
@@ -132,6 +166,8 @@ void visit_function(const Binary& op, auto zip) {
     case equal: return zip([](T a, T b) { return a == b; });
     case less: return zip([](T a, T b) { return a < b; });
     case less_equal: return zip([](T a, T b) { return a <= b; });
+    default:
+      if constexpr (std::integral<T>) visit_bitwise_function<T>(op, zip);
   }
 }
 
@@ -225,11 +261,14 @@ void Unary::evaluate(Arrays inputs, Arrays outputs) const {
 
 bool Binary::is_commutative() const {
   using enum Kind;
-  return kind == add || kind == multiply || kind == min || kind == max || kind == equal;
+  return kind == add || kind == multiply || kind == min || kind == max || kind == equal ||
+         kind == bit_and || kind == bit_or || kind == bit_xor;
 }
 
 ValueInfo Binary::infer(Inputs inputs) const {
   const element::Type type = common_type(inputs);
+  const bool is_bitwise = kind >= Kind::bit_and && kind <= Kind::shift_right;
+  require(!is_bitwise || !element::is_real(type), "expected integers, found {}", type);
   return {is_comparison() ? element::boolean : type,
           broadcast_shapes(inputs[0].shape, inputs[1].shape),
           apply_symbolically(kind, inputs[0], inputs[1])};

@@ -30,6 +30,14 @@ Values lower_thresholded_relu(NodeContext& node) {
   return {select(less(scalar_like(x, node.real("alpha", 1)), x), x, scalar_like(x, 0))};
 }
 
+Values lower_shrink(NodeContext& node) {
+  const element::Type type = node.input(0).type();
+  const Value x = element::is_real(type) ? node.input(0) : cast(node.input(0), element::f64);
+  const float bias = node.real("bias", 0), threshold = node.real("lambd", 0.5F);
+  const Value upper = select(less(scalar_like(x, threshold), x), x - bias, scalar_like(x, 0));
+  return {cast(select(less(x, scalar_like(x, -threshold)), x + bias, upper), type)};
+}
+
 Value elu(Value x, float alpha) { return apply(Unary{UnaryKind::elu, alpha}, x); }
 
 Values lower_elu(NodeContext& node) { return {elu(node.input(0), node.real("alpha", 1))}; }
@@ -81,6 +89,7 @@ constexpr Lowering kTable[] = {
     {"PRelu", lower_prelu},
     {"Relu", lower_relu},
     {"Selu", lower_selu},
+    {"Shrink", lower_shrink},
     {"Softsign", lower_softsign},
     {"Swish", lower_swish},
     {"ThresholdedRelu", lower_thresholded_relu},

@@ -48,9 +48,18 @@ Values lower_mod(NodeContext& node) {
 
 Values lower_reciprocal(NodeContext& node) { return {1 / node.input(0)}; }
 
-Values lower_tan(NodeContext& node) {
+Values lower_bit_shift(NodeContext& node) {
+  const auto direction = node.get<std::string>("direction");
+  require(direction == "LEFT" || direction == "RIGHT",
+          "the direction must be LEFT or RIGHT, not '{}'", direction);
+  const BinaryKind kind = direction == "LEFT" ? BinaryKind::shift_left : BinaryKind::shift_right;
+  return {apply(kind, node.input(0), node.input(1))};
+}
+
+Values lower_bitwise_not(NodeContext& node) {
   const Value x = node.input(0);
-  return {apply(UnaryKind::sin, x) / apply(UnaryKind::cos, x)};
+  const Value all_ones = cast(as_scalar(integers(node.graph(), {-1})), x.type());
+  return {apply(BinaryKind::bit_xor, x, all_ones)};
 }
 
 Values lower_not(NodeContext& node) { return {logical_not(node.input(0))}; }
@@ -85,16 +94,29 @@ Values lower_cast_like(NodeContext& node) { return cast_to(node, node.input(1).t
 
 constexpr Lowering kTable[] = {
     {"Abs", unary<UnaryKind::abs>},
+    {"Acos", unary<UnaryKind::acos>},
+    {"Acosh", unary<UnaryKind::acosh>},
     {"Add", binary<BinaryKind::add>},
     {"And", binary<BinaryKind::min>},
+    {"Asin", unary<UnaryKind::asin>},
+    {"Asinh", unary<UnaryKind::asinh>},
+    {"Atan", unary<UnaryKind::atan>},
+    {"Atanh", unary<UnaryKind::atanh>},
+    {"BitShift", lower_bit_shift},
+    {"BitwiseAnd", binary<BinaryKind::bit_and>},
+    {"BitwiseNot", lower_bitwise_not},
+    {"BitwiseOr", binary<BinaryKind::bit_or>},
+    {"BitwiseXor", binary<BinaryKind::bit_xor>},
     {"Cast", lower_cast, Halves::kept},
     {"CastLike", lower_cast_like, Halves::kept},
     {"Ceil", unary<UnaryKind::ceil>},
     {"Cos", unary<UnaryKind::cos>},
+    {"Cosh", unary<UnaryKind::cosh>},
     {"Div", binary<BinaryKind::divide>},
     {"Equal", binary<BinaryKind::equal>},
     {"Erf", unary<UnaryKind::erf>},
     {"Exp", unary<UnaryKind::exp>},
+    {"Expm1", unary<UnaryKind::expm1>},
     {"Floor", unary<UnaryKind::floor>},
     {"Greater", swapped<BinaryKind::less>},
     {"GreaterOrEqual", swapped<BinaryKind::less_equal>},
@@ -104,6 +126,7 @@ constexpr Lowering kTable[] = {
     {"Less", binary<BinaryKind::less>},
     {"LessOrEqual", binary<BinaryKind::less_equal>},
     {"Log", unary<UnaryKind::log>},
+    {"Log1p", unary<UnaryKind::log1p>},
     {"Max", variadic<BinaryKind::max>},
     {"Mean", lower_mean},
     {"Min", variadic<BinaryKind::min>},
@@ -118,11 +141,12 @@ constexpr Lowering kTable[] = {
     {"Sigmoid", unary<UnaryKind::sigmoid>},
     {"Sign", unary<UnaryKind::sign>},
     {"Sin", unary<UnaryKind::sin>},
+    {"Sinh", unary<UnaryKind::sinh>},
     {"Softplus", unary<UnaryKind::softplus>},
     {"Sqrt", unary<UnaryKind::sqrt>},
     {"Sub", binary<BinaryKind::subtract>},
     {"Sum", variadic<BinaryKind::add>},
-    {"Tan", lower_tan},
+    {"Tan", unary<UnaryKind::tan>},
     {"Tanh", unary<UnaryKind::tanh>},
     {"Where", lower_where, Halves::kept},
     {"Xor", lower_xor},

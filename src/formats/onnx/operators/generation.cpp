@@ -1,11 +1,13 @@
-#include "ops/generation.hpp"
+#include "formats/onnx/operators/generation.hpp"
 
 #include <bit>
+#include <limits>
 #include <random>
 
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
+#include "ops/generation.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -14,6 +16,7 @@ using Distribution = ops::Random::Distribution;
 
 Tensor value_of_constant(NodeContext& node) {
   if (const auto tensor = node.find<Tensor>("value")) return *tensor;
+  if (const auto tensor = node.find<Tensor>("sparse_value")) return *tensor;  // dense by now
   if (const auto number = node.find<float>("value_float")) return make_tensor<float>({}, {*number});
   if (const auto number = node.find<int64_t>("value_int"))
     return make_tensor<int64_t>({}, {*number});
@@ -23,7 +26,11 @@ Tensor value_of_constant(NodeContext& node) {
   if (const auto list = node.find<Integers>("value_ints")) {
     return make_tensor({std::ssize(*list)}, *list);
   }
-  node.require_all_read();  // names a sparse or string value
+  if (const auto text = node.find<std::string>("value_string"))
+    return Tensor::of_strings({}, {*text});
+  if (const auto list = node.find<std::vector<std::string>>("value_strings")) {
+    return Tensor::of_strings({std::ssize(*list)}, *list);
+  }
   fail("it has no value");
 }
 
@@ -42,15 +49,29 @@ Values lower_range(NodeContext& node) {
                                           as_scalar(node.input(2))})};
 }
 
-Values draw(NodeContext& node, Distribution distribution, Value shape, element::Type type) {
-  if (const auto code = node.find<int64_t>("dtype")) type = element_type(*code);
-  require(element::is_real(type), "random numbers cannot be {}", type);
-  const std::optional<float> seed = node.find<float>("seed");
+element::Type dtype_of(NodeContext& node, element::Type otherwise) {
+  const auto code = node.find<int64_t>("dtype");
+  return code ? element_type(*code) : otherwise;
+}
+
+// In f64 if `type` is that, and otherwise in f32.
+Value standard_random(NodeContext& node, Distribution distribution, Value shape,
+                      element::Type type) {
+  // It is read as an operand because it is a real in some operators and an integer in others.
+  const Value seed = node.optional_operand(0, "seed", std::numeric_limits<int64_t>::max());
+  const std::optional<double> number = seed ? scalar_of(seed) : std::nullopt;
+  require(!seed || number, "the seed must be one number");
+  const uint64_t bits = number ? std::bit_cast<uint64_t>(*number) : std::random_device()();
   // The upper half keeps apart the sequences of seeds that two nodes count through.
-  const uint64_t stream = seed ? std::bit_cast<uint32_t>(*seed) : std::random_device()();
   const ops::Random op{distribution, type == element::f64 ? type : element::f32,
-                       std::make_shared<std::atomic<uint64_t>>(stream << 32)};
-  const Value standard = node.graph().add(op, {shape});
+                       std::make_shared<std::atomic<uint64_t>>(bits ^ (bits << 32))};
+  return node.graph().add(op, {shape});
+}
+
+Values draw(NodeContext& node, Distribution distribution, Value shape, element::Type type) {
+  type = dtype_of(node, type);
+  require(element::is_real(type), "random numbers cannot be {}", type);
+  const Value standard = standard_random(node, distribution, shape, type);
 
   const bool is_normal = distribution == Distribution::normal;
   const double origin = node.real(is_normal ? "mean" : "low", 0);
@@ -68,9 +89,25 @@ Values random_like(NodeContext& node) {
   return draw(node, Kind, shape_of(node.input(0)), node.input(0).type());
 }
 
+Values lower_bernoulli(NodeContext& node) {
+  const Value chance = node.input(0), drawn = uniform_like(node, chance);
+  return {cast(less(drawn, cast(chance, drawn.type())), dtype_of(node, chance.type()))};
+}
+
+Values lower_eye_like(NodeContext& node) {
+  const Value x = node.input(0);
+  require(x.rank() == 2, "expected a matrix, found {}", x.shape());
+  const Value rows = unsqueeze(count_to(length_of(x, 0)), {1});
+  const Value diagonals = count_to(length_of(x, 1)) - rows;
+  const Value chosen = integers(node.graph(), {node.integer("k", 0)});
+  return {cast(equal(diagonals, chosen), dtype_of(node, x.type()))};
+}
+
 constexpr Lowering kTable[] = {
+    {"Bernoulli", lower_bernoulli, Halves::kept},
     {"Constant", lower_constant},
     {"ConstantOfShape", lower_constant_of_shape},
+    {"EyeLike", lower_eye_like, Halves::kept},
     {"RandomNormal", random<Distribution::normal>},
     {"RandomNormalLike", random_like<Distribution::normal>, Halves::kept},
     {"RandomUniform", random<Distribution::uniform>},
@@ -79,6 +116,10 @@ constexpr Lowering kTable[] = {
 };
 
 }  // namespace
+
+Value uniform_like(NodeContext& node, Value x) {
+  return standard_random(node, Distribution::uniform, shape_of(x), x.type());
+}
 
 extern constexpr Family kGeneratingOperators = kTable;
 
