@@ -5,6 +5,7 @@
 #include "devices/cpu/device.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "passes/optimize.hpp"
+#include "runtime/interpreter.hpp"
 
 namespace ferrule {
 
@@ -48,9 +49,16 @@ CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
   Device& target = state_->devices.get(device);
   Config whole = state_->config();
   whole.add_compile_argument(config);
-  const auto graph =
-      optimize(*model->source_->lower(model->inputs(), Ports{model->outputs()}.names()));
-  std::unique_ptr<Program> program = target.compile(*graph, whole);
+  Script script =
+      model->source_->script(Ports{model->inputs()}.names(), Ports{model->outputs()}.names());
+  const Opening opening = Tracer::trace_opening(script, model->inputs(), model->outputs());
+  const auto graph = optimize(*opening.trace.graph);
+  ModelCost cost = ModelCost::of(*graph);
+  if (!opening.is_whole) cost.is_nominal = cost.is_partial = true;
+  std::unique_ptr<Program> program = target.compile(*graph, cost, whole);
+  if (!opening.is_whole) {
+    program = interpret(std::move(script), model->inputs(), opening.trace, std::move(program));
+  }
 
   Settings settings = program->settings();
   settings.settle(model_name.name(), model->get_metadata().name, "model");

@@ -36,7 +36,9 @@ struct InferRequest::State final : Streams::Job {
     profile.clear();
     try {
       tensors.lend_to([&](std::span<const Tensor> inputs, const OutputAllocator& allocate_output) {
-        execution->run({stream, inputs, allocate_output, is_cancelled, profile});
+        execution->run(
+            {stream, inputs, allocate_output, is_cancelled, profile,
+             [this](size_t index, const Tensor& result) { tensors.take_output(index, result); }});
       });
     } catch (...) {
       outcome = std::current_exception();

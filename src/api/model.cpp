@@ -4,19 +4,34 @@
 
 #include "api/ports.hpp"
 #include "formats/onnx/onnx.hpp"
+#include "graph/tracer.hpp"
 
 namespace ferrule {
 namespace {
+
+std::vector<Port> lower_outputs(const ModelSource& source, const std::vector<Port>& inputs,
+                                const std::vector<Port>& declared) {
+  const Script script = source.script(Ports{inputs}.names(), Ports{declared}.names());
+  return Tracer::trace_opening(script, inputs, declared).outputs;
+}
+
+// What the file says of a value, which is nothing unless it is an output there.
+std::vector<Port> as_declared(const ModelSource& source, const std::vector<std::string>& names) {
+  std::vector<Port> ports;
+  for (const std::string& name : names) {
+    const auto index = Ports{source.outputs()}.find(name);
+    ports.push_back(index ? source.outputs()[*index]
+                          : Port(name, element::f32, PartialShape::dynamic()));
+  }
+  return ports;
+}
 
 // `known` stands in while operators are missing, so that such a model can still be looked at.
 std::vector<Port> infer_outputs(const ModelSource& source, const std::vector<Port>& inputs,
                                 const std::vector<Port>& known) {
   const std::vector<std::string> names = Ports{known}.names();
-  const auto has_rank = [](const Port& port) { return port.get_partial_shape().has_rank(); };
-  if (!source.missing_operators(names).empty() || !std::ranges::all_of(inputs, has_rank)) {
-    return known;
-  }
-  return source.lower(inputs, names)->output_ports();
+  if (!source.missing_operators(names).empty()) return known;
+  return lower_outputs(source, inputs, as_declared(source, names));
 }
 
 }  // namespace
@@ -66,7 +81,7 @@ void Model::reshape(const std::map<std::string, PartialShape>& shapes) {
   std::vector<Port> inputs = inputs_;
   for (const auto& [name, shape] : shapes) {
     Port& port = inputs[Ports{inputs, "input"}.index_of(name)];
-    port = {name, port.get_element_type(), shape};
+    port = {name, port.get_element_type(), shape, port.get_form()};
   }
   outputs_ = infer_outputs(*source_, inputs, outputs_);
   inputs_ = std::move(inputs);
@@ -79,7 +94,16 @@ void Model::select_outputs(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     require(source_->has_value(name), "the model has no value '{}'", name);
   }
-  outputs_ = source_->lower(inputs_, names)->output_ports();
+  outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names));
+}
+
+void Model::expose_weight(const std::string& name) {
+  const Tensor weight = source_->weight(name);
+  require(weight && !Ports{inputs_}.find(name), "the model has no weight '{}'", name);
+  std::vector<Port> inputs = inputs_;
+  inputs.emplace_back(name, weight.get_element_type(), weight.get_shape());
+  outputs_ = infer_outputs(*source_, inputs, outputs_);
+  inputs_ = std::move(inputs);
 }
 
 }  // namespace ferrule

@@ -9,16 +9,20 @@
 namespace ferrule {
 namespace {
 
-void check_type(const Port& port, std::string_view kind, const Tensor& tensor) {
-  require(tensor.get_element_type() == port.get_element_type(), "{} '{}' expects {}, but got {}",
-          kind, port.get_any_name(), port.get_element_type(), tensor.get_element_type());
+void check_type(const Port& port, element::Type type, std::string_view kind, const Tensor& tensor) {
+  require(tensor.get_element_type() == type, "{} '{}' expects {}, but got {}", kind,
+          port.get_any_name(), type, tensor.get_element_type());
+  require(tensor.is_sequence() == port.get_form().is_sequence, "{} '{}' expects {}", kind,
+          port.get_any_name(),
+          tensor.is_sequence() ? "an array, but got a sequence" : "a sequence, but got an array");
   require(tensor.get_location() == MemoryLocation(), "{} '{}' must be in host memory", kind,
           port.get_any_name());
 }
 
 void check_input_shape(const Port& port, const Shape& shape) {
   const PartialShape& expected = port.get_partial_shape();
-  if (expected.accepts(shape)) return;
+  // Files seldom declare the shapes of a sequence's items with care.
+  if (port.get_form().is_sequence || expected.accepts(shape)) return;
   std::string cause = fmt::format("the rank is {}, not {}", shape.size(), expected.size());
   if (shape.size() == expected.size()) {
     const auto axis =
@@ -30,7 +34,16 @@ void check_input_shape(const Port& port, const Shape& shape) {
        shape, cause);
 }
 
+bool reaches(const Tensor& input, const Tensor& output) {
+  if (!input) return false;
+  if (!input.is_sequence()) return input.data() == output.data() || overlap(input, output);
+  return std::ranges::any_of(input.get_items(),
+                             [&](const Tensor& item) { return reaches(item, output); });
+}
+
 Tensor zeros_for(const Port& port) {
+  if (port.get_form().is_optional) return {};
+  if (port.get_form().is_sequence) return Tensor::of_items(port.get_element_type(), {});
   Shape shape;
   for (const Dimension& dimension : port.get_partial_shape()) {
     shape.push_back(dimension.get_min_length());
@@ -51,7 +64,7 @@ RequestTensors::RequestTensors(const Model& model)
 void RequestTensors::set_input(size_t index, const Tensor& tensor) {
   const Port& port = inputs.ports[inputs.checked(index)];
   if (tensor) {
-    check_type(port, "input", tensor);
+    check_type(port, port.get_element_type(), "input", tensor);
     check_input_shape(port, tensor.get_shape());
   }
   inputs_[index] = tensor;
@@ -59,7 +72,7 @@ void RequestTensors::set_input(size_t index, const Tensor& tensor) {
 
 void RequestTensors::set_output(size_t index, const Tensor& tensor) {
   const Port& port = outputs.ports[outputs.checked(index)];
-  if (tensor) check_type(port, "output", tensor);
+  if (tensor) check_type(port, port.get_element_type(), "output", tensor);
   outputs_[index] = {tensor, bool(tensor)};
 }
 
@@ -77,6 +90,7 @@ Tensor RequestTensors::output(size_t index) {
 
 void RequestTensors::check_inputs() const {
   for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!inputs_[i] && inputs.ports[i].get_form().is_optional) continue;
     require(bool(inputs_[i]), "input '{}' is missing", inputs.ports[i].get_any_name());
     check_input_shape(inputs.ports[i],
                       inputs_[i].get_shape());  // it may have changed since it was set
@@ -90,7 +104,7 @@ void RequestTensors::lend_to(
     for (Output& output : self->outputs_) output.stand_in = {};
   };
   const std::unique_ptr<RequestTensors, decltype(take_back)> loan(this);
-  for (const Tensor& input : inputs_) arguments_.push_back(continuous(input));
+  for (const Tensor& input : inputs_) arguments_.push_back(input ? continuous(input) : input);
   try {
     run(arguments_, [this](auto&&... output) { return place_output(output...); });
   } catch (const Error& error) {
@@ -106,14 +120,13 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
   const Port& port = outputs.ports[index];
   if (!output.is_callers && allocator_) {
     output.tensor = allocator_(index, type, shape);
-    check_type(port, "output", output.tensor);
-  } else if (!output.tensor) {
+  } else if (!output.is_callers && (!output.tensor || output.tensor.get_element_type() != type)) {
     output.tensor = Tensor(type, shape);
   }
+  // A later stage's result can have another type than the file declares.
+  check_type(port, type, "output", output.tensor);
   // An output that is fed back as an input must not change, or move, while it is being read.
-  const auto is_read = [&](const Tensor& input) {
-    return input.data() == output.tensor.data() || overlap(input, output.tensor);
-  };
+  const auto is_read = [&](const Tensor& input) { return reaches(input, output.tensor); };
   if (type != element::string && std::ranges::none_of(arguments_, is_read)) {
     try {
       output.tensor.set_shape(shape);
@@ -127,11 +140,25 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
   return output.stand_in = Tensor(type, shape);
 }
 
+void RequestTensors::take_output(size_t index, const Tensor& result) {
+  Output& output = outputs_[index];
+  if (result && !result.is_sequence() && result.get_element_type() != element::string) {
+    result.copy_to(place_output(index, result.get_element_type(), result.get_shape()));
+  } else if (output.is_callers) {
+    require(bool(result),
+            "output '{}' is absent, so the tensor that was set for it cannot be filled",
+            outputs.ports[index].get_any_name());
+    output.stand_in = deep_copy(result);
+  } else {
+    output.tensor = result ? deep_copy(result) : result;
+  }
+}
+
 std::string RequestTensors::describe_dynamic_inputs() const {
   std::vector<std::string> parts;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = inputs.ports[i];
-    if (port.get_partial_shape().is_static()) continue;
+    if (port.get_partial_shape().is_static() || !inputs_[i] || inputs_[i].is_sequence()) continue;
     parts.push_back(fmt::format("'{}' {}", port.get_any_name(), inputs_[i].get_shape()));
   }
   return parts.empty() ? "" : fmt::format(" (inputs: {})", join(parts));

@@ -29,6 +29,8 @@ class RequestTensors {
   void check_inputs() const;
   /// Calls `run` with what a device's `Call` needs, and then completes the outputs.
   void lend_to(const std::function<void(std::span<const Tensor>, const OutputAllocator&)>& run);
+  /// For that `Call`'s `give_output`.
+  void take_output(size_t index, const Tensor& result);
 
  private:
   struct Output {

@@ -30,8 +30,6 @@ const Node& Graph::append(Op op, Values inputs, std::vector<ValueInfo> outputs) 
 }
 
 Value Graph::add_input(const Port& port) {
-  require(port.get_partial_shape().has_rank(),
-          "input '{}' has no declared rank: give it a shape with reshape", port.get_any_name());
   Input input{inputs_.size(), port.get_element_type(), {}};
   for (const Dimension& dimension : port.get_partial_shape()) {
     const Dim::Symbol symbol{std::ssize(inputs_), std::ssize(input.shape)};

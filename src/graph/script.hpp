@@ -28,7 +28,12 @@ struct Variable {
   uint32_t fixed_axes = 0;
   /// The same for the elements.
   bool is_constant = false;
+
+  static Variable constant(Tensor tensor) { return {std::move(tensor), ~0U, true}; }
+  bool is_fixed(size_t axis) const { return axis < kMaxRank && (fixed_axes >> axis & 1) != 0; }
 };
+
+uint32_t fixed_axes_of(const PartialShape& shape);
 
 /// Thrown when a lowering needs the elements of a value that is not constant.
 class NeedsElements : public Undetermined {
@@ -62,12 +67,18 @@ struct Instruction {
   std::function<void(Tracer&)> lower;
   /// Does it on the host, where it cannot be lowered.
   std::function<void(Host&)> execute;
+  /// Those of its routine's own slots that nothing reads after it.
+  Slots expiring;
 };
 
 struct Routine {
   Slots parameters;
   std::vector<Instruction> instructions;
   Slots results;
+
+  /// Drops the instructions that no result needs, and finds where slots expire. Returns those that
+  /// it reads from the routines around it.
+  Slots finish();
 };
 
 struct Script {

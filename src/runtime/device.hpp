@@ -12,6 +12,7 @@
 #include "config/config.hpp"
 #include "ferrule/infer_request.hpp"
 #include "graph/graph.hpp"
+#include "runtime/model_cost.hpp"
 #include "runtime/streams.hpp"
 
 namespace ferrule {
@@ -27,6 +28,9 @@ struct Call {
   const std::atomic<bool>& is_cancelled;
   /// Receives the steps, under PERF_COUNT.
   std::vector<ProfilingInfo>& profile;
+  /// In place of `allocate_output`, for a result that exists already. It may be a sequence, or an
+  /// empty handle.
+  std::function<void(size_t index, const Tensor& result)> give_output = {};
 
   /// To be called between steps.
   void throw_if_cancelled() const {
@@ -49,6 +53,8 @@ class Program {
   virtual const Streams& streams() const = 0;
   /// The values in force.
   virtual const Settings& settings() const = 0;
+  /// Compiles another stage of the same model, for the same settings and the same streams.
+  virtual std::unique_ptr<Program> compile_alike(const Graph& graph) const = 0;
 };
 
 /// All that the rest of Ferrule knows of a kind of hardware, or of a way to combine several.
@@ -57,8 +63,9 @@ class Device {
   virtual ~Device() = default;
   /// Adds the facts about the device. Throws if it can never honour a setting.
   virtual void describe(Settings& settings) const = 0;
-  /// `graph` has been optimised. The program keeps neither argument.
-  virtual std::unique_ptr<Program> compile(const Graph& graph, const Config& config) = 0;
+  /// `graph` has been optimised. The program keeps no argument.
+  virtual std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& cost,
+                                           const Config& config) = 0;
 };
 
 /// The devices of one Core. Each is made when it is first asked for.

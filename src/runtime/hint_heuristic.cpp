@@ -68,7 +68,8 @@ std::string describe(const ModelCost& cost) {
                        std::array{"", "k", "M", "G", "T"}[thousands]);
   };
   const ModelCost::Step total = cost.total();
-  return fmt::format("An inference{} takes {}FLOP and reads {}B of weights",
+  return fmt::format("{} inference{} takes {}FLOP and reads {}B of weights",
+                     cost.is_partial ? "The first stage of an" : "An",
                      cost.is_nominal ? " of a usual size" : "", scaled(total.flops),
                      scaled(total.weight_bytes));
 }

@@ -17,6 +17,8 @@ struct ModelCost {
   /// The model has dynamic shapes, and these are the costs at a usual size: one sample, images of
   /// 224 by 224, and 128 for any other length.
   bool is_nominal = false;
+  /// These are the costs of the model's first stage only, and nominal too.
+  bool is_partial = false;
 
   static ModelCost of(const Graph& optimized);
   Step total() const;

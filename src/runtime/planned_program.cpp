@@ -165,12 +165,13 @@ class PlannedProgram::Run final : public Execution {
   std::vector<void*> outputs_;
 };
 
-PlannedProgram::PlannedProgram(std::unique_ptr<Graph> graph, NodePlanner plan_node,
+PlannedProgram::PlannedProgram(const Graph& graph, Backend backend,
                                const std::vector<std::shared_ptr<ThreadPool>>& pools,
                                Settings settings)
-    : graph_(std::move(graph)),
+    : backend_(std::move(backend)),
+      graph_(backend_.prepare(graph)),
       settings_(std::move(settings)),
-      planner_(*graph_, std::move(plan_node)),
+      planner_(*graph_, backend_.plan_node),
       streams_(first_seats(pools)) {
   for (const auto& pool : pools) workspaces_.push_back({pool});
   Key key;
@@ -187,6 +188,12 @@ PlannedProgram::~PlannedProgram() = default;
 
 std::unique_ptr<Execution> PlannedProgram::create_execution() const {
   return std::make_unique<Run>(*this);
+}
+
+std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const {
+  std::vector<std::shared_ptr<ThreadPool>> pools(workspaces_.size());
+  std::ranges::transform(workspaces_, pools.begin(), &Workspace::pool);
+  return std::make_unique<PlannedProgram>(graph, backend_, pools, settings_);
 }
 
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(

@@ -10,19 +10,27 @@
 
 namespace ferrule {
 
+/// A device's part of a planned program.
+struct Backend {
+  /// Puts the device's own operators into an optimised graph.
+  std::function<std::unique_ptr<Graph>(const Graph&)> prepare;
+  NodePlanner plan_node;
+};
+
 /// A program that runs on the host: it plans for each new set of input shapes, remembers the plans,
 /// and runs their steps. Streams share the plans and the weights, and differ only in their threads
 /// and their activations.
 class PlannedProgram final : public Program {
  public:
   /// There is a stream for each pool. A graph with fixed input shapes is planned at once.
-  PlannedProgram(std::unique_ptr<Graph> graph, NodePlanner plan_node,
+  PlannedProgram(const Graph& graph, Backend backend,
                  const std::vector<std::shared_ptr<ThreadPool>>& pools, Settings settings);
   ~PlannedProgram() override;
 
   std::unique_ptr<Execution> create_execution() const override;
   const Streams& streams() const override { return streams_; }
   const Settings& settings() const override { return settings_; }
+  std::unique_ptr<Program> compile_alike(const Graph& graph) const override;
 
  private:
   class Run;
@@ -34,6 +42,7 @@ class PlannedProgram final : public Program {
   SegmentPointer find_or_plan(const Key& key, ThreadPool& pool,
                               const std::function<Segment(Team&)>& plan) const;
 
+  Backend backend_;
   std::unique_ptr<Graph> graph_;
   Settings settings_;
   mutable std::vector<Workspace> workspaces_;  // by stream

@@ -29,14 +29,13 @@ Tensor before_guard_page(const Tensor& elements) {
   return guarded;
 }
 
-std::vector<Tensor> run(std::unique_ptr<Graph> graph, const NodePlanner& plan_node, int threads,
+std::vector<Tensor> run(const Graph& graph, const Backend& backend, int threads,
                         const std::vector<Tensor>& inputs, Names& kernels) {
-  std::vector<Tensor> outputs(graph->outputs().size());
+  std::vector<Tensor> outputs(graph.outputs().size());
   Settings settings("CPU");
   settings.give(enable_profiling(true), "test");
-  const PlannedProgram program(std::move(graph), plan_node,
-                               {std::make_shared<ThreadPool>(ThreadPool::Seats(threads))},
-                               settings);
+  const PlannedProgram program(
+      graph, backend, {std::make_shared<ThreadPool>(ThreadPool::Seats(threads))}, settings);
   const OutputAllocator allocate = [&](size_t index, element::Type type, const Shape& shape) {
     const Tensor unwritten(type, shape);
     std::memset(unwritten.data(), 0x7E, unwritten.get_byte_size());
@@ -118,8 +117,9 @@ Names Trial::check_each(Value output, double tolerance, double floor) {
 Names Trial::compare(const Values& outputs, const Allowance& allowance) {
   for (const Value output : outputs) graph_.add_output("output", output);
   Names kernels;
+  const auto copy = [](const Graph& graph) { return rewrite(graph, {}); };
   const std::vector<Tensor> expected =
-      run(rewrite(graph_, {}), plan_reference_kernel, 1, inputs_, kernels);
+      run(graph_, {copy, plan_reference_kernel}, 1, inputs_, kernels);
   kernels.clear();
 
   const std::unique_ptr<Graph> optimized = optimize(graph_);
@@ -132,7 +132,7 @@ Names Trial::compare(const Values& outputs, const Allowance& allowance) {
         return cpu::plan_node({steps, hardware}, node);
       };
       const std::vector<Tensor> actual =
-          run(cpu::fuse(*optimized), plan, threads, inputs_, kernels);
+          run(*optimized, {cpu::fuse, plan}, threads, inputs_, kernels);
       for (size_t i = 0; i < expected.size(); ++i) expect_close(actual[i], expected[i], allowance);
     }
   }

@@ -34,11 +34,12 @@ class CpuDevice final : public Device {
     choose_kernels(settings);
   }
 
-  std::unique_ptr<Program> compile(const Graph& graph, const Config& config) override {
+  std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& cost,
+                                   const Config& config) override {
     Settings settings = config.for_device("CPU");
     const Hardware hardware{&choose_kernels(settings), machine_.level2_bytes};
-    const auto seats = place_streams(machine_.within_limits(), ModelCost::of(graph),
-                                     hardware.kernels->lanes, settings);
+    const auto seats =
+        place_streams(machine_.within_limits(), cost, hardware.kernels->lanes, settings);
     settings.settle(hint::inference_precision.name(), element::f32, "default",
                     "the CPU has only f32 kernels");
     settings.settle(execution_devices.name(), std::vector<std::string>{"CPU"}, "device");
@@ -49,7 +50,7 @@ class CpuDevice final : public Device {
     const auto plan = [hardware](StepBuilder& steps, const NodeTask& node) {
       return plan_node({steps, hardware}, node);
     };
-    return std::make_unique<PlannedProgram>(fuse(graph), plan, pools, std::move(settings));
+    return std::make_unique<PlannedProgram>(graph, Backend{fuse, plan}, pools, std::move(settings));
   }
 
  private:

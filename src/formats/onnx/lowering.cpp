@@ -9,6 +9,12 @@ namespace {
 // A later opset could change a meaning unseen.
 constexpr int64_t kNewestOpset = 29;
 
+bool is_half(Value value) {
+  return value && (value.type() == element::f16 || value.type() == element::bf16);
+}
+
+}  // namespace
+
 int64_t opset_of(const OnnxNode& node, const Opsets& opsets) {
   const std::string domain = is_standard(node.domain) ? kStandardDomain : node.domain;
   const auto found = opsets.find(domain);
@@ -21,12 +27,6 @@ int64_t opset_of(const OnnxNode& node, const Opsets& opsets) {
           "the model has opset {}, but only 7 to {} are supported", found->second, kNewestOpset);
   return found->second;
 }
-
-bool is_half(Value value) {
-  return value && (value.type() == element::f16 || value.type() == element::bf16);
-}
-
-}  // namespace
 
 std::string qualified_type(const OnnxNode& node) {
   return is_standard(node.domain) ? node.op_type : node.domain + "." + node.op_type;

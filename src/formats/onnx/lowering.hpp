@@ -9,6 +9,8 @@ using Opsets = std::map<std::string, int64_t>;
 
 /// "Conv", or "com.microsoft.Attention" outside the standard domain.
 std::string qualified_type(const OnnxNode& node);
+/// The version of the node's domain. Throws if Ferrule does not know what the node means in it.
+int64_t opset_of(const OnnxNode& node, const Opsets& opsets);
 bool can_lower(const OnnxNode& node);
 
 /// Adds the core nodes that stand for an ONNX node. `inputs` and the result have a value for each

@@ -3,8 +3,9 @@
 #include <optional>
 
 #include "base/error.hpp"
-#include "formats/onnx/domain.hpp"
-#include "formats/onnx/element_types.hpp"
+#include "formats/onnx/declarations.hpp"
+#include "formats/onnx/functions.hpp"
+#include "formats/onnx/sparse_tensor.hpp"
 
 // The field numbers are those of onnx.proto.
 namespace ferrule::onnx {
@@ -14,82 +15,9 @@ using namespace wire;
 
 // Graphs nest through attributes, and decoding recurses with them.
 constexpr int kMaxNesting = 64;
-
-// A ValueInfoProto. Anything but a tensor has no data type.
-struct Declaration {
-  std::string name;
-  std::optional<int64_t> data_type;
-  PartialShape shape = PartialShape::dynamic();
-};
-
-Dimension decode_dimension(Message message) {
-  Dimension dimension;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case varint(1): dimension = std::max<int64_t>(message.get_int64(), -1); break;
-      case delimited(2): dimension = Dimension(message.get_string()); break;
-      default: message.skip();
-    }
-  }
-  return dimension;
-}
-
-PartialShape decode_shape(Message message) {
-  std::vector<Dimension> dimensions;
-  while (message.next(1, Encoding::length_delimited)) {
-    dimensions.push_back(decode_dimension(message.get_message()));
-  }
-  return dimensions;
-}
-
-void decode_type(Message type, Declaration& declaration) {
-  if (!type.next(1, Encoding::length_delimited)) return;
-  for (Message tensor_type = type.get_message(); tensor_type.next();) {
-    switch (tensor_type.tag_and_type()) {
-      case varint(1): declaration.data_type = tensor_type.get_int64(); break;
-      case delimited(2): declaration.shape = decode_shape(tensor_type.get_message()); break;
-      default: tensor_type.skip();
-    }
-  }
-}
-
-Declaration decode_declaration(Message message) {
-  Declaration declaration;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case delimited(1): declaration.name = message.get_string(); break;
-      case delimited(2): decode_type(message.get_message(), declaration); break;
-      default: message.skip();
-    }
-  }
-  return declaration;
-}
-
-// For a port whose type will be inferred, so that what the file says cannot be an error.
-Port unchecked_port(const Declaration& declared) {
-  const auto type = find_element_type(declared.data_type.value_or(0));
-  return {declared.name, type.value_or(element::f32), declared.shape};
-}
-
-Port checked_port(const Declaration& declared) {
-  return concerning(fmt::format("input '{}'", declared.name), [&] {
-    if (!declared.data_type) fail("only tensors are supported, and it is not declared as one");
-    return Port(declared.name, element_type(*declared.data_type), declared.shape);
-  });
-}
-
-std::pair<std::string, int64_t> decode_opset(Message message) {
-  std::string domain;
-  int64_t version = 0;
-  while (message.next()) {
-    switch (message.tag_and_type()) {
-      case delimited(1): domain = message.get_string(); break;
-      case varint(2): version = message.get_int64(); break;
-      default: message.skip();
-    }
-  }
-  return {is_standard(domain) ? kStandardDomain : domain, version};
-}
+// Functions that call each other twice over could expand without end. Real models stay under
+// 50,000.
+constexpr int64_t kMaxInlinedNodes = 1'000'000;
 
 // What an attribute of this AttributeType holds when the writer left out a zero or an empty list.
 std::optional<Attribute> default_attribute(int64_t type) {
@@ -110,58 +38,103 @@ std::vector<T>& list_in(std::optional<Attribute>& value) {
   return std::get<std::vector<T>>(*value);
 }
 
+/// What the graphs of one model share while they are decoded.
+struct ModelParts {
+  TensorDecoder& tensors;
+  Functions functions;
+  int64_t calls = 0;
+  int64_t inlined_nodes = 0;
+};
+
+/// It puts the nodes of a function in the place of each call.
 class GraphDecoder {
  public:
-  GraphDecoder(TensorDecoder& tensors, int nesting) : tensors_(tensors), nesting_(nesting) {
-    require(nesting <= kMaxNesting, "its graphs are nested more than {} deep", kMaxNesting);
+  /// `call` is the one that the graph is part of, if any.
+  GraphDecoder(ModelParts& model, int nesting, const FunctionCall* call)
+      : model_(model), nesting_(nesting), call_(call) {
+    require(nesting <= kMaxNesting, "its graphs or functions are nested more than {} deep",
+            kMaxNesting);
   }
 
   void decode(Message message, ModelBuilder& graph) const {
     std::vector<Declaration> inputs;
     while (message.next()) {
       switch (message.tag_and_type()) {
-        case delimited(1): graph.nodes.push_back(decode_node(message.get_message())); break;
+        case delimited(1): decode_node(message.get_message(), graph.nodes); break;
         case delimited(2): graph.metadata.name = message.get_string(); break;
-        case delimited(5): decode_weight(message.get_message(), graph); break;
-        case delimited(11): inputs.push_back(decode_declaration(message.get_message())); break;
+        case delimited(5): add_weight(model_.tensors.decode(message.get_message()), graph); break;
+        case delimited(11): inputs.push_back(declare(message.get_message())); break;
         case delimited(12):
-          graph.outputs.push_back(unchecked_port(decode_declaration(message.get_message())));
+          graph.outputs.push_back(declare(message.get_message()).unchecked_port());
           break;
-        case delimited(15): fail("sparse initializers are not supported");
+        case delimited(15):
+          add_weight(decode_sparse(message.get_message(), model_.tensors), graph);
+          break;
         default: message.skip();
       }
     }
     for (const Declaration& input : inputs) {
       if (graph.weights.contains(input.name)) continue;
       // A subgraph's inputs get their types from the node that holds it.
-      graph.inputs.push_back(nesting_ == 0 ? checked_port(input) : unchecked_port(input));
+      graph.inputs.push_back(nesting_ == 0 ? input.checked_port() : input.unchecked_port());
     }
   }
 
  private:
-  void decode_weight(Message message, ModelBuilder& graph) const {
-    const auto [name, tensor] = tensors_.decode(message);
-    require(graph.weights.emplace(name, tensor).second, "the value '{}' is defined twice", name);
+  std::string value_name(const std::string& name) const {
+    return call_ == nullptr ? name : call_->value_name(name);
   }
 
-  OnnxNode decode_node(Message message) const {
+  Declaration declare(Message message) const {
+    Declaration declaration(message);
+    declaration.name = value_name(declaration.name);
+    return declaration;
+  }
+
+  void add_weight(const NamedTensor& weight, ModelBuilder& graph) const {
+    require(graph.weights.emplace(value_name(weight.name), weight.tensor).second,
+            "the value '{}' is defined twice", weight.name);
+  }
+
+  void decode_node(Message message, std::vector<OnnxNode>& nodes) const {
     OnnxNode node;
+    std::string overload;
     while (message.next()) {
       switch (message.tag_and_type()) {
-        case delimited(1): node.inputs.push_back(message.get_string()); break;
-        case delimited(2): node.outputs.push_back(message.get_string()); break;
+        case delimited(1): node.inputs.push_back(value_name(message.get_string())); break;
+        case delimited(2): node.outputs.push_back(value_name(message.get_string())); break;
         case delimited(3): node.name = message.get_string(); break;
         case delimited(4): node.op_type = message.get_string(); break;
         case delimited(5): decode_attribute(message.get_message(), node); break;
         case delimited(7): node.domain = message.get_string(); break;
+        case delimited(8): overload = message.get_string(); break;
         default: message.skip();
       }
     }
-    return node;
+    if (call_ != nullptr) node.name = call_->node_name(node);
+    const auto function = model_.functions.find({node.domain, node.op_type, overload});
+    if (function == model_.functions.end()) return nodes.push_back(std::move(node));
+    inline_call(function->second, std::move(node), nodes);
+  }
+
+  void inline_call(const Function& function, OnnxNode caller, std::vector<OnnxNode>& nodes) const {
+    model_.inlined_nodes += 1 + std::ssize(function.nodes);
+    require(model_.inlined_nodes <= kMaxInlinedNodes, "its functions expand to more than {} nodes",
+            kMaxInlinedNodes);
+    OnnxNode defaults;
+    for (const Message attribute : function.default_attributes) {
+      GraphDecoder(model_, nesting_ + 1, nullptr).decode_attribute(attribute, defaults);
+    }
+    caller.attributes.merge(defaults.attributes);
+    std::string prefix = fmt::format("{}#{}/", caller.op_type, model_.calls++);
+    const FunctionCall call(function, std::move(caller), std::move(prefix));
+    const GraphDecoder body(model_, nesting_ + 1, &call);
+    for (const Message node : function.nodes) body.decode_node(node, nodes);
+    nodes.insert(nodes.end(), call.copies().begin(), call.copies().end());
   }
 
   void decode_attribute(Message message, OnnxNode& node) const {
-    std::string name;
+    std::string name, reference;
     int64_t type = 0;
     std::optional<Attribute> value;
     while (message.next()) {
@@ -170,7 +143,7 @@ class GraphDecoder {
         case fixed32(2): value = message.get_float(); break;
         case varint(3): value = message.get_int64(); break;
         case delimited(4): value = message.get_string(); break;
-        case delimited(5): value = tensors_.decode(message.get_message()).tensor; break;
+        case delimited(5): value = model_.tensors.decode(message.get_message()).tensor; break;
         case delimited(6): value = decode_subgraph(message.get_message()); break;
         case fixed32(7):
         case delimited(7): append(message, list_in<float>(value)); break;
@@ -178,23 +151,33 @@ class GraphDecoder {
         case delimited(8): append(message, list_in<int64_t>(value)); break;
         case delimited(9): list_in<std::string>(value).push_back(message.get_string()); break;
         case varint(20): type = message.get_int64(); break;
+        case delimited(21): reference = message.get_string(); break;
+        case delimited(22):
+          value = decode_sparse(message.get_message(), model_.tensors).tensor;
+          break;
         default: message.skip();
       }
     }
+    if (!reference.empty()) {
+      const Attribute* given = call_ == nullptr ? nullptr : call_->attribute(reference);
+      if (given == nullptr) return;
+      value = *given;
+    }
     if (!value) value = default_attribute(type);
-    // An empty handle stands for the kinds that no lowering takes: types, sparse tensors and lists
+    // An empty handle stands for the kinds that no lowering takes: types, and lists
     // of tensors or graphs. The node is refused if it is ever lowered.
     node.attributes.insert_or_assign(std::move(name), std::move(value).value_or(Tensor()));
   }
 
   std::shared_ptr<const ModelBuilder> decode_subgraph(Message message) const {
     auto graph = std::make_shared<ModelBuilder>();
-    GraphDecoder(tensors_, nesting_ + 1).decode(message, *graph);
+    GraphDecoder(model_, nesting_ + 1, call_).decode(message, *graph);
     return graph;
   }
 
-  TensorDecoder& tensors_;
+  ModelParts& model_;
   int nesting_;
+  const FunctionCall* call_;
 };
 
 }  // namespace
@@ -204,6 +187,7 @@ ModelBuilder decode_model(Message message, TensorDecoder& tensors) {
   Metadata& metadata = model.metadata;
   std::string producer_version;
   std::optional<Message> graph;
+  std::vector<Message> functions;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case delimited(2): metadata.producer = message.get_string(); break;
@@ -213,6 +197,7 @@ ModelBuilder decode_model(Message message, TensorDecoder& tensors) {
       case delimited(7): graph = message.get_message(); break;
       case delimited(8): metadata.opsets.insert(decode_opset(message.get_message())); break;
       case delimited(14): metadata.properties.insert(decode_entry(message.get_message())); break;
+      case delimited(25): functions.push_back(message.get_message()); break;
       default: message.skip();
     }
   }
@@ -220,7 +205,9 @@ ModelBuilder decode_model(Message message, TensorDecoder& tensors) {
   // A file that is cut between two fields is still a valid message.
   if (!graph) fail("it has no graph, so it is truncated or not an ONNX model");
   require(!metadata.opsets.empty(), "it names no opset, so it is truncated or not an ONNX model");
-  GraphDecoder(tensors, 0).decode(*graph, model);
+  ModelParts parts{tensors};
+  for (const Message function : functions) add_function(function, parts.functions, metadata);
+  GraphDecoder(parts, 0, nullptr).decode(*graph, model);
   return model;
 }
 

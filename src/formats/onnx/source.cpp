@@ -1,103 +1,100 @@
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
 #include "base/error.hpp"
-#include "formats/onnx/domain.hpp"
 #include "formats/onnx/lowering.hpp"
 #include "formats/onnx/onnx.hpp"
-#include "formats/onnx/topology.hpp"
+#include "formats/onnx/script_writer.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
-// The core value for each name that has been lowered. A weight joins the graph at its first use.
-class Scope {
- public:
-  Scope(Graph& graph, const ModelBuilder& model) : graph_(graph), model_(model) {}
-
-  void bind(std::string_view name, Value value) { values_.emplace(name, value); }
-
-  /// An empty handle for the empty name.
-  Value operator[](const std::string& name) {
-    if (name.empty()) return {};
-    if (!values_.contains(name)) bind(name, graph_.add_constant(model_.weights.at(name)));
-    return values_.at(name);
+size_t bytes_of_weights(const ModelBuilder& graph) {
+  size_t bytes = 0;
+  for (const auto& [name, weight] : graph.weights) bytes += weight.get_byte_size();
+  for (const OnnxNode& node : graph.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      const auto* tensor = std::get_if<Tensor>(&attribute);
+      if (tensor != nullptr && *tensor) bytes += tensor->get_byte_size();
+    }
+    for (const ModelBuilder* subgraph : subgraphs_of(node)) bytes += bytes_of_weights(*subgraph);
   }
+  return bytes;
+}
 
- private:
-  Graph& graph_;
-  const ModelBuilder& model_;
-  std::unordered_map<std::string_view, Value> values_;
-};
+// The labels of the ZipMap that makes this value, or an empty handle.
+Tensor keys_of(const std::string& value, const ModelBuilder& model, const Topology& topology) {
+  std::optional<size_t> index = topology.producer_of(value);
+  while (index && model.nodes[*index].op_type == "Identity" &&
+         !model.nodes[*index].inputs.empty()) {
+    index = topology.producer_of(model.nodes[*index].inputs.front());
+  }
+  if (!index || qualified_type(model.nodes[*index]) != "ai.onnx.ml.ZipMap") return {};
+  for (const auto& [name, labels] : model.nodes[*index].attributes) {
+    if (const auto* numbers = std::get_if<std::vector<int64_t>>(&labels);
+        numbers != nullptr && !numbers->empty()) {
+      return make_tensor({std::ssize(*numbers)}, *numbers);
+    }
+    if (const auto* strings = std::get_if<std::vector<std::string>>(&labels);
+        strings != nullptr && !strings->empty()) {
+      return Tensor::of_strings({std::ssize(*strings)}, *strings);
+    }
+  }
+  return {};
+}
 
 class Source final : public ModelSource {
  public:
-  explicit Source(ModelBuilder model) : model_(std::move(model)), topology_(model_) {}
+  explicit Source(ModelBuilder model) : model_(std::move(model)), topology_(model_) {
+    for (Port& port : outputs_) {
+      const std::string name = port.get_any_name();
+      if (const Tensor keys = keys_of(name, model_, topology_)) {
+        port = {name, element::f32, {Dimension(), keys.get_shape()[0]}, {.keys = keys}};
+      }
+    }
+  }
 
   const Metadata& metadata() const override { return model_.metadata; }
   const std::vector<Port>& inputs() const override { return model_.inputs; }
-  const std::vector<Port>& outputs() const override { return model_.outputs; }
+  const std::vector<Port>& outputs() const override { return outputs_; }
   bool has_value(const std::string& name) const override { return topology_.defines(name); }
 
   std::vector<Operation> operations() const override {
     std::vector<Operation> operations;
     operations.reserve(model_.nodes.size());
     for (const OnnxNode& node : model_.nodes) {
-      operations.push_back({node.name, qualified_type(node), can_lower(node)});
+      operations.push_back(
+          {node.name, qualified_type(node), onnx::missing_operators(node).empty()});
     }
     return operations;
   }
 
-  size_t weight_bytes() const override {
-    size_t bytes = 0;
-    for (const auto& [name, weight] : model_.weights) bytes += weight.get_byte_size();
-    for (const OnnxNode& node : model_.nodes) {
-      for (const auto& [name, attribute] : node.attributes) {
-        const auto* tensor = std::get_if<Tensor>(&attribute);
-        if (tensor != nullptr && *tensor) bytes += tensor->get_byte_size();
-      }
-    }
-    return bytes;
+  size_t weight_bytes() const override { return bytes_of_weights(model_); }
+
+  Tensor weight(const std::string& name) const override {
+    return model_.weights.contains(name) ? model_.weights.at(name) : Tensor();
   }
 
   std::vector<std::string> missing_operators(
       const std::vector<std::string>& outputs) const override {
     std::set<std::string> missing;
     for (const size_t index : topology_.needed_by(outputs)) {
-      const OnnxNode& node = model_.nodes[index];
-      if (!can_lower(node)) missing.insert(qualified_type(node));
+      missing.merge(onnx::missing_operators(model_.nodes[index]));
     }
     return {missing.begin(), missing.end()};
   }
 
-  std::unique_ptr<Graph> lower(const std::vector<Port>& inputs,
-                               const std::vector<std::string>& outputs) const override {
+  Script script(const std::vector<std::string>& inputs,
+                const std::vector<std::string>& outputs) const override {
     const std::vector<std::string> missing = missing_operators(outputs);
     require(missing.empty(), "the model needs operators that are not supported: {}", join(missing));
-
-    auto graph = std::make_unique<Graph>();
-    Scope scope(*graph, model_);
-    for (const Port& input : inputs) scope.bind(input.get_any_name(), graph->add_input(input));
-    for (const size_t index : topology_.needed_by(outputs)) add(model_.nodes[index], *graph, scope);
-    for (const std::string& name : outputs) graph->add_output(name, scope[name]);
-    return graph;
+    return write_script(model_, topology_, inputs, outputs);
   }
 
  private:
-  void add(const OnnxNode& node, Graph& graph, Scope& scope) const {
-    const auto origin = std::make_shared<const Origin>(Origin{node.name, qualified_type(node)});
-    graph.set_origin(origin);
-    const Values results = concerning(origin->describe(), [&] {
-      Values inputs;
-      for (const std::string& name : node.inputs) inputs.push_back(scope[name]);
-      return lower_node(node, std::move(inputs), model_.metadata.opsets, graph);
-    });
-    for (size_t i = 0; i < node.outputs.size(); ++i) scope.bind(node.outputs[i], results[i]);
-  }
-
   ModelBuilder model_;
   Topology topology_;
+  std::vector<Port> outputs_ = model_.outputs;
 };
 
 }  // namespace

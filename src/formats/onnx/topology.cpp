@@ -31,15 +31,21 @@ Names outer_names(const ModelBuilder& graph) {
 
 Names names_read_by(const OnnxNode& node) {
   Names names(node.inputs.begin(), node.inputs.end());
-  for (const auto& [name, attribute] : node.attributes) {
-    const auto* subgraph = std::get_if<std::shared_ptr<const ModelBuilder>>(&attribute);
-    if (subgraph != nullptr && *subgraph != nullptr) names.merge(outer_names(**subgraph));
-  }
+  for (const ModelBuilder* subgraph : subgraphs_of(node)) names.merge(outer_names(*subgraph));
   names.erase("");
   return names;
 }
 
 }  // namespace
+
+std::vector<const ModelBuilder*> subgraphs_of(const OnnxNode& node) {
+  std::vector<const ModelBuilder*> subgraphs;
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* subgraph = std::get_if<Subgraph>(&attribute);
+    if (subgraph != nullptr && *subgraph != nullptr) subgraphs.push_back(subgraph->get());
+  }
+  return subgraphs;
+}
 
 void name_nodes(std::vector<OnnxNode>& nodes) {
   std::unordered_set<std::string> taken;
@@ -54,8 +60,11 @@ void name_nodes(std::vector<OnnxNode>& nodes) {
   }
 }
 
-Topology::Topology(const ModelBuilder& model) : dependencies_(model.nodes.size()) {
+Topology::Topology(const ModelBuilder& model, Nesting nesting) : dependencies_(model.nodes.size()) {
   const std::vector<OnnxNode>& nodes = model.nodes;
+  if (nesting == Nesting::subgraph) {
+    for (const std::string_view name : outer_names(model)) define(name, std::nullopt);
+  }
   for (const Port& input : model.inputs) define(input.get_any_name(), std::nullopt);
   for (const auto& [name, weight] : model.weights) define(name, std::nullopt);
   for (size_t i = 0; i < nodes.size(); ++i) {

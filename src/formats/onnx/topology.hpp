@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -10,16 +11,27 @@
 
 namespace ferrule::onnx {
 
+using Subgraph = std::shared_ptr<const ModelBuilder>;
+
+std::vector<const ModelBuilder*> subgraphs_of(const OnnxNode& node);
+
 /// Gives a stable, unique name to each node that has none, or an earlier node's.
 void name_nodes(std::vector<OnnxNode>& nodes);
 
 /// Which node makes each value, and an order in which the nodes can run.
 class Topology {
  public:
+  /// A subgraph may read names that it does not define.
+  enum class Nesting : uint8_t { model, subgraph };
+
   /// Throws on a cycle, or a name that is undefined or defined twice. `model` must outlive this.
-  explicit Topology(const ModelBuilder& model);
+  explicit Topology(const ModelBuilder& model, Nesting nesting = Nesting::model);
 
   bool defines(std::string_view value) const { return producers_.contains(value); }
+  /// The index of the node that makes a value, if one does.
+  std::optional<size_t> producer_of(std::string_view value) const {
+    return defines(value) ? producers_.at(value) : std::nullopt;
+  }
   /// The indices of the nodes that these values need, each after those that it needs.
   std::vector<size_t> needed_by(const std::vector<std::string>& values) const;
 

@@ -48,10 +48,6 @@ Values lower_squeeze(NodeContext& node) {
   if (const Value axes = node.optional_operand(1, "axes", 13)) {
     return {squeeze(x, resolve_axes(axes, x.rank()))};
   }
-  require(is_static(x.shape()),
-          "without axes, the rank of the result would vary with the shape {}: give the model fixed "
-          "input shapes with reshape",
-          x.shape());
   Shape shape = to_shape(x.shape());
   std::erase(shape, 1);
   return {reshape(x, shape)};

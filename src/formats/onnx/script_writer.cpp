@@ -1,0 +1,153 @@
+#include "formats/onnx/script_writer.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "formats/onnx/domain.hpp"
+#include "formats/onnx/host/host_node.hpp"
+#include "formats/onnx/host/shortcuts.hpp"
+#include "formats/onnx/lowering.hpp"
+#include "graph/tracer.hpp"
+
+namespace ferrule::onnx {
+namespace {
+
+using Names = std::vector<std::string>;
+
+const HostOperator* find_host_operator(const OnnxNode& node) {
+  if (!is_standard(node.domain)) return nullptr;
+  for (const auto family : {kControlFlowOperators, kContainerOperators}) {
+    const auto found = std::ranges::find(family, node.op_type, &HostOperator::op_type);
+    if (found != family.end()) return &*found;
+  }
+  return nullptr;
+}
+
+Names names_of(const std::vector<Port>& ports) {
+  Names names(ports.size());
+  std::ranges::transform(ports, names.begin(), &Port::get_any_name);
+  return names;
+}
+
+Values read_all(Tracer& tracer, const Slots& slots) {
+  Values values;
+  for (const Slot slot : slots) values.push_back(tracer.read(slot));
+  return values;
+}
+
+/// Writes one graph as a routine.
+class Writer {
+ public:
+  Writer(Script& script, const Opsets& opsets, const ModelBuilder& graph, const Topology& topology,
+         Writer* outer)
+      : script_(script), opsets_(opsets), graph_(graph), topology_(topology), outer_(outer) {}
+
+  /// Returns the slots that it reads from the graphs around it.
+  Slots write(Routine& routine, const Names& inputs, const Names& outputs) {
+    routine.parameters = define(inputs);
+    for (const size_t index : topology_.needed_by(outputs)) {
+      const OnnxNode& node = graph_.nodes[index];
+      Instruction& instruction = routine.instructions.emplace_back();
+      instruction.origin = std::make_shared<const Origin>(
+          Origin{node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name,
+                 qualified_type(node)});
+      concerning(instruction.origin->describe(), [&] { write(node, instruction); });
+    }
+    routine.results = find(outputs);
+    return routine.finish();
+  }
+
+ private:
+  Slots define(const Names& names) {
+    Slots slots;
+    for (const std::string& name : names) {
+      slots.push_back(name.empty() ? kNoSlot : slots_[name] = script_.slot_count++);
+    }
+    return slots;
+  }
+
+  Slots find(const Names& names) {
+    Slots slots;
+    for (const std::string& name : names) slots.push_back(name.empty() ? kNoSlot : find(name));
+    return slots;
+  }
+
+  // A weight gets its slot at its first use.
+  Slot find(const std::string& name) {
+    if (const auto found = slots_.find(name); found != slots_.end()) return found->second;
+    const auto weight = graph_.weights.find(name);
+    if (weight == graph_.weights.end()) return outer_->find(name);
+    script_.weights.emplace(script_.slot_count, weight->second);
+    return slots_[name] = script_.slot_count++;
+  }
+
+  void write(const OnnxNode& node, Instruction& instruction) {
+    const std::optional<Shortcut> shortcut = find_shortcut(node, [&](const std::string& value) {
+      const std::optional<size_t> index = topology_.producer_of(value);
+      return index ? &graph_.nodes[*index] : nullptr;
+    });
+    const Slots inputs = instruction.reads = find(shortcut ? shortcut->inputs : node.inputs);
+    if (shortcut && node.outputs.size() == 1) {
+      instruction.writes = define(node.outputs);
+      instruction.lower = [inputs, formula = shortcut->formula,
+                           output = instruction.writes[0]](Tracer& tracer) {
+        tracer.write(output, formula(read_all(tracer, inputs)));
+      };
+      return;
+    }
+    const Slots outputs = instruction.writes = define(node.outputs);
+    if (can_lower(node)) {
+      instruction.lower = [&node, &opsets = opsets_, inputs, outputs](Tracer& tracer) {
+        const Values results = lower_node(node, read_all(tracer, inputs), opsets, tracer.graph());
+        for (size_t i = 0; i < outputs.size(); ++i) tracer.write(outputs[i], results[i]);
+      };
+    }
+    if (const HostOperator* host_operator = find_host_operator(node)) {
+      NodeContext context(node, {}, opset_of(node, opsets_), unused_);
+      host_operator->write(
+          {context, inputs, outputs, instruction, script_, [&](std::string_view name) {
+             return write_body(context.get<Subgraph>(name), instruction);
+           }});
+      context.require_all_read();
+    }
+  }
+
+  std::shared_ptr<const Body> write_body(const Subgraph& graph, Instruction& owner) {
+    require(graph != nullptr, "a subgraph is missing");
+    const Topology topology(*graph, Topology::Nesting::subgraph);
+    const auto body = std::make_shared<Body>(Body{{}, graph->outputs});
+    const Slots outer = Writer(script_, opsets_, *graph, topology, this)
+                            .write(*body, names_of(graph->inputs), names_of(graph->outputs));
+    owner.reads.insert(owner.reads.end(), outer.begin(), outer.end());
+    return body;
+  }
+
+  Script& script_;
+  const Opsets& opsets_;
+  const ModelBuilder& graph_;
+  const Topology& topology_;
+  Writer* outer_;
+  std::unordered_map<std::string, Slot> slots_;
+  Graph unused_;
+};
+
+}  // namespace
+
+std::set<std::string> missing_operators(const OnnxNode& node) {
+  std::set<std::string> missing;
+  if (!can_lower(node) && find_host_operator(node) == nullptr) missing.insert(qualified_type(node));
+  for (const ModelBuilder* subgraph : subgraphs_of(node)) {
+    for (const OnnxNode& inner : subgraph->nodes) missing.merge(missing_operators(inner));
+  }
+  return missing;
+}
+
+Script write_script(const ModelBuilder& model, const Topology& topology, const Names& inputs,
+                    const Names& outputs) {
+  Script script;
+  Writer(script, model.metadata.opsets, model, topology, nullptr)
+      .write(script.main, inputs, outputs);
+  return script;
+}
+
+}  // namespace ferrule::onnx
