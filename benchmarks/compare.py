@@ -1,28 +1,11 @@
 """Times and checks every contender on one row."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
+from benchmarks.accuracy import is_acceptable, worst_error
 from benchmarks.goals import Contender, Goal, Runner
 from benchmarks.models import RECIPES
 from benchmarks.results import RowResult, Timing
-from benchmarks.runtimes import Job, load_onnxruntime
+from benchmarks.runtimes import FERRULE, Job, load_onnxruntime
 from benchmarks.suite import Row
-
-
-def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
-    """Largest error over largest expected value. A wrong shape or a NaN is an infinite error."""
-    if actual.shape != expected.shape or np.isnan(actual).any():
-        return math.inf
-    return float(np.abs(actual - expected).max() / np.abs(expected).max())
-
-
-def worst_error(outputs: Any, expected: Sequence[NDArray[Any]]) -> float:
-    return max(relative_error(outputs[index], array) for index, array in enumerate(expected))
 
 
 def compare(row: Row, job: Job, goal: Goal, rounds: int, seconds: float) -> RowResult:
@@ -56,4 +39,8 @@ def compare(row: Row, job: Job, goal: Goal, rounds: int, seconds: float) -> RowR
         )
         for contender, runner in loaded.items()
     ]
-    return RowResult(row.name, RECIPES[row.model].weights, row.is_f32, timings, failures)
+    wrong = any(
+        timing.runtime == FERRULE and not is_acceptable(timing.error, job, expected)
+        for timing in timings
+    )
+    return RowResult(row.name, RECIPES[row.model].weights, row.is_f32, timings, failures, wrong)

@@ -1,7 +1,7 @@
 """What is timed for latency and for throughput, and who takes part."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +36,10 @@ class Goal:
     @property
     def runtimes(self) -> list[str]:
         return list(dict.fromkeys(contender.runtime for contender in self.contenders))
+
+    def against(self, peers: Collection[str]) -> "Goal":
+        entered = [each for each in self.contenders if each.runtime in (FERRULE, *peers)]
+        return replace(self, contenders=entered)
 
 
 def _call_runner(load: Callable[..., Infer], job: Job, **options: bool) -> Runner:

@@ -1,13 +1,16 @@
 """Seeded inputs of the kind that each model meets in use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+from sklearn import datasets
 
-from benchmarks.models import model_path
+from benchmarks.models import RECIPES, model_path
+from benchmarks.models.architectures import VOCABULARY, Shapes
 from benchmarks.photos import photo_crops
 
 Feed = dict[str, NDArray[Any]]
@@ -17,6 +20,7 @@ WORD_IDS = (2000, 30000)
 BERT_PAD, BERT_START, BERT_END = 0, 101, 102
 PIPER_PAD, PIPER_START, PIPER_END = 0, 1, 2
 PIPER_LETTER_IDS = (14, 39)
+SENTENCE = "The quick brown fox jumps over the lazy dog, and then it runs into the forest."
 
 
 def images(batch: int, side: int) -> Feed:
@@ -54,18 +58,63 @@ def spectrogram() -> Feed:
 
 
 def phonemes(count: int) -> Feed:
-    ids = np.full((1, 2 * count + 3), PIPER_PAD, np.int64)
-    ids[0, ::2] = [
-        PIPER_START,
-        *np.random.default_rng(0).integers(*PIPER_LETTER_IDS, count),
-        PIPER_END,
-    ]
+    return utterance(np.random.default_rng(0).integers(*PIPER_LETTER_IDS, count).tolist())
+
+
+def utterance(phoneme_ids: Sequence[int]) -> Feed:
+    ids = np.full((1, 2 * len(phoneme_ids) + 3), PIPER_PAD, np.int64)
+    ids[0, ::2] = [PIPER_START, *phoneme_ids, PIPER_END]
     # The voice draws random numbers. Scaling them by zero makes the runtimes' audio comparable.
     audio_noise, tempo, duration_noise = 0, 1, 0
     return {
         "input": ids,
         "input_lengths": np.array([ids.size], np.int64),
         "scales": np.array([audio_noise, tempo, duration_noise], np.float32),
+    }
+
+
+def printed_page(count: int, height: int, width: int) -> Feed:
+    """Lines of black text on white, in the range that RapidOCR's models take."""
+    line_height, margin = 48, 6
+    font = ImageFont.load_default(line_height - 3 * margin)
+    words = SENTENCE.split()
+    sheet = Image.new("L", (width, count * height), "white")
+    for line, top in enumerate(range(margin, sheet.height, line_height)):
+        ImageDraw.Draw(sheet).text((margin, top), " ".join(words[line % len(words) :]), font=font)
+    pages = np.array(sheet, np.float32).reshape(count, 1, height, width) / 127.5 - 1
+    return {"x": pages.repeat(3, axis=1)}
+
+
+def data_set(name: str) -> Any:
+    """One of those that come with scikit-learn."""
+    return getattr(datasets, f"load_{name}")()
+
+
+def records(model: str, count: int) -> Feed:
+    """Records that the model was fitted on, with noise that leaves it in some doubt."""
+    random, data = np.random.default_rng(0), data_set(str(RECIPES[model].source)).data
+    return {"X": random.normal(random.choice(data, count), data.std(0) / 2).astype(np.float32)}
+
+
+def by_name(shapes: Shapes, lengths: Mapping[str, int], seed: int = 0) -> Feed:
+    """Inputs of those shapes, given the lengths of the named axes. A name decides the values."""
+    random = np.random.default_rng(seed)
+
+    def fill(name: str, shape: list[int]) -> NDArray[Any]:
+        match name, shape:
+            case "images" | "next_images" | "pixel_values", [count, _, height, width]:
+                crops = photo_crops(count, max(height, width), seed)[..., :height, :width]
+                return np.roll(crops, 3 if name == "next_images" else 0, axis=3)
+            case "input_ids", _:
+                return random.integers(3, VOCABULARY, shape)
+            case "attention_mask", [count, tokens]:
+                ends = np.linspace(tokens, tokens / 2, count)[:, None]
+                return (np.arange(tokens) < ends).astype(np.int64)
+        return random.standard_normal(shape, np.float32)
+
+    return {
+        name: fill(name, [lengths[axis] if isinstance(axis, str) else axis for axis in shape])
+        for name, shape in shapes.items()
     }
 
 

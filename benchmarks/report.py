@@ -37,9 +37,11 @@ def summary(results: Sequence[RowResult]) -> str:
     coverage = f"Ferrule passed {len(ratios)} of {len(results)} rows"
     if not ratios:
         return f"{coverage}."
+    slower = [each.name for each in results if (ratio := each.ratio()) and ratio < 1]
     return (
         f"{coverage}. Ratio: geometric mean {statistics.geometric_mean(ratios):.2f}, "
-        f"lowest {min(ratios):.2f}, highest {max(ratios):.2f}."
+        f"lowest {min(ratios):.2f}, highest {max(ratios):.2f}. "
+        f"Slower than a peer: {', '.join(slower) or 'none'}."
     )
 
 

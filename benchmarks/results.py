@@ -1,12 +1,9 @@
 """What a run finds."""
 
-import math
 import statistics
 from dataclasses import dataclass
 
 from benchmarks.runtimes import FERRULE, PEERS
-
-F32_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,7 @@ class RowResult:
     timings: list[Timing]
     # Why a runtime could not run the row.
     failures: dict[str, str]
+    ferrule_is_wrong: bool
 
     def fastest(self, *runtimes: str) -> Timing | None:
         entered = (timing for timing in self.timings if timing.runtime in runtimes)
@@ -45,11 +43,3 @@ class RowResult:
         """The faster peer's time over this runtime's."""
         own, peer = self.fastest(runtime), self.fastest(*PEERS)
         return peer.median / own.median if own and peer else None
-
-    @property
-    def ferrule_is_wrong(self) -> bool:
-        ferrule = self.fastest(FERRULE)
-        # A model that amplifies rounding, as Piper does, sets the peers apart from each other too.
-        peers_error = max((t.error for t in self.timings if t.runtime in PEERS), default=0.0)
-        allowed = max(F32_TOLERANCE, 4 * peers_error if math.isfinite(peers_error) else 0)
-        return self.is_f32 and ferrule is not None and ferrule.error > allowed

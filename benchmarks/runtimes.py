@@ -24,6 +24,8 @@ VERSIONS = {
 
 # Runs the model once, and returns its outputs in a form that can be indexed by position.
 Infer = Callable[[], Any]
+# The same, on the inputs that it is given.
+Session = Callable[[Feed], Any]
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def load_ferrule(job: Job) -> Infer:
     return partial(compile_with_ferrule(job), job.inputs)
 
 
-def load_onnxruntime(job: Job, static_shapes: bool = False) -> Infer:
+def open_onnxruntime(job: Job, static_shapes: bool = False) -> Session:
     options = onnxruntime.SessionOptions()
     # Its own default counts the cores outside the affinity mask too.
     options.intra_op_num_threads = job.threads or usable_processors()
@@ -56,7 +58,11 @@ def load_onnxruntime(job: Job, static_shapes: bool = False) -> Infer:
         for name, size in _named_dimensions(job).items():
             options.add_free_dimension_override_by_name(name, size)
     session = onnxruntime.InferenceSession(job.model, options, ["CPUExecutionProvider"])
-    return partial(session.run, [output.name for output in session.get_outputs()], job.inputs)
+    return partial(session.run, [output.name for output in session.get_outputs()])
+
+
+def load_onnxruntime(job: Job, static_shapes: bool = False) -> Infer:
+    return partial(open_onnxruntime(job, static_shapes), job.inputs)
 
 
 def compile_with_openvino(job: Job, hint: str, static_shapes: bool) -> Any:

@@ -1,4 +1,4 @@
-"""From a PyTorch module to an ONNX file, with PyTorch's default exporter."""
+"""From a PyTorch module to an ONNX file."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -38,16 +38,21 @@ def export(
     outputs: Sequence[str],
     path: Path,
     forward: Forward | None = None,
+    dynamo: bool = True,
+    opset: int = OPSET,
 ) -> None:
     """Writes `model` as one file. `forward` calls it, if it does not just take the inputs."""
+    axes = {each.name: each.dynamic_axes for each in inputs}
     torch.onnx.export(
         _Positional(model, forward or model).eval(),
         tuple(each.example for each in inputs),
         path,
         input_names=[each.name for each in inputs],
-        output_names=outputs,
-        dynamic_shapes=(tuple(each.dynamic_axes for each in inputs),),
-        opset_version=OPSET,
+        output_names=list(outputs),
+        dynamo=dynamo,
+        dynamic_shapes=(tuple(axes.values()),) if dynamo else None,
+        dynamic_axes=None if dynamo else axes,
+        opset_version=opset,
         external_data=False,
         verbose=False,
     )
