@@ -5,8 +5,8 @@
 #include <numbers>
 
 #include "base/dispatch.hpp"
-#include "base/strided_loop.hpp"
 #include "graph/deduce.hpp"
+#include "ops/block_loop.hpp"
 #include "ops/checks.hpp"
 
 namespace ferrule::ops {
@@ -171,25 +171,31 @@ void visit_function(const Binary& op, auto zip) {
   }
 }
 
-// The output is operand 0 of the loop, and the inputs follow.
-StridedLoop broadcast_loop(Arrays inputs, const Array& output) {
-  std::vector<View> views{output.view()};
-  for (const Array& input : inputs) views.push_back(input.view().broadcast(views[0].shape));
-  return StridedLoop(views);
+template <class T, class Function>
+void zip_dense(const Arguments& inputs, void* output, int64_t count) {
+  const T *a = static_cast<const T*>(inputs[0]), *b = static_cast<const T*>(inputs[1]);
+  std::transform(a, a + count, b, static_cast<std::invoke_result_t<Function, T, T>*>(output),
+                 Function());
 }
 
-// Calls one function that has been compiled for its types, so that this loop is compiled once.
-using RunKernel = void (*)(const void* a, int64_t a_step, const void* b, int64_t b_step,
-                           void* result, int64_t count);
-void for_each_pair_of_runs(Arrays inputs, const Array& output, RunKernel kernel) {
-  const StridedLoop loop = broadcast_loop(inputs, output);
-  const auto at = [](const Array& array, int64_t offset) {
-    return array.data<std::byte>() + offset * element::size_of(array.type);
-  };
-  loop.for_each_run([&](const StridedLoop::Offsets& offsets, int64_t count) {
-    kernel(at(inputs[0], offsets[1]), loop.steps()[1], at(inputs[1], offsets[2]), loop.steps()[2],
-           at(output, offsets[0]), count);
-  });
+template <class T>
+void select_dense(const Arguments& inputs, void* output, int64_t count) {
+  const auto* condition = static_cast<const uint8_t*>(inputs[0]);
+  const T *if_true = static_cast<const T*>(inputs[1]), *if_false = static_cast<const T*>(inputs[2]);
+  for (int64_t i = 0; i < count; ++i) {
+    const T a = if_true[i], b = if_false[i];  // with both read, the loop needs no branch
+    static_cast<T*>(output)[i] = condition[i] != 0 ? a : b;
+  }
+}
+
+void evaluate_broadcast(DenseFunction function, Arrays inputs, const Array& output) {
+  BlockLoop loop(function, output.type);
+  Arguments arguments{};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    loop.add_input(inputs[i].type, inputs[i].view().broadcast(output.view().shape));
+    arguments.at(i) = inputs[i].address;
+  }
+  loop.run(arguments, output.address, {0, output.size()});
 }
 
 std::optional<Dim> is_at_least(const Dim& difference, int64_t least) {
@@ -274,20 +280,16 @@ ValueInfo Binary::infer(Inputs inputs) const {
           apply_symbolically(kind, inputs[0], inputs[1])};
 }
 
-void Binary::evaluate(Arrays inputs, Arrays outputs) const {
-  visit_number(inputs[0].type, [&]<class T> {
-    visit_function<T>(*this, [&]<class Function>(Function) {
-      for_each_pair_of_runs(inputs, outputs[0],
-                            [](const void* a, int64_t a_step, const void* b, int64_t b_step,
-                               void* result, int64_t count) {
-                              for (int64_t i = 0; i < count; ++i) {
-                                static_cast<std::invoke_result_t<Function, T, T>*>(result)[i] =
-                                    Function()(static_cast<const T*>(a)[i * a_step],
-                                               static_cast<const T*>(b)[i * b_step]);
-                              }
-                            });
-    });
+DenseFunction dense_function(const Binary& op, element::Type type) {
+  DenseFunction found = nullptr;
+  visit_number(type, [&]<class T> {
+    visit_function<T>(op, [&]<class Function>(Function) { found = zip_dense<T, Function>; });
   });
+  return found;
+}
+
+void Binary::evaluate(Arrays inputs, Arrays outputs) const {
+  evaluate_broadcast(dense_function(*this, inputs[0].type), inputs, outputs[0]);
 }
 
 ValueInfo Select::infer(Inputs inputs) const {
@@ -296,20 +298,12 @@ ValueInfo Select::infer(Inputs inputs) const {
           broadcast_shapes(inputs[0].shape, broadcast_shapes(inputs[1].shape, inputs[2].shape))};
 }
 
+DenseFunction dense_function(const Select& /*op*/, element::Type type) {
+  return visit_bits(type, []<class T>() -> DenseFunction { return select_dense<T>; });
+}
+
 void Select::evaluate(Arrays inputs, Arrays outputs) const {
-  const StridedLoop loop = broadcast_loop(inputs, outputs[0]);
-  const StridedLoop::Offsets steps = loop.steps();
-  visit_bits(outputs[0].type, [&]<class T> {
-    loop.for_each_run([&](const StridedLoop::Offsets& offsets, int64_t count) {
-      T* result = outputs[0].data<T>() + offsets[0];
-      const uint8_t* condition = inputs[0].data<uint8_t>() + offsets[1];
-      const T* if_true = inputs[1].data<T>() + offsets[2];
-      const T* if_false = inputs[2].data<T>() + offsets[3];
-      for (int64_t i = 0; i < count; ++i) {
-        result[i] = condition[i * steps[1]] != 0 ? if_true[i * steps[2]] : if_false[i * steps[3]];
-      }
-    });
-  });
+  evaluate_broadcast(dense_function(*this, outputs[0].type), inputs, outputs[0]);
 }
 
 ValueInfo Cast::infer(Inputs inputs) const {

@@ -66,11 +66,14 @@ struct ScatterND {
   bool operator==(const ScatterND&) const = default;
 };
 
+[[noreturn]] void fail_index(int64_t index, int64_t length);
+
 /// The position in [0, length) that an index stands for.
 inline int64_t position_of(int64_t index, int64_t length) {
-  require(index >= -length && index < length, "index {} is out of range for an axis of length {}",
-          index, length);
-  return index < 0 ? index + length : index;
+  const int64_t position = index < 0 ? index + length : index;
+  // Unlike `require`, this leaves the numbers in registers.
+  if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(length)) fail_index(index, length);
+  return position;
 }
 
 }  // namespace ferrule::ops

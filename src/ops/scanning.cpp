@@ -1,6 +1,8 @@
 #include "ops/scanning.hpp"
 
 #include <cmath>
+#include <limits>
+#include <numbers>
 
 #include "base/dispatch.hpp"
 #include "ops/accumulator.hpp"
@@ -8,24 +10,44 @@
 #include "ops/lanes.hpp"
 
 namespace ferrule::ops {
+namespace {
 
-ValueInfo CumSum::infer(Inputs inputs) const {
+double log_add_exp(double a, double b) {
+  // Equal infinities have no difference.
+  return a == b ? a + std::numbers::ln2 : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+template <class T>
+void accumulate(const RunningTotal& op, const Array& input, T* output, Accumulator<T> initial,
+                auto combine) {
+  const Lanes lanes(input, op.axis);
+  for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+    const Lanes::Walk walk = lanes.walk(lane, op.is_reversed);
+    Accumulator<T> total = initial;
+    for (int64_t i = 0; i < lanes.length; ++i) {
+      const Accumulator<T> before = total;
+      total = combine(total, to_accumulator(input.data<T>()[walk[i]]));
+      output[walk[i]] = op.is_exclusive ? before : total;
+    }
+  }
+}
+
+}  // namespace
+
+ValueInfo RunningTotal::infer(Inputs inputs) const {
   require_axis(axis, inputs[0]);
-  require(inputs[0].type != element::boolean, "booleans cannot be added");
+  require(inputs[0].type != element::boolean, "booleans have no total");
+  if (kind == Kind::log_sum_exp) require_real(inputs[0].type);
   return {inputs[0].type, inputs[0].shape};
 }
 
-void CumSum::evaluate(Arrays inputs, Arrays outputs) const {
-  const Lanes lanes(inputs[0], axis);
+void RunningTotal::evaluate(Arrays inputs, Arrays outputs) const {
   visit_number(inputs[0].type, [&]<class T> {
-    for (int64_t lane = 0; lane < lanes.count(); ++lane) {
-      const Lanes::Walk walk = lanes.walk(lane, is_reversed);
-      Accumulator<T> sum = 0;
-      for (int64_t i = 0; i < lanes.length; ++i) {
-        const Accumulator<T> before = sum;
-        sum += inputs[0].data<T>()[walk[i]];
-        outputs[0].data<T>()[walk[i]] = is_exclusive ? before : sum;
-      }
+    T* output = outputs[0].data<T>();
+    if (kind == Kind::sum) return accumulate(*this, inputs[0], output, 0, std::plus());
+    if (kind == Kind::product) return accumulate(*this, inputs[0], output, 1, std::multiplies());
+    if constexpr (std::floating_point<T>) {
+      accumulate(*this, inputs[0], output, -std::numeric_limits<T>::infinity(), log_add_exp);
     }
   });
 }

@@ -5,16 +5,19 @@
 // Operators that go through their input in order, remembering what they have seen.
 namespace ferrule::ops {
 
-struct CumSum {
-  static constexpr std::string_view name = "CumSum";
+/// The total of the elements so far along `axis`.
+struct RunningTotal {
+  static constexpr std::string_view name = "RunningTotal";
+  enum class Kind : uint8_t { sum, product, log_sum_exp };
+  Kind kind;
   int64_t axis;
-  /// Each sum leaves out the element at its own position.
+  /// Each total leaves out the element at its own position.
   bool is_exclusive = false;
   bool is_reversed = false;
 
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
-  bool operator==(const CumSum&) const = default;
+  bool operator==(const RunningTotal&) const = default;
 };
 
 /// The index of the least or greatest element; NaN wins. The axis stays, with length 1.

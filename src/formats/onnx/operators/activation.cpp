@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 
@@ -21,8 +24,13 @@ Values lower_leaky_relu(NodeContext& node) {
 }
 
 Values lower_prelu(NodeContext& node) {
-  const Value x = node.input(0);
-  return {select(less(x, scalar_like(x, 0)), x * node.input(1), x)};
+  const Value x = node.input(0), slope = node.input(1), zero = scalar_like(x, 0);
+  // Without a choice, the formula fuses with its neighbours; but it multiplies zeros by the slope.
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  if (slope.constant() && std::ranges::all_of(to_vector<double>(slope.constant()), is_finite)) {
+    return {max(x, zero) + min(x, zero) * slope};
+  }
+  return {select(less(x, zero), x * slope, x)};
 }
 
 Values lower_thresholded_relu(NodeContext& node) {

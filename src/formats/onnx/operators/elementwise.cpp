@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "formats/onnx/element_types.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 
@@ -82,16 +81,6 @@ Values lower_where(NodeContext& node) {
   return {select(node.input(0), node.input(1), node.input(2))};
 }
 
-Values cast_to(NodeContext& node, element::Type type) {
-  node.ignore({"saturate", "round_mode"});  // they are for the 8-bit reals
-  return {cast(node.input(0), type)};
-}
-
-Values lower_cast(NodeContext& node) {
-  return cast_to(node, element_type(node.get<int64_t>("to")));
-}
-Values lower_cast_like(NodeContext& node) { return cast_to(node, node.input(1).type()); }
-
 constexpr Lowering kTable[] = {
     {"Abs", unary<UnaryKind::abs>},
     {"Acos", unary<UnaryKind::acos>},
@@ -107,13 +96,10 @@ constexpr Lowering kTable[] = {
     {"BitwiseNot", lower_bitwise_not},
     {"BitwiseOr", binary<BinaryKind::bit_or>},
     {"BitwiseXor", binary<BinaryKind::bit_xor>},
-    {"Cast", lower_cast, Halves::kept},
-    {"CastLike", lower_cast_like, Halves::kept},
     {"Ceil", unary<UnaryKind::ceil>},
     {"Cos", unary<UnaryKind::cos>},
     {"Cosh", unary<UnaryKind::cosh>},
     {"Div", binary<BinaryKind::divide>},
-    {"Equal", binary<BinaryKind::equal>},
     {"Erf", unary<UnaryKind::erf>},
     {"Exp", unary<UnaryKind::exp>},
     {"Expm1", unary<UnaryKind::expm1>},

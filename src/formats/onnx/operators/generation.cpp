@@ -8,6 +8,8 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/generation.hpp"
+#include "ops/normalization.hpp"
+#include "ops/scanning.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -94,6 +96,26 @@ Values lower_bernoulli(NodeContext& node) {
   return {cast(less(drawn, cast(chance, drawn.type())), dtype_of(node, chance.type()))};
 }
 
+// The class is the number of bounds between classes that a uniform number has passed.
+Values lower_multinomial(NodeContext& node) {
+  Graph& graph = node.graph();
+  const Value logits = cast(node.input(0), element::f64);
+  const int64_t count = node.integer("sample_size", 1);
+  const element::Type type = dtype_of(node, element::i32);
+  require(logits.rank() == 2 && logits.shape()[1] != 0,
+          "expected a matrix with a column for each class, found {}", logits.shape());
+  require(count > 0, "the sample_size must be positive, not {}", count);
+  require(type == element::i32 || type == element::i64, "classes cannot be {}", type);
+
+  const Value chances = graph.add(ops::Softmax{1}, {logits});
+  const Value bounds =
+      graph.add(ops::RunningTotal{ops::RunningTotal::Kind::sum, 1}, {slice(chances, 1, 0, -1)});
+  const Value shape = concat({length_of(logits, 0), integers(graph, {count, 1})}, 0);
+  const Value drawn = standard_random(node, Distribution::uniform, shape, element::f64);
+  const Value is_passed = less_equal(unsqueeze(bounds, {1}), drawn);
+  return {squeeze(reduce(ReduceKind::sum, cast(is_passed, type), {2}), {2})};
+}
+
 Values lower_eye_like(NodeContext& node) {
   const Value x = node.input(0);
   require(x.rank() == 2, "expected a matrix, found {}", x.shape());
@@ -108,6 +130,7 @@ constexpr Lowering kTable[] = {
     {"Constant", lower_constant},
     {"ConstantOfShape", lower_constant_of_shape},
     {"EyeLike", lower_eye_like, Halves::kept},
+    {"Multinomial", lower_multinomial, Halves::kept},
     {"RandomNormal", random<Distribution::normal>},
     {"RandomNormalLike", random_like<Distribution::normal>, Halves::kept},
     {"RandomUniform", random<Distribution::uniform>},

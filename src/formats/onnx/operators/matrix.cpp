@@ -2,6 +2,7 @@
 
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
+#include "ops/determinant.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -37,7 +38,12 @@ Values lower_gemm(NodeContext& node) {
   return {c && beta != 0 ? product + scaled(c, beta) : product};
 }
 
+Values lower_det(NodeContext& node) {
+  return {node.graph().add(ops::Determinant{}, {node.input(0)})};
+}
+
 constexpr Lowering kTable[] = {
+    {"Det", lower_det},
     {"Gemm", lower_gemm},
     {"MatMul", lower_matmul},
 };

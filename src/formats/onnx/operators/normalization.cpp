@@ -1,24 +1,18 @@
-#include "ops/normalization.hpp"
+#include "formats/onnx/operators/normalization.hpp"
 
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
+#include "ops/normalization.hpp"
 #include "ops/pooling.hpp"
+#include "ops/spread.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
-Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{axis}, {x}); }
+using SpreadKind = ops::Spread::Kind;
 
-Value log_softmax(Value x, int64_t axis) {
-  const Value lowered = x - reduce(ReduceKind::max, x, {axis});
-  // The peak's term in the sum of exponentials is 1, which would swamp the rest where they are
-  // small. So they are added without it, and log(1 + rest) is taken as softplus(log(rest)).
-  const auto sum = [&](Value terms) { return reduce(ReduceKind::sum, terms, {axis}); };
-  const Value zero = scalar_like(x, 0), is_peak = equal(lowered, zero);
-  const Value rest = sum(select(is_peak, zero, exp(lowered))) + (sum(cast(is_peak, x.type())) - 1);
-  return lowered - apply(UnaryKind::softplus, log(rest));
-}
+Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{axis}, {x}); }
 
 // Before opset 13 these took all the axes from `axis` on as one.
 template <Value (*Function)(Value, int64_t)>
@@ -64,8 +58,7 @@ Values lower_layer_normalization(NodeContext& node) {
 
   const Axes axes = axes_between(axis, x.rank());
   const Value mean = reduce(ReduceKind::mean, x, axes);
-  const Value deviation = x - mean;
-  const Value variance = reduce(ReduceKind::mean, deviation * deviation, axes);
+  const Value variance = spread(SpreadKind::variance, x, axes, mean);
   const element::Type type = element_type(node.integer("stash_type", 1));
   return {y, cast(mean, type), cast(1 / sqrt(variance + op.epsilon), type)};
 }
@@ -76,38 +69,79 @@ Values lower_rms_normalization(NodeContext& node) {
   return {normalize(op, x, node.axis(x, -1), cast(node.input(1), x.type()), {})};
 }
 
+// Over the axes after the channels. `pooled` may share a statistic among channels.
+Value normalize_channels(Value x, float epsilon, Value scale, Value bias, auto pooled) {
+  scale = per_channel(scale, x);
+  const Axes axes = axes_between(2, x.rank());
+  const Value mean = pooled(reduce(ReduceKind::mean, x, axes));
+  const Value variance = pooled(spread(SpreadKind::variance, x, axes, mean));
+  return (x - mean) * (scale / sqrt(variance + epsilon)) + per_channel(bias, x);
+}
+
 Values lower_instance_normalization(NodeContext& node) {
-  const Value x = node.input(0);
-  const Value scale = per_channel(node.input(1), x), bias = per_channel(node.input(2), x);
-  return {normalize({epsilon_of(node)}, x, 2) * scale + bias};
+  return {normalize_channels(node.input(0), epsilon_of(node), node.input(1), node.input(2),
+                             std::identity())};
+}
+
+// The number of groups, and of channels in each.
+Value shape_of_groups(Value x, int64_t groups) {
+  require(x.rank() >= 2 && groups > 0 &&
+              may_equal(floor_div(x.shape()[1], groups) * groups, x.shape()[1]),
+          "{} cannot have {} groups of channels", x.shape(), groups);
+  const Value count = integers(x.graph(), {groups});
+  return concat({count, length_of(x, 1) / count}, 0);
 }
 
 Values lower_group_normalization(NodeContext& node) {
-  const Value x = node.input(0), scale = node.input(1), bias = node.input(2);
-  const auto count = node.get<int64_t>("num_groups");
-  require(x.rank() >= 2 && count > 0, "{} cannot have {} groups of channels", x.shape(), count);
-  const Value groups = integers(node.graph(), {count});
-  const Values lengths{length_of(x, 0), groups, length_of(x, 1) / groups, size_of(x, 2, x.rank())};
-  const Value y = normalize({epsilon_of(node)}, reshape(x, concat(lengths, 0)), 2);
-
-  const auto affine = [&](Value z) { return z * per_channel(scale, z) + per_channel(bias, z); };
-  // Before opset 21 there was a scale and a bias for each group, not for each channel.
-  return {node.opset() < 21 ? reshape(affine(y), shape_of(x)) : affine(reshape(y, shape_of(x)))};
+  const Value x = node.input(0);
+  const auto groups = node.get<int64_t>("num_groups");
+  const auto parameter = [&](size_t index) {
+    const Value given = node.input(index);
+    if (node.opset() >= 21) return given;
+    // Before that there was a scale and a bias for each group, not for each channel.
+    const Value shape = shape_of_groups(x, groups);
+    return merge_axes(expand(reshape(given, Shape{groups, 1}), shape), 0, 2);
+  };
+  return {normalize_groups(x, groups, epsilon_of(node), parameter(1), parameter(2))};
 }
 
+// It widens halves itself, since the running statistics have a type of their own.
 Values lower_batch_normalization(NodeContext& node) {
-  node.require_default("training_mode", 0);
-  node.require_default("spatial", 1);
-  node.ignore({"momentum"});
-  const Value x = node.input(0);
+  const element::Type type = node.input(0).type();
+  const Value x =
+      cast(node.input(0), type == element::f16 || type == element::bf16 ? element::f32 : type);
+  const bool is_per_channel = node.flag("spatial", true) && x.rank() > 1;
   const auto parameter = [&](size_t index) {
-    const Value vector = cast(node.input(index), x.type());
-    return x.rank() == 1 ? vector : per_channel(vector, x);
+    const Value given = cast(node.input(index), x.type());
+    return is_per_channel ? per_channel(given, x) : given;
   };
-  const Value scale = parameter(1), bias = parameter(2), mean = parameter(3),
-              variance = parameter(4);
-  const Value factor = scale / sqrt(variance + epsilon_of(node));
-  return {x * factor + (bias - mean * factor)};
+  const Value scale = parameter(1), bias = parameter(2);
+  const auto factor_for = [&](Value variance) { return scale / sqrt(variance + epsilon_of(node)); };
+  const float momentum = node.real("momentum", 0.9F);
+  if (!node.flag("training_mode")) {
+    const Value factor = factor_for(parameter(4));
+    return {cast(x * factor + (bias - parameter(3) * factor), type)};
+  }
+
+  Axes axes = all_axes(x.rank());
+  std::erase(axes, 1);
+  const Value mean = reduce(ReduceKind::mean, x, axes);
+  const Value variance = spread(SpreadKind::variance, x, axes, mean);
+  const auto updated = [&](size_t index, Value current) {
+    const Value running = parameter(index) * momentum + current * (1.0 - momentum);
+    return cast(reshape(running, Shape{-1}), node.input(index).type());
+  };
+  return {cast((x - mean) * factor_for(variance) + bias, type), updated(3, mean),
+          updated(4, variance)};
+}
+
+Values lower_mean_variance_normalization(NodeContext& node) {
+  const Value x = node.input(0);
+  Axes axes = resolve_axes(node.find<Integers>("axes").value_or(Integers{0, 2, 3}), x.rank());
+  if (axes.empty()) axes = all_axes(x.rank());
+  const Value mean = reduce(ReduceKind::mean, x, axes);
+  const Value deviation = sqrt(spread(SpreadKind::variance, x, axes, mean));
+  return {(x - mean) / (deviation + node.real("epsilon", 1e-9F))};
 }
 
 Values lower_lp_normalization(NodeContext& node) {
@@ -115,9 +149,9 @@ Values lower_lp_normalization(NodeContext& node) {
   const Axes axes{node.axis(x, -1)};
   const int64_t p = node.integer("p", 2);
   require(p == 1 || p == 2, "p must be 1 or 2, not {}", p);
-  const Value norm = p == 1 ? reduce(ReduceKind::sum, abs(x), axes) : l2_norm(x, axes);
-  const Value zero = scalar_like(x, 0);
-  return {select(equal(norm, zero), zero, x / norm)};
+  const Value norm =
+      p == 1 ? reduce(ReduceKind::sum, abs(x), axes) : spread(SpreadKind::norm, x, axes);
+  return {x / select(equal(norm, scalar_like(x, 0)), scalar_like(x, 1), norm)};
 }
 
 // The mean square over neighbouring channels is a pool, with the channels as its first axis.
@@ -129,22 +163,41 @@ Values lower_lrn(NodeContext& node) {
   const ops::Pool pool{ops::Pool::Kind::average_with_padding, window};
   const Value mean = squeeze(node.graph().add(pool, {unsqueeze(x * x, {1})}), {1});
   const Value base = mean * node.real("alpha", 1e-4F) + node.real("bias", 1);
-  return {x / apply(BinaryKind::power, base, scalar_like(x, node.real("beta", 0.75F)))};
+  const float beta = node.real("beta", 0.75F);
+  // The usual exponent takes two roots, which cost a tenth of a general power.
+  if (beta == 0.75F) return {x / (sqrt(base) * sqrt(sqrt(base)))};
+  return {x / apply(BinaryKind::power, base, scalar_like(x, beta))};
 }
 
 constexpr Lowering kTable[] = {
-    {"BatchNormalization", lower_batch_normalization},
+    {"BatchNormalization", lower_batch_normalization, Halves::kept},
     {"GroupNormalization", lower_group_normalization},
     {"InstanceNormalization", lower_instance_normalization},
     {"LRN", lower_lrn},
     {"LayerNormalization", lower_layer_normalization},
     {"LogSoftmax", along_axis<log_softmax>},
     {"LpNormalization", lower_lp_normalization},
+    {"MeanVarianceNormalization", lower_mean_variance_normalization},
     {"RMSNormalization", lower_rms_normalization},
     {"Softmax", along_axis<softmax>},
 };
 
 }  // namespace
+
+Value log_softmax(Value x, int64_t axis) {
+  const Value peak = reduce(ReduceKind::max, x, {axis});
+  return (x - peak) - spread(SpreadKind::log_sum_exp, x, {axis}, peak);
+}
+
+Value normalize_groups(Value x, int64_t groups, float epsilon, Value scale, Value bias) {
+  const Value shape = concat({length_of(x, 0), shape_of_groups(x, groups)}, 0);
+  // Reshaping `x` itself into groups would take a copy if it is channels-last.
+  const auto pooled = [&](Value statistic) {
+    const Value means = reduce(ReduceKind::mean, reshape(statistic, shape), {2});
+    return reshape(expand(means, shape), shape_of(statistic));
+  };
+  return normalize_channels(x, epsilon, scale, bias, pooled);
+}
 
 extern constexpr Family kNormalizingOperators = kTable;
 

@@ -1,6 +1,7 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/scanning.hpp"
+#include "ops/spread.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -16,12 +17,12 @@ Value l1_norm(Value x, const Axes& axes) { return sum(abs(x), axes); }
 Value sum_of_squares(Value x, const Axes& axes) { return sum(x * x, axes); }
 Value log_sum(Value x, const Axes& axes) { return log(sum(x, axes)); }
 
+Value euclidean_norm(Value x, const Axes& axes) { return spread(ops::Spread::Kind::norm, x, axes); }
+
+// Taking out the largest keeps exp from overflowing.
 Value log_sum_exp(Value x, const Axes& axes) {
-  // Taking out the largest keeps exp from overflowing. An infinite one would make NaN of it all.
   const Value peak = over<ReduceKind::max>(x, axes);
-  const Value is_finite = less(abs(peak), scalar_like(x, ops::kInfinity));
-  const Value shift = select(is_finite, peak, scalar_like(x, 0));
-  return log_sum(exp(x - shift), axes) + shift;
+  return peak + spread(ops::Spread::Kind::log_sum_exp, x, axes, peak);
 }
 
 // For formulas that need reals.
@@ -51,18 +52,11 @@ Values arg_extreme(NodeContext& node) {
   return {node.flag("keepdims", true) ? indices : squeeze(indices, {op.axis})};
 }
 
-Values lower_cum_sum(NodeContext& node) {
-  const Value x = node.input(0);
-  const int64_t axis = resolve_axes(as_scalar(node.input(1)), x.rank()).front();
-  return {node.graph().add(ops::CumSum{axis, node.flag("exclusive"), node.flag("reverse")}, {x})};
-}
-
 constexpr Lowering kTable[] = {
     {"ArgMax", arg_extreme<ops::ArgExtreme::Kind::max>},
     {"ArgMin", arg_extreme<ops::ArgExtreme::Kind::min>},
-    {"CumSum", lower_cum_sum},
     {"ReduceL1", reduction<l1_norm>},
-    {"ReduceL2", reduction<l2_norm>},
+    {"ReduceL2", reduction<in_reals<euclidean_norm>>},
     {"ReduceLogSum", reduction<in_reals<log_sum>>},
     {"ReduceLogSumExp", reduction<in_reals<log_sum_exp>>},
     {"ReduceMax", reduction<over<ReduceKind::max>>},

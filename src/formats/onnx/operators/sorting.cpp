@@ -1,7 +1,43 @@
+#include "ops/sorting.hpp"
+
 #include "formats/onnx/operators/families.hpp"
+#include "formats/onnx/operators/idioms.hpp"
+#include "ops/indexing.hpp"
 
 namespace ferrule::onnx {
+namespace {
 
-extern constexpr Family kSortingOperators{};
+Values lower_top_k(NodeContext& node) {
+  node.ignore({"sorted"});  // where any order will do, a sorted one does
+  const Value x = node.input(0);
+  const ops::TopK op{node.axis(x, -1), !node.flag("largest", true)};
+  return node.graph().add_node(op, {x, node.operand(1, "k", 10)});
+}
+
+Values lower_unique(NodeContext& node) {
+  Value x = node.input(0);
+  if (!node.find<int64_t>("axis")) x = merge_axes(x, 0, x.rank());
+  const int64_t axis = node.axis(x, 0);
+  Axes order = ending_with(axis, all_axes(x.rank()));
+  std::ranges::rotate(order, order.end() - 1);
+  const Value rows = merge_axes(transpose(x, order), 1, x.rank());
+
+  const Values groups = node.graph().add_node(ops::GroupRows{node.flag("sorted", true)}, {rows});
+  const auto per_group = [&](Value buffer) {
+    return slice(buffer, 0, integers(node.graph(), {0}), groups[0]);
+  };
+  const Value firsts = per_group(groups[2]);
+  return {node.graph().add(ops::Gather{axis}, {x, firsts}), firsts, groups[1],
+          per_group(groups[3])};
+}
+
+constexpr Lowering kTable[] = {
+    {"TopK", lower_top_k},
+    {"Unique", lower_unique},
+};
+
+}  // namespace
+
+extern constexpr Family kSortingOperators = kTable;
 
 }  // namespace ferrule::onnx
