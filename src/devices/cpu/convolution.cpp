@@ -40,23 +40,21 @@ Rows Patches::rows(const float* input, Interval pixels, const float** table) con
   const Sliding::Axis& horizontal = sliding_.horizontal;
   const int64_t step = horizontal.window.stride * horizontal.input_stride;
   for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
-    const auto [row, first_x] = std::div(pixel, horizontal.output_length);
-    const auto [image, y] = std::div(row, vertical.output_length);
+    const int64_t row = pixel / horizontal.output_length,
+                  first_x = pixel % horizontal.output_length;
+    const auto [plane, y] = std::div(row, vertical.output_length);
     const int64_t count = std::min(horizontal.output_length - first_x, pixels.end - pixel);
-    const Interval rows_inside = vertical.taps_inside(y);
     const float** entries = table + (pixel - pixels.begin);
-    for (int64_t tap_y = 0; tap_y < vertical.window.size; ++tap_y) {
-      const bool is_inside = tap_y >= rows_inside.begin && tap_y < rows_inside.end;
+    sliding_.for_each_row_of_taps(plane, y, [&](int64_t row_offset, bool is_inside) {
       const uint64_t width = is_inside ? horizontal.input_length : 0;
       for (int64_t tap_x = 0; tap_x < horizontal.window.size; ++tap_x, entries += pixels.size()) {
         int64_t x = position_of(horizontal.window, first_x, tap_x);
-        int64_t offset = image * sliding_.image_stride + vertical.offset_of(y, tap_y) +
-                         x * horizontal.input_stride;
+        int64_t offset = row_offset + x * horizontal.input_stride;
         for (int64_t i = 0; i < count; ++i, x += horizontal.window.stride, offset += step) {
           entries[i] = static_cast<uint64_t>(x) < width ? input + offset : zeros_.data();
         }
       }
-    }
+    });
     pixel += count;
   }
   return {table, pixels.size(), sliding_.taps(), tap_depth_};

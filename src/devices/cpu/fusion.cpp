@@ -39,7 +39,7 @@ Value start_epilogue(Value root, const Uses& /*uses*/) {
   const Values& inputs = root.node().inputs;
   if (root.op<ops::MatMul>() != nullptr) return root.graph().add(Fused<ops::MatMul>{}, inputs);
   const auto* conv = root.op<ops::Conv>();
-  if (conv == nullptr || conv->window.axes.size() > 2) return {};
+  if (conv == nullptr || conv->window.axes.size() > 3) return {};
   const Epilogue epilogue{.has_bias = inputs.size() > 2};
   return root.graph().add(Fused<ops::Conv>{*conv, epilogue, is_dense(inputs[1].constant())},
                           inputs);
