@@ -1,16 +1,18 @@
+#include "formats/onnx/operators/window.hpp"
+
 #include <algorithm>
 
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/transposed_convolution.hpp"
+#include "ops/indexing.hpp"
+#include "ops/pool_indices.hpp"
 #include "ops/pooling.hpp"
 
 namespace ferrule::onnx {
-namespace {
 
 using ops::Window;
 
-// An attribute with a fixed number of elements, which are all `otherwise` by default.
 Integers list_of(NodeContext& node, std::string_view name, size_t size, int64_t otherwise) {
   Integers list = node.find<Integers>(name).value_or(Integers());
   if (list.empty()) list.assign(size, otherwise);
@@ -47,6 +49,8 @@ Window window_of_filters(NodeContext& node, Value filters) {
                    sizes ? *sizes : to_shape({filters.shape().begin() + 2, filters.shape().end()}));
 }
 
+namespace {
+
 Values lower_conv(NodeContext& node) {
   const ops::Conv op{window_of_filters(node, node.input(1)), node.integer("group", 1)};
   return {convolve(op, node.input(0), node.input(1), node.optional_input(2))};
@@ -73,11 +77,10 @@ Values lower_conv_transpose(NodeContext& node) {
             "the output_padding {} must be less than the strides or dilations", extra);
     const int64_t overhang = axis.extent() + extra[i] - axis.stride;
     if (wanted[i] > 0) {
-      const Dim excess = x.shape()[2 + i] * axis.stride + overhang - wanted[i];
-      require(excess.is_constant() && excess.value() > -axis.stride,
-              "the output_shape {} needs an input of a fixed size that suits it, not {}", wanted,
+      const int64_t excess = x.shape()[2 + i].value() * axis.stride + overhang - wanted[i];
+      require(excess > -axis.stride, "the output_shape {} is too large for the input {}", wanted,
               x.shape());
-      crop(axis, excess.value(), window.padding);
+      crop(axis, excess, window.padding);
     } else if (window.padding != Window::Padding::given) {
       crop(axis, overhang, window.padding);
     }
@@ -87,23 +90,84 @@ Values lower_conv_transpose(NodeContext& node) {
                               node.optional_input(2))};
 }
 
-Value pool(NodeContext& node, ops::Pool::Kind kind, Value x) {
+Window window_of_pool(NodeContext& node) {
   Window window = window_of(node, node.get<Integers>("kernel_shape"));
   window.ceil_mode = node.flag("ceil_mode");
-  return node.graph().add(ops::Pool{kind, std::move(window)}, {x});
+  return window;
+}
+
+Value pool(ops::Pool::Kind kind, const Window& window, Value x) {
+  return x.graph().add(ops::Pool{kind, window}, {x});
 }
 
 Values lower_max_pool(NodeContext& node) {
-  node.ignore({"storage_order"});  // it is for the indices, which are refused
-  const Value x = node.input(0);
-  const bool is_bytes = element::size_of(x.type()) == 1;  // which f32 holds exactly
-  return {cast(pool(node, ops::Pool::Kind::max, is_bytes ? cast(x, element::f32) : x), x.type())};
+  const element::Type type = node.input(0).type();
+  const bool is_bytes = element::size_of(type) == 1;  // which f32 holds exactly
+  const Value x = cast(node.input(0), is_bytes ? element::f32 : type);
+  const ops::PoolIndices indices{window_of_pool(node), node.flag("storage_order")};
+  Values results{cast(pool(ops::Pool::Kind::max, indices.window, x), type)};
+  if (node.wants_output(1)) results.push_back(node.graph().add(indices, {x}));
+  return results;
+}
+
+Values lower_max_unpool(NodeContext& node) {
+  const Value x = node.input(0), indices = node.input(1);
+  const Window window = window_of(node, node.get<Integers>("kernel_shape"));
+  require(x.rank() == window.axes.size() + 2 &&
+              std::ranges::equal(x.shape(), indices.shape(), may_equal),
+          "the input {} does not suit the window or the indices {}", x.shape(), indices.shape());
+  Graph& graph = node.graph();
+  Value shape = node.optional_input(2);
+  if (!shape) {
+    Integers strides{1, 1}, margins{0, 0};
+    for (const ops::WindowAxis& axis : window.axes) {
+      strides.push_back(axis.stride);
+      margins.push_back(axis.extent() - axis.stride - axis.pad_begin - axis.pad_end);
+    }
+    shape = shape_of(x) * integers(graph, strides) + integers(graph, margins);
+  }
+  const auto flat = [](Value value) { return merge_axes(value, 0, value.rank()); };
+  const Value zeros = flat(expand(scalar_like(x, 0), shape));
+  return {reshape(graph.add(ops::ScatterElements{0}, {zeros, flat(indices), flat(x)}), shape)};
 }
 
 Values lower_average_pool(NodeContext& node) {
   using enum ops::Pool::Kind;
-  return {
-      pool(node, node.flag("count_include_pad") ? average_with_padding : average, node.input(0))};
+  const auto kind = node.flag("count_include_pad") ? average_with_padding : average;
+  return {pool(kind, window_of_pool(node), node.input(0))};
+}
+
+// The norm of the node's input, over whatever `sum` adds up.
+Value lp_norm(NodeContext& node, auto sum) {
+  const Value x = node.input(0);
+  const auto p = static_cast<double>(node.integer("p", 2));
+  require(p > 0, "p must be positive, not {}", p);
+  if (p == 1) return sum(abs(x));
+  if (p == 2) return sqrt(sum(x * x));
+  const auto power = [](Value base, double exponent) {
+    return apply(BinaryKind::power, base, scalar_like(base, exponent));
+  };
+  return power(sum(power(abs(x), p)), 1 / p);
+}
+
+// A sum is a multiple of the average, once the pads reach as far as every window does.
+Values lower_lp_pool(NodeContext& node) {
+  Window window = window_of_pool(node);
+  double taps = 1;
+  for (ops::WindowAxis& axis : window.axes) {
+    if (window.ceil_mode) axis.pad_end = std::min(axis.pad_end + axis.stride, axis.extent()) - 1;
+    taps *= static_cast<double>(axis.size);
+  }
+  window.ceil_mode = false;
+  return {lp_norm(node, [&](Value terms) {
+    return pool(ops::Pool::Kind::average_with_padding, window, terms) * taps;
+  })};
+}
+
+Values lower_global_lp_pool(NodeContext& node) {
+  return {lp_norm(node, [](Value terms) {
+    return reduce(ReduceKind::sum, terms, axes_between(2, terms.rank()));
+  })};
 }
 
 template <ReduceKind Kind>
@@ -117,8 +181,11 @@ constexpr Lowering kTable[] = {
     {"Conv", lower_conv},
     {"ConvTranspose", lower_conv_transpose},
     {"GlobalAveragePool", global_pool<ReduceKind::mean>},
+    {"GlobalLpPool", lower_global_lp_pool},
     {"GlobalMaxPool", global_pool<ReduceKind::max>},
+    {"LpPool", lower_lp_pool},
     {"MaxPool", lower_max_pool},
+    {"MaxUnpool", lower_max_unpool, Halves::kept},
 };
 
 }  // namespace
