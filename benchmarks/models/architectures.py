@@ -50,6 +50,8 @@ FRAME_PAIR: Shapes = {"images": (1, 3, 128, 128), "next_images": (1, 3, 128, 128
 PIXELS: Shapes = {"pixel_values": ("batch", 3, 224, 224)}
 WORDS: Shapes = {"input_ids": ("texts", "tokens")}
 TEXT: Shapes = {**WORDS, "attention_mask": ("texts", "tokens")}
+# In opset 23 the exporter gives RotaryEmbedding the angles of one text, whatever the batch.
+ONE_TEXT: Shapes = dict.fromkeys(TEXT, (1, "tokens"))
 
 TRANSFORMER = {
     "num_hidden_layers": 2,
@@ -150,7 +152,7 @@ BY_DYNAMO = {
     "gpt_neox": (18, _transformers("GPTNeoXForCausalLM", TEXT, "logits", **DECODER)),
     "qwen3": (
         23,
-        _transformers("Qwen3ForCausalLM", TEXT, "logits", num_key_value_heads=2, **DECODER),
+        _transformers("Qwen3ForCausalLM", ONE_TEXT, "logits", num_key_value_heads=2, **DECODER),
     ),
     "bart": (
         18,

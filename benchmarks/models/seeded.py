@@ -78,9 +78,11 @@ def write(path: Path, how: Export) -> None:
 
 def _draw_weights(model: nn.Module) -> None:
     """The libraries start biases and whole branches at zero, where a wrong one would not show."""
+    # Where nothing normalises, the weights have to make up for what each ReLU takes away.
+    normalises = any("Norm" in type(layer).__name__ for layer in model.modules())
     for layer in model.modules():
         if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
-            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear" if normalises else "relu")
     for name, weights in model.named_parameters():
         if name.endswith("bias"):
             weights.normal_(0.1, 0.1)
