@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ferrule/core.hpp"
 #include "ferrule/error.hpp"
@@ -30,11 +31,22 @@ Tensor convert_input(const Tensor& tensor, const Port& input) {
   const element::Type type = input.get_element_type();
   if (tensor.get_element_type() == type) return tensor;
 
+  if (type == element::string || tensor.get_element_type() == element::string) {
+    throw Error(fmt::format("input '{}' takes {}, and cannot be converted from {}",
+                            input.get_any_name(), element::to_string(type),
+                            element::to_string(tensor.get_element_type())));
+  }
+
   Tensor converted = cast(tensor, type);
   const Tensor before = cast(tensor, element::f64);
   const Tensor after = cast(converted, element::f64);
-  const auto survives = [is_real = element::is_real(type)](double original, double result) {
-    return is_real ? std::isinf(result) == std::isinf(original) : result == original;
+  // The small reals saturate, where the others overflow to infinity.
+  double largest = std::numeric_limits<double>::infinity();
+  largest = *cast(cast(Tensor(element::f64, {}, &largest), type), element::f64).data<double>();
+  const auto survives = [&](double original, double result) {
+    if (!element::is_real(type)) return result == original;
+    if (std::isnan(original)) return std::isnan(result);
+    return std::isinf(result) == std::isinf(original) && std::abs(original) <= largest;
   };
   const std::span<const double> originals = elements<double>(before);
   const auto lost = std::ranges::mismatch(originals, elements<double>(after), survives).in1;

@@ -38,8 +38,8 @@ std::vector<Row> port_rows(const std::vector<Port>& ports) {
   std::vector<Row> rows;
   rows.reserve(ports.size());
   for (const Port& port : ports) {
-    rows.push_back({port.get_any_name(), std::string(element::to_string(port.get_element_type())),
-                    port.get_partial_shape().to_string()});
+    rows.push_back(
+        {port.get_any_name(), describe_type(port), port.get_partial_shape().to_string()});
   }
   return rows;
 }

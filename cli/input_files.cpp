@@ -54,6 +54,12 @@ std::vector<Tensor> read_inputs(const std::vector<InputFile>& files, const Model
       const Port& input =
           array.name.empty() ? model.input(next_unnamed++) : model.input(array.name);
       Tensor& tensor = tensors[&input - model.inputs().data()];
+      if (input.get_form().is_sequence) {
+        std::vector<Tensor> items = tensor ? tensor.get_items() : std::vector<Tensor>();
+        items.push_back(convert_input(array.tensor, input));
+        tensor = Tensor::of_items(input.get_element_type(), std::move(items));
+        continue;
+      }
       if (tensor) throw Error(fmt::format("input '{}' is given twice", input.get_any_name()));
       tensor = convert_input(array.tensor, input);
     }

@@ -25,7 +25,8 @@ struct InputFile {
 std::vector<NamedTensor> read_arrays(const InputFile& file, const Model& model);
 
 /// A tensor of the right type for each of the model's inputs, or an empty handle if no file has
-/// one. An .npz file names its arrays; .npy files without a name go to the inputs in order.
+/// one. An .npz file names its arrays; .npy files without a name go to the inputs in order. A
+/// sequence is named once for each of its items.
 std::vector<Tensor> read_inputs(const std::vector<InputFile>& files, const Model& model);
 
 }  // namespace ferrule::cli

@@ -10,9 +10,11 @@
 #include <charconv>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "conversion.hpp"
 #include "ferrule/error.hpp"
+#include "npy_text.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -47,6 +49,8 @@ struct Header {
   Shape shape;
   bool big_endian;
   bool fortran_order;
+  /// For strings: how many letters of `type` each has room for.
+  std::optional<int64_t> width;
 };
 
 /// Removes `count` bytes from the front of `rest` and returns them.
@@ -65,12 +69,21 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
   return dict.substr(start);
 }
 
+/// That of strings such as "<U12" and "|S12".
+std::optional<int64_t> parse_width(std::string_view descr) {
+  if (descr.size() < 3 || (descr[1] != 'U' && descr[1] != 'S')) return std::nullopt;
+  int64_t width = 0;
+  std::from_chars(descr.data() + 2, descr.data() + descr.size(), width);
+  return width > 0 ? std::optional(width) : std::nullopt;
+}
+
 /// `descr` is such as "<f4": a byte order and a type code.
 element::Type parse_type(std::string_view descr) {
+  if (parse_width(descr)) return descr[1] == 'U' ? element::u32 : element::u8;
   for (const auto& [type, code] : kTypeCodes) {
     if (descr.size() == 1 + code.size() && descr.ends_with(code)) return type;
   }
-  throw Error(fmt::format("it holds '{}', not booleans, integers or real numbers", descr));
+  throw Error(fmt::format("it holds '{}', not booleans, integers, real numbers or strings", descr));
 }
 
 /// `text` starts with a tuple: "()", "(3,)" or "(2, 3)".
@@ -103,12 +116,19 @@ Header take_header(std::string_view& rest) {
   return {.type = parse_type(descr),
           .shape = parse_shape(value_of(dict, "shape")),
           .big_endian = descr.starts_with('>'),
-          .fortran_order = value_of(dict, "fortran_order").starts_with("True")};
+          .fortran_order = value_of(dict, "fortran_order").starts_with("True"),
+          .width = parse_width(descr)};
+}
+
+Shape stored_shape(const Header& header) {
+  Shape shape = header.shape;
+  if (header.width) shape.push_back(*header.width);
+  return shape;
 }
 
 size_t byte_size(const Header& header) {
   size_t bytes = element::size_of(header.type);
-  for (const int64_t length : header.shape) {
+  for (const int64_t length : stored_shape(header)) {
     if (__builtin_mul_overflow(bytes, length, &bytes)) throw Error("its shape is too large");
   }
   return bytes;
@@ -135,25 +155,9 @@ Tensor from_fortran_order(const Tensor& stored) {
   return dense;
 }
 
-}  // namespace
-
-Tensor decode_npy(std::string_view contents) {
-  const Header header = take_header(contents);
-  const std::string_view data = take(contents, byte_size(header));
-  const Tensor tensor(header.type, header.shape);
-  std::ranges::copy(data, static_cast<char*>(tensor.data()));
-  if (header.big_endian) swap_bytes(tensor);
-  return header.fortran_order ? from_fortran_order(tensor) : tensor;
-}
-
-std::string encode_npy(const Tensor& tensor) {
-  const element::Type type = tensor.get_element_type();
-  if (type == element::bf16) return encode_npy(cast(tensor, element::f32));
-
-  const Shape& shape = tensor.get_shape();
+std::string encode(std::string_view code, const Shape& shape, const Tensor& data) {
   std::string dict = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
-                                 std::ranges::find(kTypeCodes, type, &TypeCode::type)->code,
-                                 fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+                                 code, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   const size_t preamble_bytes = kMagic.size() + 4;
   dict.append(kDataAlignment - 1 - (preamble_bytes + dict.size()) % kDataAlignment, ' ');
   dict += '\n';
@@ -162,8 +166,31 @@ std::string encode_npy(const Tensor& tensor) {
   contents += {1, 0};  // the version
   contents += {static_cast<char>(dict.size() % 256), static_cast<char>(dict.size() / 256)};
   contents += dict;
-  contents.append(static_cast<const char*>(tensor.data()), tensor.get_byte_size());
+  contents.append(static_cast<const char*>(data.data()), data.get_byte_size());
   return contents;
+}
+
+}  // namespace
+
+Tensor decode_npy(std::string_view contents) {
+  const Header header = take_header(contents);
+  const std::string_view data = take(contents, byte_size(header));
+  Tensor tensor(header.type, stored_shape(header));
+  std::ranges::copy(data, static_cast<char*>(tensor.data()));
+  if (header.big_endian) swap_bytes(tensor);
+  if (header.width) tensor = strings_from_units(tensor);
+  return header.fortran_order ? from_fortran_order(tensor) : tensor;
+}
+
+std::string encode_npy(const Tensor& tensor) {
+  const element::Type type = tensor.get_element_type();
+  if (type == element::string) {
+    const Tensor units = units_from_strings(tensor);
+    return encode(fmt::format("U{}", units.get_shape().back()), tensor.get_shape(), units);
+  }
+  const auto* known = std::ranges::find(kTypeCodes, type, &TypeCode::type);
+  if (known != kTypeCodes.end()) return encode(known->code, tensor.get_shape(), tensor);
+  return encode_npy(cast(tensor, element::is_real(type) ? element::f32 : element::i8));
 }
 
 }  // namespace ferrule::cli

@@ -9,6 +9,7 @@
 #include "input_files.hpp"
 #include "npz.hpp"
 #include "summary.hpp"
+#include "text.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -24,6 +25,19 @@ void check_output_file(const fs::path& output, const fs::path& model,
   }
 }
 
+// The items of a sequence are arrays of their own, and so are the keys of a matrix's columns.
+std::vector<NamedTensor> arrays_of(const Port& port, const Tensor& value) {
+  const std::string& name = port.get_any_name();
+  if (!value) return {};
+  if (const Tensor& keys = port.get_form().keys) return {{name, value}, {name + ".keys", keys}};
+  if (!value.is_sequence()) return {{name, value}};
+  std::vector<NamedTensor> arrays;
+  for (const Tensor& item : value.get_items()) {
+    arrays.push_back({fmt::format("{}.{}", name, arrays.size()), item});
+  }
+  return arrays;
+}
+
 std::vector<NamedTensor> infer(const CompiledModel& model, const std::vector<Tensor>& inputs) {
   InferRequest request = model.create_infer_request();
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -32,8 +46,11 @@ std::vector<NamedTensor> infer(const CompiledModel& model, const std::vector<Ten
   request.infer();
 
   std::vector<NamedTensor> outputs;
-  for (const Port& port : model.outputs()) {
-    outputs.push_back({port.get_any_name(), request.get_output_tensor(outputs.size())});
+  for (size_t index = 0; index < model.outputs().size(); ++index) {
+    const Port& port = model.output(index);
+    const std::vector<NamedTensor> arrays = arrays_of(port, request.get_output_tensor(index));
+    if (arrays.empty()) fmt::print("{}  holds no array\n", printable(port.get_any_name()));
+    outputs.insert(outputs.end(), arrays.begin(), arrays.end());
   }
   return outputs;
 }

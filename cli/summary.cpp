@@ -16,13 +16,14 @@ namespace {
 
 constexpr size_t kShownItems = 10;
 
-std::string format_number(double value) { return fmt::format("{:.4g}", value); }
-std::string format_number(std::integral auto value) { return std::to_string(value); }
+std::string format_value(double value) { return fmt::format("{:.4g}", value); }
+std::string format_value(std::integral auto value) { return std::to_string(value); }
+std::string format_value(const std::string& value) { return fmt::format("'{}'", value); }
 
 /// The first few of `item(0)` to `item(count - 1)`.
 std::string format_first(size_t count, const auto& item) {
-  std::string text = format_number(item(0));
-  for (size_t i = 1; i < std::min(count, kShownItems); ++i) text += " " + format_number(item(i));
+  std::string text = format_value(item(0));
+  for (size_t i = 1; i < std::min(count, kShownItems); ++i) text += " " + format_value(item(i));
   return count > kShownItems ? text + " ..." : text;
 }
 
@@ -32,8 +33,8 @@ std::string format_range(std::span<const T> values) {
   if (nans > 0) return fmt::format("{} of {} are NaN", nans, values.size());
   const auto [least, greatest] = std::ranges::minmax(values);
   const double sum = std::accumulate(values.begin(), values.end(), 0.0);
-  return fmt::format("{} to {}, mean {}", format_number(least), format_number(greatest),
-                     format_number(sum / static_cast<double>(values.size())));
+  return fmt::format("{} to {}, mean {}", format_value(least), format_value(greatest),
+                     format_value(sum / static_cast<double>(values.size())));
 }
 
 /// `T` holds every value of the tensor's type.
@@ -60,6 +61,10 @@ std::vector<Row> describe_values(const Tensor& tensor) {
 std::vector<Row> describe(const Tensor& tensor) {
   const element::Type type = tensor.get_element_type();
   if (tensor.get_size() == 0) return {};
+  if (type == element::string) {
+    const std::vector<std::string> strings = tensor.get_strings();
+    return {{"values", format_first(strings.size(), [&](size_t i) { return strings[i]; })}};
+  }
   if (element::is_real(type)) return describe_values<double>(tensor);
   return type == element::u64 ? describe_values<uint64_t>(tensor)
                               : describe_values<int64_t>(tensor);

@@ -36,6 +36,14 @@ std::string lower_case(std::string text) {
   return text;
 }
 
+std::string describe_type(const Port& port) {
+  const PortForm& form = port.get_form();
+  return fmt::format("{}{}{}{}", form.is_optional ? "optional " : "",
+                     form.is_sequence ? "sequence of " : "",
+                     element::to_string(port.get_element_type()),
+                     form.keys ? fmt::format(" by {} keys", form.keys.get_size()) : "");
+}
+
 void print_section(std::string_view heading, const std::vector<Row>& rows) {
   std::vector<size_t> widths;
   for (const Row& row : rows) {

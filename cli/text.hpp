@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ferrule/port.hpp"
+
 namespace ferrule::cli {
 
 /// Escapes control characters and invalid UTF-8, so that text from a file cannot steer a terminal.
@@ -13,6 +15,9 @@ std::string printable(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::string lower_case(std::string text);
+
+/// "f32", "optional sequence of i64", "f32 by 3 keys".
+std::string describe_type(const Port& port);
 
 using Row = std::vector<std::string>;
 

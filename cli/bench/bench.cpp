@@ -14,6 +14,7 @@
 #include "commands.hpp"
 #include "ferrule/error.hpp"
 #include "files.hpp"
+#include "text.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -27,7 +28,7 @@ constexpr int64_t kMaxTracedSteps = 20'000;
 void log_ports(const char* title, const std::vector<Port>& ports) {
   log_info("Model {}:", title);
   for (const Port& port : ports) {
-    log_info("    {} : {} / {}", port.get_any_name(), element::to_string(port.get_element_type()),
+    log_info("    {} : {} / {}", port.get_any_name(), describe_type(port),
              port.get_partial_shape().to_string());
   }
 }

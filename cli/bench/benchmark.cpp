@@ -81,8 +81,13 @@ class alignas(kFalseSharingBytes) Benchmark::Lane {
   // Neither filling nor tracing counts towards the next latency.
   void fill() {
     const std::vector<Filling>& inputs = workload_.sets[set_].inputs;
-    for (size_t i = 0; i < inputs.size(); ++i)
-      inputs[i].tensor.copy_to(request.get_input_tensor(i));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Tensor& source = inputs[i].tensor;
+      if (!request.get_input_tensor(i)) {  // an optional input starts out absent
+        request.set_input_tensor(i, Tensor(source.get_element_type(), source.get_shape()));
+      }
+      source.copy_to(request.get_input_tensor(i));
+    }
     last_time_ = Clock::now();
   }
 

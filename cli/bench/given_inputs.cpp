@@ -47,6 +47,10 @@ std::vector<InputFile> parse_argument(const std::string& argument) {
 }
 
 Tensor read_raw(const fs::path& file, const Port& input, const Shape& shape) try {
+  if (input.get_element_type() == element::string) {
+    throw Error(
+        fmt::format("input '{}' takes strings, which raw bytes are not", input.get_any_name()));
+  }
   const std::string contents = read_file(file);
   Tensor tensor(input.get_element_type(), shape);
   if (contents.size() != tensor.get_byte_size()) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <numeric>
 #include <random>
 
 #include "conversion.hpp"
@@ -61,6 +62,12 @@ Recipe choose_recipe(const Port& input, const Shape& shape, const Sizes& sizes) 
 }  // namespace
 
 Filling make_up_input(const Port& input, const Shape& shape, const Sizes& sizes) {
+  if (input.get_element_type() == element::string) {
+    // Whether the model wants a word or a number, it can take this.
+    const std::vector<std::string> strings(
+        std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()), "0");
+    return {Tensor::of_strings(shape, strings), "the string \"0\""};
+  }
   const Recipe recipe = choose_recipe(input, shape, sizes);
   std::minstd_rand generator;
   std::uniform_real_distribution<float> random;

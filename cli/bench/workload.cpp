@@ -60,6 +60,10 @@ std::vector<Source> read_sources(const Model& model, const InputOptions& options
   const auto files = read_given_inputs(options.files, model);
   std::vector<Source> sources;
   for (const Port& port : model.inputs()) {
+    if (port.get_form().is_sequence) {
+      throw Error(
+          fmt::format("input '{}' is a sequence, which bench cannot fill", port.get_any_name()));
+    }
     if (!port.get_partial_shape().has_rank()) {
       throw Error(
           fmt::format("input '{}' has no rank: give it one with -shape", port.get_any_name()));
