@@ -160,6 +160,19 @@ std::shared_ptr<const ops::Ngrams> read_ngrams(NodeContext& node, bool of_string
   return ngrams;
 }
 
+// The specification and ONNX Runtime have a weight for each n-gram, unlike ONNX's reference.
+Tensor weights_by_column(const std::vector<float>& weights, const Integers& columns,
+                         int64_t width) {
+  require(weights.size() == columns.size(), "there are {} weights for {} n-grams", weights.size(),
+          columns.size());
+  std::vector<float> placed(width);
+  for (size_t i = 0; i < columns.size(); ++i) placed[columns[i]] = weights[i];
+  for (size_t i = 0; i < columns.size(); ++i) {
+    require(placed[columns[i]] == weights[i], "column {} has two weights", columns[i]);
+  }
+  return make_tensor({width}, placed);
+}
+
 Values lower_tf_idf(NodeContext& node) {
   Value x = node.input(0);
   if (x.type() == element::i32) x = cast(x, element::i64);
@@ -180,10 +193,7 @@ Values lower_tf_idf(NodeContext& node) {
   const auto weights = node.find<std::vector<float>>("weights").value_or(std::vector<float>());
   if (mode == Mode::idf) y = min(y, scalar_like(y, 1));
   if (mode == Mode::tf || weights.empty()) return {y};
-  // They go by the output's columns, as in ONNX's reference and in ONNX Runtime.
-  require(std::ssize(weights) >= width, "there are {} weights for {} columns", weights.size(),
-          width);
-  return {y * node.graph().add_constant(make_tensor({width}, weights))};
+  return {y * node.graph().add_constant(weights_by_column(weights, columns, width))};
 }
 
 constexpr Lowering kTable[] = {
