@@ -1,6 +1,6 @@
 """ONNX's standard backend interface. Only this module needs the `onnx` package.
 
-    outputs = ferrule.backend.prepare(model, "CPU", PERFORMANCE_HINT="LATENCY").run(inputs)
+outputs = ferrule.backend.prepare(model, "CPU", PERFORMANCE_HINT="LATENCY").run(inputs)
 """
 
 from collections.abc import Mapping, Sequence
