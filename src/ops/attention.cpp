@@ -5,7 +5,6 @@
 
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
-#include "ops/elementwise.hpp"
 #include "ops/matmul.hpp"
 #include "ops/normalization.hpp"
 
@@ -17,16 +16,30 @@ ValueInfo infer_pair(const auto& op, const ValueInfo& a, const ValueInfo& b) {
   return op.infer({pair});
 }
 
-Tensor evaluate_pair(const auto& op, const Array& a, const Array& b) {
-  const auto info_of = [](const Array& x) { return ValueInfo{x.type, to_dims(x.view().shape)}; };
-  Tensor result(a.type, to_shape(infer_pair(op, info_of(a), info_of(b)).shape));
-  if (result.get_size() > 0) op.evaluate(std::array{a, b}, std::array{array_of(result)});
+template <class... Operands>
+Tensor compute(const auto& op, const Operands&... operands) {
+  const std::array<ValueInfo, sizeof...(operands)> infos{
+      ValueInfo{operands.type, to_dims(operands.view().shape)}...};
+  std::array<const ValueInfo*, sizeof...(operands)> pointers{};
+  std::ranges::transform(infos, pointers.begin(), [](const ValueInfo& info) { return &info; });
+  const ValueInfo info = op.infer({pointers});
+  Tensor result(info.type, to_shape(info.shape));
+  if (result.get_size() > 0) op.evaluate(std::array{operands...}, std::array{array_of(result)});
   return result;
 }
 
+// All but `visible`.
+size_t count_reals(const auto& inputs) {
+  const size_t count = inputs.size();
+  return count > 3 && inputs[count - 1].type == element::boolean ? count - 1 : count;
+}
+
 ValueInfo infer_scores(Inputs inputs) {
-  const ValueInfo scores = infer_pair(MatMul{}, inputs[0], inputs[1]);
-  return inputs.size() > 3 ? infer_pair(Binary{Binary::Kind::add}, scores, inputs[3]) : scores;
+  ValueInfo scores = infer_pair(MatMul{}, inputs[0], inputs[1]);
+  for (size_t i = 3; i < inputs.size(); ++i) {
+    scores.shape = broadcast_shapes(scores.shape, inputs[i].shape);
+  }
+  return scores;
 }
 
 void update_each(const Tensor& tensor, auto function) {
@@ -35,30 +48,60 @@ void update_each(const Tensor& tensor, auto function) {
   });
 }
 
+Tensor apply_masks(const Attention& op, Arrays inputs, Tensor scores) {
+  const size_t reals = count_reals(inputs);
+  const auto add_mask = [&] {
+    if (reals > 3) scores = compute(Binary{Binary::Kind::add}, array_of(scores), inputs[3]);
+  };
+  if (op.adds_mask_first) add_mask();
+  if (reals < inputs.size()) {
+    const Tensor filler = convert(make_tensor<float>({}, {op.filler}), inputs[0].type);
+    scores = compute(Select{}, inputs[reals], array_of(scores), array_of(filler));
+  }
+  if (!op.adds_mask_first) add_mask();
+  return scores;
+}
+
+// `masks` is what the masks make of scores that are all zero.
+void zero_masked_rows(const Tensor& masks, const Tensor& weights) {
+  const size_t keys = weights.get_shape().back();
+  visit_real(weights.get_element_type(), [&]<class T> {
+    for (size_t start = 0; start < weights.get_size(); start += keys) {
+      const std::span row(masks.data<T>() + start, keys);
+      if (std::ranges::count(row, -kInfinity) == std::ssize(row)) {
+        std::fill_n(weights.data<T>() + start, keys, 0);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 ValueInfo Attention::infer(Inputs inputs) const {
-  require_real(common_type(inputs));
+  require_real(common_type(inputs.first(count_reals(inputs))));
   return infer_pair(MatMul{}, infer_scores(inputs), inputs[2]);
 }
 
 void Attention::evaluate(Arrays inputs, Arrays outputs) const {
-  Tensor scores = evaluate_pair(MatMul{}, inputs[0], inputs[1]);
-  update_each(scores, [&](auto score) { return score * scale; });
-  if (inputs.size() > 3) {
-    scores = evaluate_pair(Binary{Binary::Kind::add}, array_of(scores), inputs[3]);
-  }
+  const Tensor products = compute(MatMul{}, inputs[0], inputs[1]);
+  update_each(products, [&](auto score) { return score * scale; });
+  const Tensor scores = apply_masks(*this, inputs, products);
   const std::array in_place{array_of(scores)};
   if (scores.get_size() > 0)
     Softmax{std::ssize(scores.get_shape()) - 1}.evaluate(in_place, in_place);
   if (zeroes_nan_weights) {
     update_each(scores, [](auto weight) { return std::isnan(weight) ? 0 : weight; });
   }
+  if (zeroes_masked_queries && inputs.size() > 3) {
+    update_each(products, [](auto /*score*/) { return 0; });
+    zero_masked_rows(apply_masks(*this, inputs, products), scores);
+  }
   MatMul{}.evaluate(std::array{array_of(scores), inputs[2]}, outputs);
 }
 
 int64_t Attention::flops(Inputs inputs, const Shape& output) const {
-  const int64_t scores = product(infer_scores(inputs).shape).value();
+  const int64_t keys = inputs[1].shape.back().value();
+  const int64_t scores = element_count(std::span(output).first(output.size() - 1)) * keys;
   return 2 * scores * (inputs[0].shape.back().value() + output.back());
 }
 

@@ -30,6 +30,67 @@ Pattern select(const Pattern& condition, const Pattern& if_true, const Pattern& 
                        {condition, if_true, if_false});
 }
 
+/// Scores on their way to the softmax, as far as they have been taken apart.
+struct Logits {
+  Value rest;
+  ops::Attention op;
+  Value mask;
+  Value condition;
+  bool condition_hides = false;
+};
+
+// A single number that adds no axes to the scores.
+std::optional<float> filler_in(Value value, Value scores) {
+  if (value.rank() > scores.rank()) return std::nullopt;
+  const std::optional<double> number = scalar_of(value);
+  if (!number || static_cast<float>(*number) != *number) return std::nullopt;
+  return static_cast<float>(*number);
+}
+
+Value fuse_product(Logits logits, Value values, const Uses& uses) {
+  double scale = 1;
+  const Value scores = unscaled(logits.rest, uses, scale);
+  if (scores.op<ops::MatMul>() == nullptr || !uses.is_single(scores)) return {};
+  Values inputs{unscaled(scores.input(0), uses, scale), unscaled(scores.input(1), uses, scale),
+                values};
+  logits.op.scale = static_cast<float>(scale);
+  if (!std::isnormal(logits.op.scale)) return {};
+  if (logits.mask) inputs.push_back(logits.mask);
+  if (const Value condition = logits.condition) {
+    inputs.push_back(logits.condition_hides
+                         ? apply(ops::Binary::Kind::equal, condition, scalar_like(condition, 0))
+                         : condition);
+  }
+  return values.graph().add(logits.op, inputs);
+}
+
+// Takes off one sum and one selection, in either order, until it comes to the product.
+Value fuse(const Logits& logits, Value values, const Uses& uses) {
+  const Value top = logits.rest;
+  const bool adds = !logits.mask && top.node().op == ops::Binary{ops::Binary::Kind::add};
+  const bool selects = !logits.condition && top.op<ops::Select>() != nullptr;
+  if (!adds && !selects) return fuse_product(logits, values, uses);
+  if ((logits.mask || logits.condition) && !uses.is_single(top)) return {};
+
+  for (const size_t side : {0, 1}) {
+    Logits inner = logits;
+    if (adds) {
+      inner.rest = top.input(side);
+      inner.mask = top.input(1 - side);
+      inner.op.adds_mask_first = bool(logits.condition);
+    } else {
+      inner.rest = top.input(1 + side);
+      const std::optional<float> filler = filler_in(top.input(2 - side), inner.rest);
+      if (!filler) continue;
+      inner.op.filler = *filler;
+      inner.condition = top.input(0);
+      inner.condition_hides = side == 1;
+    }
+    if (const Value fused = fuse(inner, values, uses)) return fused;
+  }
+  return {};
+}
+
 }  // namespace
 
 Value recognize_attention(Value root, const Uses& uses) {
@@ -41,22 +102,7 @@ Value recognize_attention(Value root, const Uses& uses) {
   const auto found = attention.match(root, uses);
   if (!found || !uses.is_single(root.input(0))) return {};
   const Match& match = *found;
-
-  const auto fuse = [&](Value scaled_scores, Value mask) -> Value {
-    double scale = 1;
-    const Value scores = unscaled(scaled_scores, uses, scale);
-    if (scores.op<ops::MatMul>() == nullptr || !uses.is_single(scores)) return {};
-    Values inputs{unscaled(scores.input(0), uses, scale), unscaled(scores.input(1), uses, scale),
-                  match[values]};
-    if (mask) inputs.push_back(mask);
-    if (!std::isnormal(static_cast<float>(scale))) return {};
-    return root.graph().add(ops::Attention{static_cast<float>(scale), bool(match[cleaned])},
-                            inputs);
-  };
-  const Value sum = match[logits];
-  if (sum.node().op != ops::Binary{ops::Binary::Kind::add}) return fuse(sum, {});
-  const Value fused = fuse(sum.input(0), sum.input(1));
-  return fused ? fused : fuse(sum.input(1), sum.input(0));
+  return fuse({match[logits], {.zeroes_nan_weights = bool(match[cleaned])}}, match[values], uses);
 }
 
 }  // namespace ferrule::rules

@@ -1,4 +1,5 @@
 // Attention, a head at a time: a few queries' scores are made, normalised and used in the cache.
+#include <cmath>
 #include <numeric>
 
 #include "devices/cpu/product.hpp"
@@ -9,8 +10,30 @@ namespace {
 // Eight tiles: enough to pay for reading the keys and values once more.
 constexpr int64_t kQueryBlock = 8 * kTileRows;
 
-/// The step's operands, each broadcast to [heads..., rows, columns]. The mask is optional.
-enum Operands : uint8_t { kQueries, kKeys, kValues, kOutput, kMask };
+/// The step's operands, each broadcast to [heads..., rows, columns]. The mask and the booleans
+/// that tell visible keys are optional, and the booleans come last.
+enum Operands : uint8_t { kQueries, kKeys, kValues, kOutput, kMask, kMostOperands = kMask + 2 };
+
+/// What is known of a block of queries besides their scores. Either may be null.
+struct Masks {
+  Source addend;
+  const char* visible = nullptr;
+  int64_t visible_stride = 0;
+
+  std::string_view visible_row(int64_t row, int64_t keys) const {
+    return {visible + row * visible_stride, static_cast<size_t>(keys)};
+  }
+};
+
+// Hidden keys come in runs, of padding or of the future, which a search finds faster than a
+// selection could go through them.
+void fill_hidden(std::string_view visible, float filler, float* scores) {
+  for (size_t first = visible.find('\0'); first < visible.size();) {
+    const size_t end = std::min(visible.find_first_not_of('\0', first), visible.size());
+    std::fill(scores + first, scores + end, filler);
+    first = visible.find('\0', end);
+  }
+}
 
 View matrix_of(const Operand& operand) {
   return operand.view.axes(operand.view.rank() - 2, operand.view.rank());
@@ -34,7 +57,9 @@ class Heads {
         keys_(matrix_of(operands[kValues]).shape[0]),
         width_(matrix_of(operands[kValues]).shape[1]),
         key_packer_(matrix_of(operands[kKeys]), *hardware.kernels),
-        value_packer_(matrix_of(operands[kValues]), *hardware.kernels) {
+        value_packer_(matrix_of(operands[kValues]), *hardware.kernels),
+        has_mask_(operands.size() > kMask && operands[kMask].type != element::boolean),
+        has_visible_(operands.back().type == element::boolean) {
     for (size_t i = 0; i < operands.size(); ++i)
       row_strides_[i] = matrix_of(operands[i]).strides[0];
   }
@@ -72,22 +97,68 @@ class Heads {
       const Interval block = even_part(queries.size(), blocks, index, kTileRows);
       const int64_t first = queries.begin + block.begin, rows = block.size();
       const Target output = rows_from(kOutput, first);
+      Masks masks{has_mask_ ? rows_from(kMask, first) : Target()};
+      if (const size_t operand = kMask + (has_mask_ ? 1 : 0); has_visible_) {
+        masks.visible_stride = row_strides_[operand];
+        masks.visible = frame.data<char>(operand) + offsets[operand] + first * masks.visible_stride;
+      }
+      const int64_t reach = keys_that_count(masks, rows);
       multiply(hardware_, rows_of(rows_from(kQueries, first), {rows, depth_}, table.data()), keys,
-               {0, keys.columns}, {scores});
-      kernels.exponentiate({.input = scores,
-                            .output = scores,
-                            .shares = shares.data(),
-                            .extent = {rows, keys_},
-                            .scale = op_.scale,
-                            .mask = rows_from(kMask, first),
-                            .zeroes_nan = op_.zeroes_nan_weights});
-      multiply(hardware_, rows_of(scores, {rows, keys_}, table.data()), values, {0, width_},
+               {0, std::min(round_up(reach, kernels.panel_width), keys.columns)}, {scores});
+      weigh(scores, {rows, reach}, masks, shares.data());
+      multiply(hardware_, rows_of(scores, {rows, reach}, table.data()), values, {0, width_},
                {output});
       kernels.scale_rows(output, {rows, width_}, shares.data());
     }
   }
 
  private:
+  // Under a causal mask, that leaves out half of the work.
+  int64_t keys_that_count(const Masks& masks, int64_t rows) const {
+    if (!has_visible_ || !op_.zeroes_masked_queries || op_.filler != -ops::kInfinity) return keys_;
+    int64_t reach = 1;
+    for (int64_t row = rows - 1; row >= 0 && reach < keys_; --row) {
+      const size_t last = masks.visible_row(row, keys_).substr(reach).find_last_not_of('\0');
+      if (last != std::string_view::npos) reach += static_cast<int64_t>(last) + 1;
+    }
+    return reach;
+  }
+
+  bool is_masked_out(const Masks& masks, int64_t row, int64_t keys) const {
+    for (int64_t key = 0; key < keys; ++key) {
+      const bool is_hidden = has_visible_ && masks.visible_row(row, keys)[key] == 0;
+      const bool adds = has_mask_ && !(is_hidden && op_.adds_mask_first);
+      const float offset =
+          (is_hidden ? op_.filler : 0) + (adds ? *masks.addend.at(row, key).data : 0);
+      if (offset != -ops::kInfinity) return false;
+    }
+    return true;
+  }
+
+  // From products to weights, which have yet to be multiplied by `shares`.
+  void weigh(Target scores, Extent extent, const Masks& masks, float* shares) const {
+    const Kernels& kernels = *hardware_.kernels;
+    SoftmaxRows softmax{
+        scores, scores, shares, extent, op_.scale, masks.addend, op_.zeroes_nan_weights};
+    if (has_visible_) {
+      kernels.binary({ops::Binary::Kind::multiply}, scores, {&op_.scale, 0, true}, scores, extent);
+      softmax.scale = 1;
+      if (has_mask_ && op_.adds_mask_first) {
+        kernels.binary({ops::Binary::Kind::add}, scores, masks.addend, scores, extent);
+        softmax.mask = {};
+      }
+      for (int64_t row = 0; row < extent.rows; ++row) {
+        fill_hidden(masks.visible_row(row, extent.columns), op_.filler, scores.at(row, 0).data);
+      }
+    }
+    kernels.exponentiate(softmax);
+    for (int64_t row = 0; op_.zeroes_masked_queries && row < extent.rows; ++row) {
+      if (!std::isnan(shares[row]) || !is_masked_out(masks, row, extent.columns)) continue;
+      std::fill_n(scores.at(row, 0).data, extent.columns, 0.0F);
+      shares[row] = 0;
+    }
+  }
+
   // The scratch holds the packed keys, the packed values, and a block of scores.
   int64_t values_offset() const { return round_up(key_packer_.packed_size(), kLineFloats); }
   int64_t scores_offset() const {
@@ -104,7 +175,9 @@ class Heads {
   int64_t width_;
   Packer key_packer_;
   Packer value_packer_;
-  std::array<int64_t, kMask + 1> row_strides_{};
+  bool has_mask_;
+  bool has_visible_;
+  std::array<int64_t, kMostOperands> row_strides_{};
 };
 
 std::vector<Operand> prepare_operands(const Planning& planning, const NodeTask& node) {
@@ -116,7 +189,7 @@ std::vector<Operand> prepare_operands(const Planning& planning, const NodeTask& 
     whole.insert(whole.end(), {rows, columns});
     return operand.with(operand.view.broadcast(whole));
   };
-  // Queries and the mask are read in place, so their rows must be adjacent elements.
+  // Queries and the masks are read in place, so their rows must be adjacent elements.
   const auto by_query = [&](const Operand& operand, int64_t columns) {
     Shape own = operand.shape().empty() ? Shape{1} : operand.shape();
     own.back() = columns;
@@ -130,7 +203,25 @@ std::vector<Operand> prepare_operands(const Planning& planning, const NodeTask& 
   // Laid out as the queries are, the heads join up again without a copy.
   const Axes order = ending_with(std::ssize(shape) - 1, operands[kQueries].view.order());
   operands.push_back(planning.allocate(View::dense(shape, order)));
-  if (node.inputs.size() > 3) operands.push_back(by_query(node.inputs[3], keys));
+  for (const Operand& mask : node.inputs.subspan(3)) operands.push_back(by_query(mask, keys));
+  return operands;
+}
+
+// When decoding, heads that share their keys and values have one query each. As the queries of one
+// head, they have those packed and read once.
+std::vector<Operand> join_grouped_queries(std::vector<Operand> operands) {
+  const size_t rank = operands[kQueries].view.rank();
+  if (rank < 3 || matrix_of(operands[kQueries]).shape[0] != 1) return operands;
+  const size_t group = rank - 3;
+  if (operands[kKeys].view.strides[group] != 0 || operands[kValues].view.strides[group] != 0) {
+    return operands;
+  }
+  Axes swapped = all_axes(rank);
+  std::swap(swapped[group], swapped[group + 1]);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    View& view = operands[i].view;
+    view = i == kKeys || i == kValues ? view.sliced(group, 0, 1) : view.transposed(swapped);
+  }
   return operands;
 }
 
@@ -138,7 +229,7 @@ std::vector<Operand> prepare_operands(const Planning& planning, const NodeTask& 
 
 Operand plan_attention(const Planning& planning, const ops::Attention& op, const NodeTask& node) {
   const std::vector<Operand> operands = prepare_operands(planning, node);
-  const Heads heads(planning.hardware, op, operands);
+  const Heads heads(planning.hardware, op, join_grouped_queries(operands));
 
   // Each part of a head packs its keys and values, so heads are cut only to keep all threads busy.
   const int64_t wanted = planning.tasks_for(heads.cycles()), threads = planning.steps.threads();
