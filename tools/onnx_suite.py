@@ -24,10 +24,10 @@ class Suite(BackendTest):
 
     def cases(self, kind: str) -> dict[str, Callable[[], None]]:
         """Those of a kind, "Node" or "Simple", on the CPU and by name. Neither kind downloads."""
-        functions = vars(self.test_cases[f"OnnxBackend{kind}ModelTest"])
+        test_class = self.test_cases[f"OnnxBackend{kind}ModelTest"]
         return {
             name.removesuffix("_cpu"): partial(function, None)
-            for name, function in functions.items()
+            for name, function in vars(test_class).items()
             if name.endswith("_cpu")
         }
 
