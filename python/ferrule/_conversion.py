@@ -42,5 +42,6 @@ def _narrow(reals: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], ND
     result = converted.astype(np.float64)
     if "int" in dtype.name:
         return converted, result != reals
-    is_rounded = np.isfinite(result) & (np.abs(reals) <= float(ml_dtypes.finfo(dtype).max))
+    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call, unused-ignore]
+    is_rounded = np.isfinite(result) & (np.abs(reals) <= float(limits.max))
     return converted, ~(is_rounded | (result == reals) | (np.isnan(result) & np.isnan(reals)))
