@@ -191,6 +191,14 @@ def test_one_score_for_two_classes(positive, transform, base):
     check("TreeEnsembleClassifier", samples(40), **attributes)
 
 
+def test_two_scores_for_two_classes():
+    # As XGBoost's multi:softprob has them. ONNX Runtime swaps the classes here.
+    attributes = forest(10, "class", lambda tree: [tree % 2])
+    attributes |= {"classlabels_int64s": [3, 8], "base_values": [0.2, -0.2]}
+    attributes |= {"post_transform": "SOFTMAX", "oracle": ReferenceEvaluator}
+    check("TreeEnsembleClassifier", samples(40), **attributes)
+
+
 def chain(count, dtype, **attributes):
     """One tree in which each node has leaf i if it passes, and otherwise the next node."""
     return {

@@ -33,7 +33,8 @@ Values lower_linear_classifier(NodeContext& node) {
 // The result stays a matrix. Its keys belong to the model's output port.
 Values lower_zip_map(NodeContext& node) {
   const Value keys = class_labels(node, "classlabels_int64s");
-  return {with_columns(as_rows(node.input(0)), keys.shape()[0].value())};
+  const Value scores = cast(as_rows(node.input(0)), element::f32);
+  return {with_columns(scores, keys.shape()[0].value())};
 }
 
 constexpr Lowering kTable[] = {
