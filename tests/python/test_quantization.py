@@ -464,3 +464,21 @@ def quantized_network(request, tmp_path_factory):
 def test_files_from_onnx_runtimes_quantizers(run_on_each_set, quantized_network):
     model, inputs, expected = quantized_network
     assert_rounds_alike(run_on_each_set(model, inputs), expected, step=np.ptp(expected) / 250)
+
+
+@pytest.mark.parametrize("has_past", [False, True])
+def test_qattention(has_past):
+    (x, x_scale, x_zero), (w, w_scale, w_zero) = tensor(2, 5, 8), tensor(8, 24, dtype=i8, per=(24,))
+    mask, past = (None, noise(2, 2, 2, 3, 4)) if has_past else (np.int32([5, 3]), None)
+    arguments = [x, w, noise(24), x_scale, w_scale, mask, x_zero, w_zero, past]
+    options = {"num_heads": 2, "unidirectional": int(has_past), "outputs": "yp"[: 1 + has_past]}
+    check(peer, *one_node(f"{MICROSOFT}.QAttention", arguments, dynamic=True, **options), atol=1e-4)
+
+
+def test_qembed_layer_normalization():
+    parts = [tensor(*shape) for shape in [(9, 8), (6, 8), (2, 8), (8,), (8,)]]
+    tables, part_scales, zeros = zip(*parts, strict=True)
+    words, segments = np.int32([[1, 8, 0], [4, 4, 2]]), np.int32([[0, 0, 1], [0, 1, 1]])
+    arguments = [words, segments, *tables, 1 - segments, *part_scales, *zeros]
+    op_type = f"{MICROSOFT}.QEmbedLayerNormalization"
+    check(peer, *one_node(op_type, arguments, fed=(0, 1, 7), dynamic=True, outputs=("y", "m")))

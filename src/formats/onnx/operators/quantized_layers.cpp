@@ -1,4 +1,5 @@
 // Operators that take codes, and are some operator on the reals that those stand for.
+#include "formats/onnx/operators/contrib_attention.hpp"
 #include "formats/onnx/operators/delegation.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
@@ -129,6 +130,31 @@ Values lower_dynamic_quantize_lstm(NodeContext& node) {
   return finish_lstm(node, product.real({}), dequantize(weights(2, 10)));
 }
 
+Values lower_qattention(NodeContext& node) {
+  const Product product({node.input(0), as_f32(node.input(3)), node.optional_input(6)},
+                        {node.input(1), as_f32(node.input(4)), node.optional_input(7)});
+  Values results = finish_attention(node, {product.real(as_f32(node.input(2))),
+                                           node.optional_input(5), as_f32(node.optional_input(8))});
+  for (Value& result : results) result = cast(result, node.input(2).type());
+  return results;
+}
+
+// Inputs 2 to 6 are the codes of three tables, of the scale and of the bias. Their scales start at
+// input 8, and their zero points at 13.
+Values lower_qembed_layer_normalization(NodeContext& node) {
+  Values inputs{node.input(0), node.optional_input(1)};
+  for (size_t i = 2; i < 7; ++i) {
+    const Value codes = node.optional_input(i);
+    inputs.push_back(codes ? Delegate("DequantizeLinear")(
+                                 {codes, node.input(i + 6), node.optional_input(i + 11)})
+                           : codes);
+  }
+  inputs.push_back(node.optional_input(7));
+  return Delegate("EmbedLayerNormalization", 1, "com.microsoft")
+      .with<float>(node, {"epsilon"})
+      .lower(inputs, 2);
+}
+
 ops::Conv conv_of(NodeContext& node, Value filters) {
   return {window_of_filters(node, filters), node.integer("group", 1)};
 }
@@ -219,6 +245,8 @@ constexpr Lowering kTable[] = {
     {"com.microsoft.DynamicQuantizeLSTM", lower_dynamic_quantize_lstm},
     {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_quantize_matmul},
     {"com.microsoft.MatMulIntegerToFloat", lower_matmul_integer_to_float, Halves::kept},
+    {"com.microsoft.QAttention", lower_qattention, Halves::kept},
+    {"com.microsoft.QEmbedLayerNormalization", lower_qembed_layer_normalization},
     {"com.microsoft.QGemm", lower_qgemm},
     {"com.microsoft.QLinearAdd", qlinear_binary<BinaryKind::add>},
     {"com.microsoft.QLinearAveragePool", lower_qlinear_average_pool},
