@@ -24,7 +24,7 @@ ValueInfo PoolIndices::infer(Inputs inputs) const {
   return {element::i64, Pool{Pool::Kind::max, window}.infer(inputs).shape};
 }
 
-void PoolIndices::locate(const Array& input, const Array& output, Interval channels) const {
+void PoolIndices::compute(const Array& input, const Array& output, Interval channels) const {
   std::vector<WindowTap> taps = taps_of(window.resolve(input.shape), input.shape, output.shape);
   std::ranges::sort(taps, {}, &WindowTap::index);
   const int64_t channel_size = input.size(2, input.rank()), count = output.size(2, output.rank());

@@ -13,11 +13,11 @@ struct PoolIndices {
   bool is_column_major = false;
 
   /// Computes these channels, which are numbered through all the images.
-  void locate(const Array& input, const Array& output, Interval channels) const;
+  void compute(const Array& input, const Array& output, Interval channels) const;
 
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const {
-    locate(inputs[0], outputs[0], {0, inputs[0].size(0, 2)});
+    compute(inputs[0], outputs[0], {0, inputs[0].size(0, 2)});
   }
   bool operator==(const PoolIndices&) const = default;
 };

@@ -10,6 +10,12 @@ template <class T>
 void pick(const LineFilter& filter, const T* line, T* output, Interval positions) {
   const int64_t* offsets = filter.offsets.data();
   const int64_t block = filter.block;
+  if (block == 1 && filter.doubles && positions.size() == filter.new_length) {
+    for (int64_t i = 0, length = filter.length; i < length; ++i) {
+      output[2 * i] = output[2 * i + 1] = line[i];
+    }
+    return;
+  }
   if (block == 1) {
 #pragma GCC unroll 4
     for (int64_t i = positions.begin; i < positions.end; ++i) *output++ = line[offsets[i]];
@@ -68,15 +74,19 @@ int64_t ResamplingPass::scratch_bytes() const { return columns ? bytes_of(rows, 
 void ResamplingPass::run(const void* input, void* output, Interval pieces, void* scratch) const {
   const int64_t line_bytes = bytes_of(rows, rows.length), row_bytes = bytes_of(rows, 1);
   const int64_t piece_bytes = columns ? bytes_of(*columns, columns->new_length) : row_bytes;
+  const bool copies_rows = rows.taps == 1 && !rows.filler;
   for (int64_t piece = pieces.begin; piece < pieces.end;) {
     const auto [index, row] = std::div(piece, rows.new_length);
     const std::byte* line = static_cast<const std::byte*>(input) + index * line_bytes;
     std::byte* result = static_cast<std::byte*>(output) + piece * piece_bytes;
     const int64_t count = columns ? 1 : std::min(rows.new_length - row, pieces.end - piece);
+    const bool follows_row = row > 0 && piece > pieces.begin;
     piece += count;
     if (!columns) {
       filter_line(rows, line, result, {row, row + count});
-    } else if (rows.taps == 1 && !rows.filler) {
+    } else if (copies_rows && follows_row && rows.offsets[row] == rows.offsets[row - 1]) {
+      std::copy_n(result - piece_bytes, piece_bytes, result);
+    } else if (copies_rows) {
       filter_line(*columns, line + rows.offsets[row] / rows.block * row_bytes, result,
                   {0, columns->new_length});
     } else {

@@ -18,6 +18,8 @@ struct LineFilter {
   /// The other new positions get the one element of `filler`.
   Interval inside;
   Tensor filler;
+  /// Each position only appears twice, which is the commonest filter of all.
+  bool doubles = false;
 };
 
 /// Filters one axis of a dense array, or two adjacent ones while the data is in the cache.

@@ -161,6 +161,10 @@ LineFilter filter_of(const Resize& op, element::Type type, const Stretch& stretc
               std::span(weights).subspan(i * taps, taps));
   }
   if (op.interpolates()) filter.weights = convert(make_tensor({count, taps}, weights), type);
+  filter.doubles = taps == 1 && !crops && count == 2 * filter.length;
+  for (int64_t i = 0; filter.doubles && i < count; ++i) {
+    filter.doubles = filter.offsets[i] == i / 2 * block;
+  }
   if (crops) filter.filler = convert(make_tensor<float>({}, {op.outside}), type);
   return filter;
 }
@@ -189,7 +193,8 @@ std::vector<ResamplingPass> Resize::passes(element::Type type, Shape input, cons
     const int64_t innermost = place;
     // Blocks that are shorter than a vector are slow to filter, so do that where rows are fewest.
     if (place > 0 && changes(place - 1) &&
-        (pass.rows.block >= 4 || output[order[place - 1]] <= input[order[place - 1]])) {
+        (pass.rows.block >= 4 || !interpolates() ||
+         output[order[place - 1]] <= input[order[place - 1]])) {
       pass.columns = std::exchange(pass.rows, filter_at(--place));
     }
     for (int64_t i = place; i <= innermost; ++i) input[order[i]] = output[order[i]];

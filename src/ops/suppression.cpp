@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "ops/elementwise.hpp"
+
 namespace ferrule::ops {
 namespace {
 
@@ -74,6 +76,23 @@ struct Candidate {
   }
 };
 
+// Most scores are usually too low, so a vectorised count first rules out whole runs of them.
+void list_candidates(std::span<const float> scores, float least, std::vector<Candidate>& found) {
+  constexpr int64_t run = 64;
+  const auto is_enough = [least](float score) { return score >= least; };
+  found.clear();
+  for (int64_t first = 0; first < std::ssize(scores); first += run) {
+    const int64_t end = std::min(first + run, std::ssize(scores));
+    int count = 0;
+    for (int64_t box = first; box < end; ++box) count += is_enough(scores[box]) ? 1 : 0;
+    for (int64_t box = first; count > 0; ++box) {
+      if (!is_enough(scores[box])) continue;
+      found.push_back({scores[box], box});
+      --count;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<ValueInfo> NonMaxSuppression::infer(Inputs inputs) const {
@@ -95,20 +114,15 @@ void NonMaxSuppression::evaluate(Arrays inputs, Arrays outputs) const {
   const float overlap_limit = *inputs[3].data<float>();
   require(overlap_limit >= 0 && overlap_limit <= 1, "the iou_threshold {} is not within [0, 1]",
           overlap_limit);
-  const bool has_threshold = inputs.size() > 4;
-  const float threshold = has_threshold ? *inputs[4].data<float>() : 0;
+  const float least =
+      inputs.size() > 4 ? std::nextafter(*inputs[4].data<float>(), kInfinity) : -kInfinity;
 
   auto* const rows = outputs[0].data<std::array<int64_t, 3>>();
   int64_t filled = 0;
   std::vector<Candidate> heap;
   for (int64_t list = 0; list < scores.size(0, 2); ++list) {
     const auto [image, label] = std::div(list, classes);
-    const float* list_scores = scores.data<float>() + list * count;
-    heap.clear();
-    for (int64_t box = 0; box < count; ++box) {
-      const float score = list_scores[box];
-      if (has_threshold ? score > threshold : !std::isnan(score)) heap.push_back({score, box});
-    }
+    list_candidates(std::span(scores.data<float>() + list * count, count), least, heap);
     // Few of the candidates may be needed, so they are not sorted.
     std::make_heap(heap.begin(), heap.end());
     for (TakenBoxes taken; !heap.empty() && taken.count() < most; heap.pop_back()) {

@@ -41,7 +41,7 @@ def uniform(low, high, *shape):
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("sizes", [(23, 41), (3, 4), (16, 3), (1, 9), (7, 20)])
+@pytest.mark.parametrize("sizes", [(23, 41), (3, 4), (16, 3), (1, 9), (7, 20), (14, 18)])
 def test_resize_in_both_layouts(mode, sizes):
     flags = [(0, 0)] if mode == "nearest" else [(0, 0), (1, 0), (1, 1)]
     for (antialias, exclude), channels in itertools.product(flags, (3, 40)):
@@ -53,6 +53,12 @@ def test_resize_in_both_layouts(mode, sizes):
         (expected,) = reference(make_model(node, {"x": x}, weights), {"x": x})
         assert_same(run(node, {"x": x}, weights), expected)
         assert_same(run(CHANNELS_LAST + node, {"image": x}, weights, dynamic=True), expected)
+
+
+def test_resize_makes_scores_planar_before_it_enlarges_them():
+    nodes = CHANNELS_LAST + 'y = Resize <mode = "linear"> (x, , scales)'
+    weights = {"scales": np.float32([1, 1, 8, 8])}
+    assert_matches(onnx_runtime, nodes, {"image": noise(2, 21, 9, 7)}, weights)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32, np.float64])
@@ -143,7 +149,13 @@ def test_non_max_suppression_on_one_compiled_model(centred):
             "iou": np.float32([0.4]),
             "least": np.float32([least]),
         }
-        for count, most, least in [(300, 2**62, 0.1), (300, 20, 0.5), (0, 5, 0), (9, 5, 2), (9, 0, 0)]
+        for count, most, least in [
+            (300, 2**62, 0.1),
+            (300, 20, 0.5),
+            (0, 5, 0),
+            (9, 5, 2),
+            (9, 0, 0),
+        ]
     ]
     model = make_model(node, cases[0], dynamic=True)
     compiled = compile_model(model)
@@ -178,7 +190,10 @@ def test_deform_conv(groups, sets):
 def test_convolution_of_volumes(channels, window):
     depth, filters, groups = channels
     node = helper.make_node("Conv", ["x", "w", "b"], ["y"], group=groups, **window)
-    weights = {"w": noise(filters, depth // groups, *window["kernel_shape"]) / 8, "b": noise(filters)}
+    weights = {
+        "w": noise(filters, depth // groups, *window["kernel_shape"]) / 8,
+        "b": noise(filters),
+    }
     assert_matches(onnx_runtime, [node], {"x": noise(2, depth, 5, 6, 9)}, weights)
 
 
@@ -206,9 +221,23 @@ def test_max_pool_indices(order, rank):
     ],
 )
 def test_formulas_with_dynamic_shapes(nodes):
-    inputs = {"x": noise(2, 3, 6, 8), "columns": noise(2, 12, 20), "theta": noise(2, 2, 3)}
+    inputs = {"x": noise(2, 3, 6, 8), "columns": noise(2, 30, 20), "theta": noise(2, 2, 3)}
     weights = {"two": [5, 9], "block": [2, 3], "w": noise(3, 2, 3, 3), "size": [2, 1, 3, 5]}
     assert_matches(onnx_runtime, nodes, inputs, weights)
+
+
+@pytest.mark.parametrize(
+    ("node", "shape"),
+    [
+        ("y = RoiAlign(x, rois, owners)", (0, 2, 1, 1)),
+        ("y = GridSample(x, grid)", (1, 2, 0, 3)),
+        ('y = Resize <mode = "cubic"> (x, , scales)', (1, 2, 0, 8)),
+    ],
+)
+def test_empty_results(node, shape):
+    inputs = {"x": noise(1, 2, 3, 4), "rois": noise(0, 4), "grid": noise(1, 0, 3, 2)}
+    weights = {"owners": np.int64([]), "scales": np.float32([1, 1, 0.1, 2])}
+    assert run(node, inputs, weights, dynamic=True).shape == shape
 
 
 @pytest.mark.parametrize(
@@ -217,6 +246,7 @@ def test_formulas_with_dynamic_shapes(nodes):
         ("y = RoiAlign(x, roi, one)", "batch index 1 is out of range"),
         ("y = RoiAlign(x, nan, zero)", "coordinate cannot be nan"),
         ("y = RoiAlign <output_width = 0> (x, roi, zero)", "cannot have 1 by 0 bins"),
+        ("y = Col2Im(x, one, one)", "expected patches of rank 3"),
         ("y = GridSample(x, x)", "does not suit the input"),
         ("y = NonMaxSuppression(roi, roi)", "four numbers for each box"),
         ("y = DeformConv(x, x, x)", "expected offsets or a mask of the shape"),

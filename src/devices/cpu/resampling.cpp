@@ -1,6 +1,7 @@
 // Operators whose reference kernels can compute any part of the result. The steps here choose a
 // layout for them, and share the parts out.
 #include "devices/cpu/sliding.hpp"
+#include "ops/fold.hpp"
 #include "ops/pool_indices.hpp"
 #include "ops/resize.hpp"
 #include "ops/sampling.hpp"
@@ -123,14 +124,15 @@ Operand plan_region_pool(const Planning& planning, const ops::RegionPool& op,
   return operands.second;
 }
 
-Operand plan_pool_indices(const Planning& planning, const ops::PoolIndices& op,
-                          const NodeTask& node) {
+// For an operator that computes each channel of dense images on its own.
+template <class Operator>
+Operand plan_by_channel(const Planning& planning, const Operator& op, const NodeTask& node) {
   const Operand input = planning.steps.dense(node.inputs[0]);
-  Operand output = planning.steps.allocate(element::i64, View::dense(node.output_shape()));
-  const Pieces pieces(planning, input.shape()[0] * input.shape()[1], 4 * input.view.size());
-  planning.steps.add_step("pool_indices", {input, output}, [=](const Frame& frame) {
+  Operand output = planning.steps.allocate(node.outputs[0].type, View::dense(node.output_shape()));
+  const Pieces pieces(planning, output.shape()[0] * output.shape()[1], 4 * input.view.size());
+  planning.steps.add_step("by_channel", {input, output}, [=](const Frame& frame) {
     pieces.share(frame, [&](Interval part, int /*thread*/) {
-      op.locate(array_at(frame, 0, input), array_at(frame, 1, output), part);
+      op.compute(array_at(frame, 0, input), array_at(frame, 1, output), part);
     });
   });
   return output;
@@ -162,7 +164,8 @@ std::vector<Operand> plan_resampling(const Planning& planning, const NodeTask& n
   if (const auto* resize = op.as<ops::Resize>()) return plan_resize(planning, *resize, node);
   if (const auto* grid = op.as<ops::GridSample>()) return {plan_grid_sample(planning, *grid, node)};
   if (const auto* pool = op.as<ops::RegionPool>()) return {plan_region_pool(planning, *pool, node)};
-  if (const auto* max = op.as<ops::PoolIndices>()) return {plan_pool_indices(planning, *max, node)};
+  if (const auto* max = op.as<ops::PoolIndices>()) return {plan_by_channel(planning, *max, node)};
+  if (const auto* fold = op.as<ops::Fold>()) return {plan_by_channel(planning, *fold, node)};
   if (const auto* fourier = op.as<ops::Fourier>()) return {plan_fourier(planning, *fourier, node)};
   if (const auto* pool = op.as<ops::Pool>(); pool != nullptr && pool->window.axes.size() == 3 &&
                                              node.inputs[0].type == element::f32 &&

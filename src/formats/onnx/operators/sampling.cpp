@@ -3,7 +3,6 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/window.hpp"
-#include "ops/indexing.hpp"
 #include "ops/views.hpp"
 
 namespace ferrule::onnx {
@@ -55,50 +54,42 @@ Values lower_affine_grid(NodeContext& node) {
   const Value theta = node.input(0), size = node.input(1);
   require(size.rank() == 1, "the size must be a vector, but its shape is {}", size.shape());
   const int64_t rank = size.shape()[0].value() - 2;
-  require(rank > 0 && theta.rank() == 3 && may_equal(theta.shape()[1], rank) &&
+  require(rank > 1 && theta.rank() == 3 && may_equal(theta.shape()[1], rank) &&
               may_equal(theta.shape()[2], rank + 1),
           "the matrices {} do not suit {} spatial axes", theta.shape(), rank);
-  const Value lengths = slice(size, 0, 2, 2 + rank), last = cast(lengths, theta.type()) - 1;
-  const Value span = node.flag("align_corners") ? max(last, scalar_like(last, 1)) : last + 1;
-  const Value places = reversed((coordinates_within(lengths, theta.type()) * 2 - last) / span);
-  const Value rows = transpose(theta, {0, 2, 1});
-  const Value grid = matmul(places, slice(rows, 1, 0, rank)) + slice(rows, 1, rank, rank + 1);
+  const bool aligns_corners = node.flag("align_corners");
+  // From -1 to 1 along these axes of the images.
+  const auto places_along = [&](int64_t first, int64_t end) {
+    const Value lengths = slice(size, 0, 2 + first, 2 + end),
+                last = cast(lengths, theta.type()) - 1;
+    const Value span = aligns_corners ? max(last, scalar_like(last, 1)) : last + 1;
+    return reversed((coordinates_within(lengths, theta.type()) * 2 - last) / span);
+  };
+  // Each row of the grid is one long vector: the middle row's, plus a multiple of each other
+  // axis's.
+  const Value axes = transpose(theta, {0, 2, 1}), lengths = slice(size, 0, 2, 2 + rank);
+  const Value row =
+      places_along(rank - 1, rank) * slice(axes, 1, 0, 1) + slice(axes, 1, rank, rank + 1);
+  const Value steps = expand(unsqueeze(slice(axes, 1, 1, rank), {2}), lengths_of(row, 1, 3));
+  const Value grid = matmul(places_along(0, rank - 1), merge_axes(steps, 2, 4)) +
+                     unsqueeze(merge_axes(row, 1, 3), {1});
   return {
       reshape(grid, concat({slice(size, 0, 0, 1), lengths, integers(node.graph(), {rank})}, 0))};
 }
 
-// A window over an image, with each of its numbers as a vector over the spatial axes.
-struct Patches {
-  Value sizes;
-  Value strides;
-  Value dilations;
-  Value pads_begin;
-  Value padded;
-  Value positions;
-
-  Patches(NodeContext& node, Value lengths, Value window_sizes) : sizes(window_sizes) {
-    const ops::Window window = window_of(node, Shape(sizes.shape()[0].value(), 1));
-    require(window.padding == ops::Window::Padding::given, "the pads must be given");
-    const auto each = [&](int64_t ops::WindowAxis::* member) {
-      Integers numbers;
-      for (const ops::WindowAxis& axis : window.axes) numbers.push_back(axis.*member);
-      return integers(node.graph(), numbers);
-    };
-    strides = each(&ops::WindowAxis::stride);
-    dilations = each(&ops::WindowAxis::dilation);
-    pads_begin = each(&ops::WindowAxis::pad_begin);
-    padded = lengths + pads_begin + each(&ops::WindowAxis::pad_end);
-    positions = (padded - (sizes - 1) * dilations - 1 + strides) / strides;
-  }
-
-  /// Where each tap lies in the padded image, as [positions, taps, rank].
-  Value places(element::Type type) const {
-    return unsqueeze(coordinates_within(positions, type) * cast(strides, type), {1}) +
-           coordinates_within(sizes, type) * cast(dilations, type);
-  }
-};
-
-Value product_of(Value lengths) { return reduce(ReduceKind::product, lengths, {0}); }
+// Where each tap of a window lies in the image, as [positions, taps, rank].
+Value places_of_taps(const ops::Window& window, Value positions, element::Type type) {
+  const auto each = [&](int64_t ops::WindowAxis::* member) {
+    Integers numbers;
+    for (const ops::WindowAxis& axis : window.axes) numbers.push_back(axis.*member);
+    return integers(positions.graph(), numbers);
+  };
+  const Value starts =
+      coordinates_within(positions, type) * cast(each(&ops::WindowAxis::stride), type);
+  const Value taps = coordinates_within(each(&ops::WindowAxis::size), type) *
+                     cast(each(&ops::WindowAxis::dilation), type);
+  return unsqueeze(starts, {1}) + (taps - cast(each(&ops::WindowAxis::pad_begin), type));
+}
 
 // Samples the patches, as images of [positions, taps], which an ordinary convolution then weighs.
 Values lower_deform_conv(NodeContext& node) {
@@ -107,16 +98,15 @@ Values lower_deform_conv(NodeContext& node) {
   const Value bias = node.optional_input(3), mask = node.optional_input(4);
   const int64_t rank = x.rank() - 2, sets = node.integer("offset_group", 1);
   const ops::Conv plain{window_of_filters(node, filters), node.integer("group", 1)};
+  require(plain.window.padding == ops::Window::Padding::given, "the pads must be given");
   const Dims shape = convolve(plain, x, filters, bias).shape();  // which checks all but the offsets
-  const Shape sizes = to_shape({filters.shape().begin() + 2, filters.shape().end()});
-  const int64_t taps = element_count(sizes);
+  const int64_t taps = product({filters.shape().begin() + 2, filters.shape().end()}).value();
   require(sets > 0 && sets <= INT32_MAX &&
               may_equal(floor_div(x.shape()[1], sets) * sets, x.shape()[1]),
           "the input {} does not divide into {} offset groups", x.shape(), sets);
 
-  const Patches patches(node, lengths_of(x, 2, x.rank()), integers(graph, sizes));
   const Value batch = length_of(x, 0), images = batch * static_cast<double>(sets);
-  const Value count = product_of(patches.positions);
+  const Value positions = lengths_of(offsets, 2, x.rank()), count = size_of(offsets, 2, x.rank());
   // From [batch, (set, tap, part), positions...] to [(batch, set), positions, taps, parts].
   const auto by_position = [&](Value fields, int64_t parts) {
     Dims expected = shape;
@@ -126,8 +116,8 @@ Values lower_deform_conv(NodeContext& node) {
     const Value split = reshape(fields, concat({images, integers(graph, {taps, parts}), count}, 0));
     return transpose(split, {0, 3, 1, 2});
   };
-  const Value points =
-      by_position(offsets, rank) + (patches.places(x.type()) - cast(patches.pads_begin, x.type()));
+  const Value shifts = by_position(offsets, rank);
+  const Value points = shifts + places_of_taps(plain.window, positions, x.type());
   const Value channels = length_of(x, 1) / scalar_like(batch, static_cast<double>(sets));
   const Value split = reshape(x, concat({images, channels, lengths_of(x, 2, x.rank())}, 0));
   Value samples = graph.add(GridSample{linear, zeros, pixels}, {split, reversed(points)});
@@ -136,37 +126,11 @@ Values lower_deform_conv(NodeContext& node) {
 
   const ops::Conv weigh{{.axes = {{}, {.size = taps}}}, plain.groups};
   const Value y = convolve(weigh, samples, unsqueeze(merge_axes(filters, 2, x.rank()), {2}), bias);
-  return {reshape(y, concat({lengths_of(y, 0, 2), patches.positions}, 0))};
-}
-
-// Adds each tap into a padded image whose batch and channels are innermost, and then crops that.
-Values lower_col2im(NodeContext& node) {
-  Graph& graph = node.graph();
-  const Value x = node.input(0), lengths = node.input(1), sizes = node.input(2);
-  require(x.rank() == 3, "expected an input of rank 3, found {}", x.shape());
-  require(lengths.rank() == 1 && std::ranges::equal(lengths.shape(), sizes.shape(), may_equal),
-          "the image's and the block's shapes must be vectors of one length, not {} and {}",
-          lengths.shape(), sizes.shape());
-  const Patches patches(node, lengths, sizes);
-  const int64_t rank = sizes.shape()[0].value();
-  const Value taps = product_of(sizes),
-              block = concat({length_of(x, 0), length_of(x, 1) / taps}, 0);
-  const Value columns = reshape(x, concat({block, taps, product_of(patches.positions)}, 0));
-  const Value blank = expand(scalar_like(x, 0), concat({patches.padded, block}, 0));
-  const Value sums =
-      graph.add(ops::ScatterND{BinaryKind::add},
-                {blank, patches.places(element::i64), transpose(columns, {3, 2, 0, 1})});
-  const Value image = graph.add(
-      ops::Slice{all_axes(rank)},
-      {sums, patches.pads_begin, patches.pads_begin + lengths, integers(graph, Integers(rank, 1))});
-  Axes order = all_axes(rank);
-  order.insert(order.begin(), {rank, rank + 1});
-  return {transpose(image, order)};
+  return {reshape(y, concat({lengths_of(y, 0, 2), positions}, 0))};
 }
 
 constexpr Lowering kTable[] = {
     {"AffineGrid", lower_affine_grid},
-    {"Col2Im", lower_col2im},
     {"DeformConv", lower_deform_conv},
     {"GridSample", lower_grid_sample},
     {"com.microsoft.GridSample", lower_grid_sample},

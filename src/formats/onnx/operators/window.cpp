@@ -5,14 +5,17 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/transposed_convolution.hpp"
+#include "ops/fold.hpp"
 #include "ops/indexing.hpp"
 #include "ops/pool_indices.hpp"
 #include "ops/pooling.hpp"
 
 namespace ferrule::onnx {
+namespace {
 
 using ops::Window;
 
+// An attribute with a fixed number of elements, which are all `otherwise` by default.
 Integers list_of(NodeContext& node, std::string_view name, size_t size, int64_t otherwise) {
   Integers list = node.find<Integers>(name).value_or(Integers());
   if (list.empty()) list.assign(size, otherwise);
@@ -41,6 +44,8 @@ Window window_of(NodeContext& node, const Shape& sizes) {
   }
   return window;
 }
+
+}  // namespace
 
 Window window_of_filters(NodeContext& node, Value filters) {
   require(filters.rank() > 2, "filters cannot have the shape {}", filters.shape());
@@ -88,6 +93,12 @@ Values lower_conv_transpose(NodeContext& node) {
   }
   return {convolve_transposed(window.axes, node.integer("group", 1), x, filters,
                               node.optional_input(2))};
+}
+
+Values lower_col2im(NodeContext& node) {
+  const ops::Fold op{window_of(node, constant_integers(node.input(2), "the block's shape"))};
+  const Value x = node.input(0), terms = element::is_real(x.type()) ? x : cast(x, element::f64);
+  return {cast(node.graph().add(op, {terms, node.input(1)}), x.type())};
 }
 
 Window window_of_pool(NodeContext& node) {
@@ -178,6 +189,7 @@ Values global_pool(NodeContext& node) {
 
 constexpr Lowering kTable[] = {
     {"AveragePool", lower_average_pool},
+    {"Col2Im", lower_col2im},
     {"Conv", lower_conv},
     {"ConvTranspose", lower_conv_transpose},
     {"GlobalAveragePool", global_pool<ReduceKind::mean>},
