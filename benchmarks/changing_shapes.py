@@ -6,6 +6,7 @@ import timeit
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def check_changing_shapes(model: str, threads: int | None, rounds: int) -> Verdi
 
 def _crop(feed: Feed, lengths: Sequence[int]) -> Feed:
     """Quick enough that the workers are still awake for the next call, as they are for a repeat."""
-    corner = (..., *map(slice, lengths))
+    corner: tuple[Any, ...] = (..., *map(slice, lengths))
     return {name: array[corner].copy() for name, array in feed.items()}
 
 

@@ -11,6 +11,7 @@ VOCABULARY = 2000
 
 # A named axis is dynamic. The name of an input says what fills it: see `inputs.by_name`.
 Shapes = Mapping[str, tuple[int | str, ...]]
+Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Architecture:
     name: str
     inputs: Shapes
     outputs: tuple[str, ...]
-    settings: Mapping[str, Any]
+    settings: Settings
 
 
 def _timm(name: str, inputs: Shapes, **settings: Any) -> Architecture:
@@ -53,15 +54,15 @@ TEXT: Shapes = {**WORDS, "attention_mask": ("texts", "tokens")}
 # In opset 23 the exporter gives RotaryEmbedding the angles of one text, whatever the batch.
 ONE_TEXT: Shapes = dict.fromkeys(TEXT, (1, "tokens"))
 
-TRANSFORMER = {
+TRANSFORMER: Settings = {
     "num_hidden_layers": 2,
     "hidden_size": 256,
     "num_attention_heads": 4,
     "intermediate_size": 1024,
 }
-ENCODER = {**TRANSFORMER, "vocab_size": VOCABULARY, "pad_token_id": 0}
-DECODER = {**ENCODER, "use_cache": False}
-ENCODER_DECODER = {"d_model": 256, "encoder_layers": 2, "decoder_layers": 2}
+ENCODER: Settings = {**TRANSFORMER, "vocab_size": VOCABULARY, "pad_token_id": 0}
+DECODER: Settings = {**ENCODER, "use_cache": False}
+ENCODER_DECODER: Settings = {"d_model": 256, "encoder_layers": 2, "decoder_layers": 2}
 # Few boxes, so that no two scores are near enough for rounding to change their order.
 R_CNN = {
     "num_classes": 5,

@@ -23,6 +23,7 @@ def from_wheel(source: str, path: Path) -> None:
         # Nothing in the wheel is run, so the Pythons that it supports do not matter.
         flags = ["--no-deps", "--only-binary=:all:", "--ignore-requires-python"]
         subprocess.run([*pip, *flags, requirement], check=True)
-        with zipfile.ZipFile(*Path(folder).glob("*.whl")) as wheel:
+        (archive,) = Path(folder).iterdir()
+        with zipfile.ZipFile(archive) as wheel:
             (member,) = (name for name in wheel.namelist() if Path(name).name == file)
             path.write_bytes(wheel.read(member))
