@@ -1,9 +1,82 @@
+// The elementwise operators that chains lack: casts, choices, comparisons, integer arithmetic and
+// rare functions. Each is a step that follows the layout of its inputs.
+#include <algorithm>
+
+#include "devices/cpu/checked_tasks.hpp"
+#include "devices/cpu/layouts.hpp"
 #include "devices/cpu/planners.hpp"
+#include "ops/block_loop.hpp"
 
 namespace ferrule::cpu {
+namespace {
 
-std::vector<Operand> plan_mixed_types(const Planning& /*planning*/, const NodeTask& /*node*/) {
-  return {};
+struct Function {
+  ops::BlockLoop::Function run;
+  /// For each element, besides reading and writing it.
+  int64_t cycles = 0;
+};
+
+// For a division, or a call to the mathematical library.
+constexpr int64_t kSlowCycles = 20;
+
+// The reference kernel of an operator with one input.
+ops::BlockLoop::Function reference_function(const NodeTask& node) {
+  return [op = node.op, from = node.inputs[0].type, to = node.outputs[0].type](
+             const ops::Arguments& inputs, void* output, int64_t count) {
+    const Array input{from, {&count, 1}, const_cast<void*>(inputs[0])},
+        result{to, {&count, 1}, output};
+    op.evaluate({&input, 1}, {&result, 1});
+  };
+}
+
+std::optional<Function> function_for(const Kernels& kernels, const NodeTask& node) {
+  if (const auto* op = node.op.as<ops::Select>())
+    return {{dense_function(*op, node.outputs[0].type)}};
+  if (const auto* op = node.op.as<ops::Binary>()) {
+    using enum ops::Binary::Kind;
+    const bool is_slow =
+        op->kind == divide || op->kind == power || op->kind == modulo || op->kind == remainder;
+    return {{dense_function(*op, node.inputs[0].type), is_slow ? kSlowCycles : 0}};
+  }
+  if (const auto* op = node.op.as<ops::Unary>()) {
+    return {{reference_function(node), op->kind > ops::Unary::Kind::clip ? kSlowCycles : 0}};
+  }
+  if (const auto* op = node.op.as<ops::Cast>()) {
+    const Conversion conversion = kernels.conversion(node.inputs[0].type, op->to);
+    if (conversion == nullptr) return {{reference_function(node), 1}};
+    return {{[=](const ops::Arguments& inputs, void* output, int64_t count) {
+      conversion(inputs[0], output, count);
+    }}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Operand> plan_mixed_types(const Planning& planning, const NodeTask& node) {
+  std::optional<Function> function = function_for(*planning.hardware.kernels, node);
+  if (!function) return {};
+
+  const Shape shape = node.output_shape();
+  const Axes order = order_of_largest(node.inputs, shape);
+  const Operand output = planning.steps.allocate(node.outputs[0].type, View::dense(shape, order));
+  ops::BlockLoop loop(std::move(function->run), output.type);
+  std::vector<Operand> operands{output};
+  for (const Operand& input : node.inputs) {
+    loop.add_input(input.type, input.view.broadcast(shape).transposed(order));
+    operands.push_back(input);
+  }
+
+  const int64_t size = output.view.size();
+  const int64_t tasks = planning.tasks_for(Hardware::cycles_to_stream(size * std::ssize(operands)) +
+                                           size * function->cycles);
+  planning.steps.add_step("map", operands, [=](const Frame& frame) {
+    const ops::Arguments inputs{frame.data<void>(1), frame.data<void>(2), frame.data<void>(3)};
+    for_each_checked(frame.team, tasks, [&](int64_t task) {
+      loop.run(inputs, frame.data<void>(0), even_part(size, tasks, task, kCacheLine));
+    });
+  });
+  return {output};
 }
 
 }  // namespace ferrule::cpu

@@ -54,6 +54,11 @@ void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent ex
     case Kind::sqrt: return apply([](Vec v) FERRULE_INLINE { return hn::Sqrt(v); });
     case Kind::erf: return apply([](Vec v) FERRULE_INLINE { return erf(v); });
     case Kind::exp: return apply([](Vec v) FERRULE_INLINE { return exp(v); });
+    case Kind::log: return apply([](Vec v) FERRULE_INLINE { return log(v); });
+    case Kind::softplus: return apply([](Vec v) FERRULE_INLINE { return softplus(v); });
+    case Kind::sin: return apply([](Vec v) FERRULE_INLINE { return sine<0>(v); });
+    case Kind::cos: return apply([](Vec v) FERRULE_INLINE { return sine<1>(v); });
+    case Kind::elu: return apply([=](Vec v) FERRULE_INLINE { return elu(v, alpha); });
     case Kind::tanh: return apply([](Vec v) FERRULE_INLINE { return tanh(v); });
     case Kind::gelu: return apply([](Vec v) FERRULE_INLINE { return gelu(v); });
     case Kind::gelu_tanh: return apply([](Vec v) FERRULE_INLINE { return gelu_tanh(v); });

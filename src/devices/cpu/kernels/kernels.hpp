@@ -11,7 +11,8 @@
 #include "ops/window.hpp"
 
 // The innermost loops, which are all that is compiled for each instruction set. They run on one
-// thread, on f32, and touch no byte outside what they are given. Strides count elements.
+// thread, on f32 (casts aside), and touch no byte outside what they are given. Strides count
+// elements.
 namespace ferrule::cpu {
 
 /// With two or four vectors across, six rows of sums fill 12 of 16 or 24 of 32 registers.
@@ -153,6 +154,31 @@ struct NormalizedRows {
   const float* bias;   // optional
 };
 
+/// What a lane of elements is reduced to. NaN spreads to the result, except for the matches.
+enum class Fold : uint8_t {
+  sum,
+  min,
+  max,
+  squared_distances,  // the sum of (x - centre)^2
+  exponentials,       // the sum of exp(x - centre), over the elements that differ from the centre
+  match_count,        // the number of elements that equal the centre
+  first_match,        // the index of the first that does or is NaN, and infinity if none
+};
+
+/// The lanes are the rows or the columns. Each has a centre and a result.
+struct FoldedLanes {
+  Fold kind;
+  Source input;
+  Extent extent;
+  const float* centres;  // zeros if it is null
+  float* results;
+  /// That of each lane's first element.
+  int64_t first_index = 0;
+};
+
+/// Casts adjacent elements.
+using Conversion = void (*)(const void* source, void* destination, int64_t count);
+
 class Kernels {
  public:
   /// Floats in a vector.
@@ -187,6 +213,11 @@ class Kernels {
   /// One sum for each column or for each row, times `factor`.
   virtual void sum_columns(Source x, Extent extent, float factor, float* sums) const = 0;
   virtual void sum_rows(Source x, Extent extent, float factor, float* sums) const = 0;
+  virtual void fold_rows(const FoldedLanes& block) const = 0;
+  virtual void fold_columns(const FoldedLanes& block) const = 0;
+
+  /// Null for a pair of types that has no kernel.
+  virtual Conversion conversion(element::Type from, element::Type to) const = 0;
 
  protected:
   constexpr Kernels(int64_t lanes, int64_t panel_width) : lanes(lanes), panel_width(panel_width) {}
@@ -197,7 +228,8 @@ inline bool has_kernel(const ops::Unary& op) {
   using enum ops::Unary::Kind;
   constexpr std::array kinds{abs,   negate,  clip,      ceil,         erf,        exp,
                              floor, gelu,    gelu_tanh, hard_sigmoid, hard_swish, leaky_relu,
-                             round, sigmoid, silu,      sqrt,         tanh};
+                             round, sigmoid, silu,      sqrt,         tanh,       cos,
+                             elu,   log,     sin,       softplus};
   return std::ranges::count(kinds, op.kind) > 0;
 }
 

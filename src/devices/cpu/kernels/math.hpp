@@ -1,11 +1,12 @@
 #pragma once
 
+#include <limits>
 #include <numbers>
 
 #include "devices/cpu/kernels/simd.hpp"
 
-// Functions of vectors. A NaN always comes out as a NaN. The polynomials are minimax fits, each
-// within 2e-7 of its function over the stated range.
+// Functions of vectors. A NaN always comes out as a NaN. The polynomials are minimax fits or
+// series, each within 2e-7 of its function over the stated range.
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 
@@ -66,6 +67,81 @@ HWY_INLINE Vec exp(Vec x) {
   const Vec half = hn::MulAdd(n, splat(0.5F), splat(kRounder));
   const Vec other_half = n - (half - splat(kRounder)) + splat(kRounder);
   return exp2_near_zero(rest * splat(kLog2E)) * power_of_two(half) * power_of_two(other_half);
+}
+
+HWY_INLINE Vec elu(Vec x, float alpha) {
+  // Near zero, subtracting 1 from the exponential would cancel.
+  const Vec near = x * polynomial(x, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                                  1.0F / 5040, 1.0F / 40320);
+  const Vec below = hn::IfThenElse(x > splat(-0.5F), near, exp(x) - splat(1));
+  return hn::IfThenElse(x < splat(0), below * splat(alpha), x);
+}
+
+/// log(1 + x) on [-0.5, 1], as the series of 2 atanh(x / (2 + x)).
+HWY_INLINE Vec log1p_near_zero(Vec x) {
+  const Vec ratio = x / polynomial(x, 1, 0.5F), square = ratio * ratio;
+  const Vec higher =
+      polynomial(square, 1.0F / 12, 1.0F / 80, 1.0F / 448, 1.0F / 2304, 1.0F / 11264, 1.0F / 53248);
+  return hn::MulAdd(ratio, square * higher, ratio);
+}
+
+HWY_INLINE Vec log(Vec x) {
+  using Limits = std::numeric_limits<float>;
+  const hn::RebindToSigned<Floats> words;
+  const auto is_subnormal = x < splat(Limits::min());
+  const auto bits = hn::BitCast(words, hn::IfThenElse(is_subnormal, x * splat(0x1p23F), x));
+  // x = 2^exponent * fraction, with a fraction between the roots of 1/2 and 2.
+  const auto exponent =
+      hn::ShiftRight<23>(bits - hn::BitCast(words, splat(std::numbers::sqrt2_v<float> / 2)));
+  const Vec fraction = hn::BitCast(kFloats, bits - hn::ShiftLeft<23>(exponent));
+  const Vec twos = hn::ConvertTo(kFloats, exponent) - hn::IfThenElseZero(is_subnormal, splat(23));
+  const Vec usual =
+      hn::MulAdd(twos, splat(std::numbers::ln2_v<float>), log1p_near_zero(fraction - splat(1)));
+  const Vec undefined =
+      hn::IfThenElse(x == splat(0), splat(-Limits::infinity()), splat(Limits::quiet_NaN()));
+  return hn::IfThenElse(x > splat(0), hn::IfThenElse(x < splat(Limits::infinity()), usual, x),
+                        undefined);
+}
+
+HWY_INLINE Vec softplus(Vec x) {
+  return at_least(x, splat(0)) + log1p_near_zero(exp(hn::Neg(hn::Abs(x))));
+}
+
+/// x - count * pi / 2, computed in f64 since nearly all of it cancels.
+HWY_INLINE Vec less_quarter_turns(Vec x, Vec count) {
+  const hn::Half<Floats> half;
+  const hn::Rebind<double, hn::Half<Floats>> wide;
+  const auto subtract = [&](auto own_x, auto own_count) FERRULE_INLINE {
+    return hn::DemoteTo(
+        half, hn::NegMulAdd(hn::PromoteTo(wide, own_count), hn::Set(wide, std::numbers::pi / 2),
+                            hn::PromoteTo(wide, own_x)));
+  };
+  return hn::Combine(kFloats, subtract(hn::UpperHalf(half, x), hn::UpperHalf(half, count)),
+                     subtract(hn::LowerHalf(half, x), hn::LowerHalf(half, count)));
+}
+
+/// sin(x + kQuarterTurns * pi / 2): the sine for 0, and the cosine for 1.
+template <int kQuarterTurns>
+HWY_INLINE Vec sine(Vec x) {
+  constexpr float rounder = 0x1.8p23F + kQuarterTurns;  // leaves the quadrant in the low bits
+  const Vec rounded = hn::MulAdd(x, splat(2 * std::numbers::inv_pi_v<float>), splat(rounder));
+  const Vec angle = less_quarter_turns(x, rounded - splat(rounder)), square = angle * angle;
+  const Vec odd = angle * polynomial(square, 1, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  const Vec even =
+      polynomial(square, 1, -1.0F / 2, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
+  const hn::RebindToUnsigned<Floats> words;
+  const auto quadrant = hn::BitCast(words, rounded);
+  const auto is_turned = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(words, 1)));
+  const Vec sign = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::ShiftRight<1>(quadrant)));
+  const Vec result = hn::Xor(hn::IfThenElse(is_turned, even, odd), sign);
+
+  // From here on, an f32 cannot count the quarter turns.
+  const auto is_huge = hn::Abs(x) > splat(0x1p20F);
+  if (HWY_LIKELY(hn::AllFalse(kFloats, is_huge))) return result;
+  std::array<float, kLanes> lanes;
+  Whole().store(x, lanes.data());
+  for (float& lane : lanes) lane = kQuarterTurns == 0 ? std::sin(lane) : std::cos(lane);
+  return hn::IfThenElse(is_huge, Whole().load(lanes.data()), result);
 }
 
 /// numerator / (1 + exp(-x))

@@ -5,18 +5,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
-// Adding this many terms at a time, and then their sums, keeps rounding from growing with length.
-constexpr int64_t kTermsPerSum = 256;
-
-HWY_INLINE float long_sum(int64_t count, auto term) {
-  double total = 0;
-  for (int64_t first = 0; first < count; first += kTermsPerSum * kLanes) {
-    total += sum(std::min(kTermsPerSum * kLanes, count - first),
-                 [&](auto lanes, int64_t i) FERRULE_INLINE { return term(lanes, first + i); });
-  }
-  return static_cast<float>(total);
-}
-
 HWY_INLINE float sum_of(const float* x, int64_t count) {
   return long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE { return lanes.load(x + i); });
 }
@@ -88,11 +76,9 @@ void SimdKernels::sum_rows(Source x, Extent extent, float factor, float* sums) c
 }
 
 void SimdKernels::sum_columns(Source x, Extent extent, float factor, float* sums) const {
-  // Few enough rows at a time that the cache lines of one vector are still there for the next.
-  constexpr int64_t band = 32;
   std::fill_n(sums, extent.columns, 0.0F);
-  for (int64_t first = 0; first < extent.rows; first += band) {
-    const int64_t rows = std::min(band, extent.rows - first);
+  for (int64_t first = 0; first < extent.rows; first += kBandRows) {
+    const int64_t rows = std::min(kBandRows, extent.rows - first);
     for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
       const float* from = x.data + first * x.stride + column;
       Vec even = splat(0), odd = rows % 2 != 0 ? lanes.load(from + (rows - 1) * x.stride) : even;

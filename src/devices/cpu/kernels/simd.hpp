@@ -44,6 +44,9 @@ class SimdKernels final : public Kernels {
   void normalize(const NormalizedRows& rows) const override;
   void sum_columns(Source x, Extent extent, float factor, float* sums) const override;
   void sum_rows(Source x, Extent extent, float factor, float* sums) const override;
+  void fold_rows(const FoldedLanes& block) const override;
+  void fold_columns(const FoldedLanes& block) const override;
+  Conversion conversion(element::Type from, element::Type to) const override;
 };
 
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
@@ -133,6 +136,22 @@ HWY_INLINE float sum(int64_t count, auto term) {
   const Vec lanes = fold(count, splat(0), term, [](Vec a, Vec b) FERRULE_INLINE { return a + b; });
   return hn::GetLane(hn::SumOfLanes(kFloats, lanes));
 }
+
+/// Adding this many terms at a time, and then their sums, keeps rounding from growing with length.
+inline constexpr int64_t kTermsPerSum = 256;
+
+HWY_INLINE float long_sum(int64_t count, auto term) {
+  double total = 0;
+  for (int64_t first = 0; first < count; first += kTermsPerSum * kLanes) {
+    total += sum(std::min(kTermsPerSum * kLanes, count - first),
+                 [&](auto lanes, int64_t i) FERRULE_INLINE { return term(lanes, first + i); });
+  }
+  return static_cast<float>(total);
+}
+
+/// Going down columns, few enough rows at a time that the cache lines of one vector are still there
+/// for the next.
+inline constexpr int64_t kBandRows = 32;
 
 /// Calls `body(std::integral_constant<int, value>())`, for a value from 1 to `kMost`.
 template <int kMost>

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/plan.hpp"
+
+// How steps choose a layout that suits their inputs.
+namespace ferrule::cpu {
+
+/// For an elementwise result of this shape: the order of the input with the most elements of its
+/// own.
+Axes order_of_largest(std::span<const Operand> inputs, const Shape& shape);
+
+/// The order nearest to a view's own in which it is [outer, length, inner], with some chosen axes
+/// making up `length`. A lane is a line along that.
+struct LaneLayout {
+  Axes order;
+  /// The view's, with a length of 1 on the chosen axes.
+  Shape reduced_shape;
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+
+  LaneLayout(const View& view, const Axes& axes);
+  int64_t lanes() const { return outer * inner; }
+};
+
+}  // namespace ferrule::cpu
