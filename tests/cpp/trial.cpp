@@ -83,6 +83,27 @@ Value Trial::input(const Tensor& elements) {
     const bool may_vary = shape[axis] != 1 && axis != 1 && axis + 1 != shape.size();
     if (may_vary && one_in(3)) shape[axis] = Dimension();
   }
+  return add_input(elements, shape);
+}
+
+Value Trial::open_input(const Tensor& elements) {
+  PartialShape shape(elements.get_shape());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (one_in(3)) shape[axis] = Dimension();
+  }
+  return add_input(elements, shape);
+}
+
+Shape Trial::actual_shape(Value value) const {
+  Shape shape;
+  for (const Dim& length : value.shape()) {
+    const auto of_input = [&](Dim::Symbol s) { return inputs_[s.input].get_shape()[s.axis]; };
+    shape.push_back(length.substitute(of_input).value());
+  }
+  return shape;
+}
+
+Value Trial::add_input(const Tensor& elements, const PartialShape& shape) {
   inputs_.push_back(before_guard_page(elements));
   return graph_.add_input({std::to_string(inputs_.size()), elements.get_element_type(), shape});
 }
@@ -98,14 +119,13 @@ Value Trial::data(const Shape& shape, float spread) {
   for (int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
 
   const Tensor stored = random(permute(whole, order), spread);
-  inputs_.push_back(before_guard_page(stored));
-  const Value value =
-      graph_.add_input({std::to_string(inputs_.size()), element::f32, stored.get_shape()});
+  const Value value = add_input(stored, stored.get_shape());
   return slice(transpose(value, back), cut_axis, cut, whole[cut_axis]);
 }
 
-Names Trial::check(const Values& outputs, double tolerance) {
-  return compare(outputs, [=](double, double largest) { return tolerance * largest; });
+Names Trial::check(const Values& outputs, double tolerance, double floor) {
+  return compare(outputs,
+                 [=](double, double largest) { return tolerance * std::max(largest, floor); });
 }
 
 Names Trial::check_each(Value output, double tolerance, double floor) {

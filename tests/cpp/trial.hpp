@@ -23,20 +23,26 @@ class Trial : public Dice {
   Tensor random(const Shape& shape, float spread = 1);
   /// An input, some of whose axes are dynamic. It ends at a page that faults when it is read.
   Value input(const Tensor& elements);
+  /// The same, but any axis may be dynamic, even one of length 1.
+  Value open_input(const Tensor& elements);
   /// Random elements, often seen through a transpose or a slice.
   Value data(const Shape& shape, float spread = 1);
   Value weight(const Shape& shape, float spread = 1) {
     return graph_.add_constant(random(shape, spread));
   }
 
-  /// Expects each result within `tolerance` of its largest finite element, and the same infinities
-  /// and NaNs. Returns the kernels that ran, copies aside.
-  Names check(const Values& outputs, double tolerance = 2e-6);
+  /// With the inputs' lengths in the place of their symbols.
+  Shape actual_shape(Value value) const;
+
+  /// Expects each result within `tolerance` of its largest finite element, or of `floor` if that is
+  /// more, and the same infinities and NaNs. Returns the kernels that ran, copies aside.
+  Names check(const Values& outputs, double tolerance = 2e-6, double floor = 0);
   /// The same, with `tolerance` relative to each element, or to `floor` if that is more.
   Names check_each(Value output, double tolerance, double floor);
 
  private:
   using Allowance = std::function<double(double expected, double largest)>;
+  Value add_input(const Tensor& elements, const PartialShape& shape);
   Names compare(const Values& outputs, const Allowance& allowance);
 
   Graph graph_;
