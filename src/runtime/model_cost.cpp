@@ -42,6 +42,14 @@ double bytes_of(const ValueInfo& info) {
   return bytes;
 }
 
+double flops_of(const Op& op, Inputs inputs, const Shape& output) {
+  try {
+    return static_cast<double>(op.flops(inputs, output));
+  } catch (const Error&) {
+    return 0;  // the guessed lengths do not fit each other
+  }
+}
+
 bool is_elementwise(const Op& op) {
   return op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr;
 }
@@ -64,7 +72,7 @@ ModelCost ModelCost::of(const Graph& optimized) {
     std::vector<const ValueInfo*> inputs;
     for (const Value input : node.inputs) inputs.push_back(&infos[input.id()]);
     const Shape shape = to_shape(infos[node.output().id()].shape);
-    Step step{static_cast<double>(node.op.flops({inputs}, shape)), written};
+    Step step{flops_of(node.op, {inputs}, shape), written};
     takes_epilogue[node.output().id()] = step.flops > 0 || is_elementwise(node.op);
     if (is_elementwise(node.op) &&
         std::ranges::any_of(node.inputs, [&](Value v) { return takes_epilogue[v.id()]; }))

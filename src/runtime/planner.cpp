@@ -1,10 +1,16 @@
 #include "runtime/planner.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/deduce.hpp"
 
 namespace ferrule {
+
+struct Planner::Planned {
+  ValueInfo info;                  // left empty for the graph's constants
+  std::optional<Operand> operand;  // a constant gets one only when a step reads it
+};
 
 /// The planning of one segment.
 class Planner::Walk {
@@ -13,17 +19,21 @@ class Planner::Walk {
       : planner_(planner),
         graph_(planner.graph_),
         steps_(planner.weights_, team, first_buffer),
-        values_(graph_.value_count()) {}
+        values_(planner.values_) {}
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+  ~Walk() {
+    for (const size_t id : planned_) values_[id] = {};
+    for (const size_t id : placed_constants_) values_[id].operand.reset();
+  }
 
   void bind_input(size_t index, const Shape& shape) {
     const Value input = graph_.inputs()[index];
-    values_[input.id()] = {{input.type(), to_dims(shape)},
-                           steps_.input(index, input.type(), shape)};
+    begin(input.id()) = {{input.type(), to_dims(shape)}, steps_.input(index, input.type(), shape)};
   }
 
   void restore(const Segment::Cut& cut, std::span<const Tensor> probes) {
-    for (const Segment::Carried& value : cut.values)
-      values_[value.id] = {value.info, value.operand};
+    for (const Segment::Carried& value : cut.values) begin(value.id) = {value.info, value.operand};
     for (size_t i = 0; i < probes.size(); ++i) {
       values_[cut.values[cut.probes[i]].id].info = ValueInfo::of(clone(probes[i]));
     }
@@ -49,14 +59,11 @@ class Planner::Walk {
   }
 
  private:
-  struct Planned {
-    ValueInfo info;                  // left empty for the graph's constants
-    std::optional<Operand> operand;  // a constant gets one only when a step reads it
-  };
-
   static bool is_leaf(const Node& node) {
     return node.op.as<Input>() != nullptr || node.op.as<Constant>() != nullptr;
   }
+
+  Planned& begin(size_t id) { return values_[planned_.emplace_back(id)]; }
 
   const ValueInfo& info_of(Value value) const {
     return value.constant() ? value.info() : values_[value.id()].info;
@@ -67,6 +74,7 @@ class Planner::Walk {
     if (!operand) {
       operand = steps_.constant(info_of(value).constant);
       operand->weight = value.constant();
+      placed_constants_.push_back(value.id());
     }
     return *operand;
   }
@@ -87,7 +95,7 @@ class Planner::Walk {
     std::vector<Operand> results;
     if (!outputs.front().constant) results = plan_results(node, {infos}, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      Planned& planned = values_[node.output(i).id()];
+      Planned& planned = begin(node.output(i).id());
       planned.info = std::move(outputs[i]);
       if (!results.empty()) planned.operand = std::move(results[i]);
     }
@@ -129,20 +137,23 @@ class Planner::Walk {
     return copy.with(op.view(copy.view, infos, shape).value());
   }
 
-  Segment cut(size_t next_node, const Values& probes) {
-    for (const Value probe : probes) values_[probe.id()].operand = steps_.dense(operand_of(probe));
-    Segment::Cut cut{next_node, steps_.next_buffer()};
-    for (size_t index = 0; index < next_node; ++index) {
-      const Node& node = graph_.nodes()[index];
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
-        const Value value = node.output(i);
-        if (value.constant() || planner_.last_reader_[value.id()] < next_node) continue;
-        const Planned& planned = values_[value.id()];
-        if (planned.operand) steps_.keep(*planned.operand);
-        if (std::ranges::count(probes, value) > 0) cut.probes.push_back(cut.values.size());
-        cut.values.push_back({value.id(), planned.info, planned.operand});
+  // It also reads what later cuts would ask for, if that is at hand, and so saves them.
+  Segment cut(size_t next_node, const Values& needed) {
+    Segment::Cut cut{next_node};
+    for (const size_t id : planned_) {
+      if (planner_.last_reader_[id] < next_node) continue;
+      Planned& planned = values_[id];
+      const bool is_needed = std::ranges::count(needed, id, &Value::id) > 0;
+      if (is_needed || (planner_.decides_shape_[id] && !planned.info.constant)) {
+        planned.operand = steps_.dense(planned.operand.value());
+        cut.probes.push_back(cut.values.size());
       }
+      cut.values.push_back({id, planned.info, planned.operand});
     }
+    for (const Segment::Carried& value : cut.values) {
+      if (value.operand) steps_.keep(*value.operand);
+    }
+    cut.next_buffer = steps_.next_buffer();
     Segment segment = std::move(steps_).finish();
     segment.cut = std::move(cut);
     return segment;
@@ -151,21 +162,36 @@ class Planner::Walk {
   Planner& planner_;
   const Graph& graph_;
   StepBuilder steps_;
-  std::vector<Planned> values_;
+  std::vector<Planned>& values_;
+  std::vector<size_t> planned_;
+  std::vector<size_t> placed_constants_;
 };
 
 Planner::Planner(const Graph& graph, NodePlanner plan_node)
     : graph_(graph),
       plan_node_(std::move(plan_node)),
       uses_(graph.count_uses()),
-      last_reader_(graph.value_count()) {
+      last_reader_(graph.value_count()),
+      decides_shape_(graph.value_count()),
+      values_(graph.value_count()) {
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     if (!node.is_used(uses_)) continue;
     for (const Value input : node.inputs) last_reader_[input.id()] = index;
   }
   for (const Value output : graph.outputs()) last_reader_[output.id()] = graph.nodes().size();
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueInfo& input = node.inputs[i].info();
+      if (input.contents || !can_have_contents(input) || input.type == element::boolean) continue;
+      if (node.op.role(i) == Role::sizing || decides_shape_[node.first_value_id]) {
+        decides_shape_[node.inputs[i].id()] = true;
+      }
+    }
+  }
 }
+
+Planner::~Planner() = default;
 
 Segment Planner::plan(std::span<const Shape> input_shapes, Team& team) {
   Walk walk(*this, team, 0);

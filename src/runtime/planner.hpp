@@ -26,6 +26,7 @@ std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& n
 class Planner {
  public:
   Planner(const Graph& graph, NodePlanner plan_node);
+  ~Planner();
 
   Segment plan(std::span<const Shape> input_shapes, Team& team);
   /// The segment after `cut`, given the values of its probes.
@@ -33,12 +34,17 @@ class Planner {
 
  private:
   class Walk;
+  struct Planned;
 
   const Graph& graph_;
   NodePlanner plan_node_;
   WeightStore weights_;
   std::vector<int> uses_;
   std::vector<size_t> last_reader_;  // by value, the index of a node; past the last for an output
+  /// By value: it is a few integers that only a run can tell, and a later shape depends on them.
+  std::vector<bool> decides_shape_;
+  /// By value, and empty between walks. A model with many cuts cannot afford to make it anew.
+  std::vector<Planned> values_;
 };
 
 }  // namespace ferrule

@@ -219,7 +219,7 @@ def test_a_sequence_is_built_in_a_loop_and_joined():
 def test_a_sequence_that_is_taken_apart_at_once_leaves_one_graph(core, split, given):
     text = f"""
     g (float[N, 6] x) => (float[] y) <{given} int64 last = {{-1}}> {{
-      parts = SplitToSequence <axis = 1, keepdims = 0> ({split})
+      parts = SplitToSequence <axis = 1, keepdims = {int(split != "x")}> ({split})
       a = SequenceAt(parts, last)
       b = Neg(a)
       one = SequenceConstruct(a)
