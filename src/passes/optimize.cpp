@@ -13,11 +13,9 @@ std::unique_ptr<Graph> optimize(const Graph& graph) {
       rules::transpose_matrices_in_place, rules::multiply_out_power, rules::bound_to_clip,
   };
   constexpr std::array fusing{
-      rules::fold_padding,
-      rules::fold_channel_affine,
-      rules::recognize_activation,
-      rules::recognize_normalization,
-      rules::fold_normalization_affine,
+      rules::fold_padding,          rules::fold_channel_affine,
+      rules::recognize_activation,  rules::recognize_normalization,
+      rules::recognize_log_sum_exp, rules::fold_normalization_affine,
       rules::recognize_attention,
   };
   return rewrite(*rewrite(graph, simplifying), fusing);

@@ -1,4 +1,5 @@
 #include "ops/normalization.hpp"
+#include "ops/spread.hpp"
 #include "passes/pattern.hpp"
 #include "passes/rules.hpp"
 
@@ -10,6 +11,13 @@ Pattern mean(const Pattern& x) {
     return value.node().op == ops::Reduce{ops::Reduce::Kind::mean, {value.rank() - 1}};
   };
   return Pattern::node(is_mean_of_last_axis, {x});
+}
+
+Pattern reduced(ops::Reduce::Kind kind, const Pattern& x) {
+  const auto is_of_kind = [kind](Value value) {
+    return value.op<ops::Reduce>() != nullptr && value.op<ops::Reduce>()->kind == kind;
+  };
+  return Pattern::node(is_of_kind, {x});
 }
 
 Pattern times(const Pattern& a, const Pattern& b) {
@@ -46,6 +54,19 @@ Value recognize_normalization(Value root, const Uses& uses) {
   const auto added = static_cast<float>(scalar_of(match[epsilon]).value());
   const Value result = root.graph().add(ops::LayerNorm{added, centred.has_value()}, {input});
   return match[multiplied_out] ? result * match[gain] + match[shift] : result;
+}
+
+Value recognize_log_sum_exp(Value root, const Uses& uses) {
+  static const Pattern x, peak = reduced(ops::Reduce::Kind::max, x);
+  static const Pattern total =
+      reduced(ops::Reduce::Kind::sum, apply({ops::Unary::Kind::exp}, x - peak));
+  static const Pattern formula = apply({ops::Unary::Kind::log}, total);
+  const auto found = formula.match(root, uses);
+  if (!found) return {};
+  const Match& match = *found;
+  const Axes& axes = match[total].op<ops::Reduce>()->axes;
+  if (axes != match[peak].op<ops::Reduce>()->axes) return {};
+  return spread(ops::Spread::Kind::log_sum_exp, match[x], axes, match[peak]);
 }
 
 Value fold_normalization_affine(Value root, const Uses& uses) {

@@ -22,6 +22,7 @@ Value recognize_activation(Value root, const Uses& uses);
 
 // recognize_normalization.cpp
 Value recognize_normalization(Value root, const Uses& uses);
+Value recognize_log_sum_exp(Value root, const Uses& uses);
 Value fold_normalization_affine(Value root, const Uses& uses);
 
 // recognize_attention.cpp

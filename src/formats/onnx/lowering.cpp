@@ -13,6 +13,25 @@ bool is_half(Value value) {
   return value && (value.type() == element::f16 || value.type() == element::bf16);
 }
 
+// The f32 value that an earlier operator's result was rounded from, or an empty handle. Going on
+// from there is closer to the truth, and lets a model of f16 fuse as one of f32 does. A rounding
+// that the model asks for with a Cast stays.
+Value before_rounding(Value half) {
+  const Node& node = half.node();
+  if (node.op.as<ops::Cast>() != nullptr) {
+    const bool is_asked_for = node.origin->type == "Cast" || node.origin->type == "CastLike";
+    return !is_asked_for && half.input(0).type() == element::f32 ? half.input(0) : Value();
+  }
+  Values inputs = node.inputs;
+  if (!node.op.is_view() || !(inputs.front() = before_rounding(inputs.front()))) return {};
+  return half.graph().add(node.op, inputs);
+}
+
+Value widen(Value half) {
+  const Value exact = before_rounding(half);
+  return exact ? exact : cast(half, element::f32);
+}
+
 }  // namespace
 
 int64_t opset_of(const OnnxNode& node, const Opsets& opsets) {
@@ -41,7 +60,7 @@ Values lower_node(const OnnxNode& node, Values inputs, const Opsets& opsets, Gra
   const bool computes = lowering.halves != Halves::kept;
   const Value first = inputs.empty() ? Value() : inputs.front();
   for (Value& input : inputs) {
-    if (computes && is_half(input)) input = cast(input, element::f32);
+    if (computes && is_half(input)) input = widen(input);
   }
   NodeContext context(node, std::move(inputs), opset_of(node, opsets), graph);
   Values results = lowering.lower(context);

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "formats/onnx/operators/families.hpp"
+#include "formats/onnx/operators/generation.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/assembly.hpp"
 #include "ops/checks.hpp"
@@ -12,11 +13,22 @@ namespace {
 
 Values lower_identity(NodeContext& node) { return {node.input(0)}; }
 
+Values drop_at_random(NodeContext& node, Value x, Value given_ratio) {
+  const Value draws = uniform_like(node, x);
+  const Value ratio =
+      given_ratio ? cast(as_scalar(given_ratio), draws.type()) : scalar_like(draws, 0.5);
+  const Value is_kept = less_equal(ratio, draws);
+  const Value scaled_up = cast(x, draws.type()) / (scalar_like(ratio, 1) - ratio);
+  return {cast(select(is_kept, scaled_up, scalar_like(draws, 0)), x.type()), is_kept};
+}
+
 Values lower_dropout(NodeContext& node) {
   const Value x = node.input(0);
   node.ignore({"ratio", "seed"});
   const Value is_training = node.optional_input(2);
-  require(!is_training || scalar_of(is_training) == 0, "training mode is not supported");
+  if (is_training && constant_integers(as_scalar(is_training), "training_mode").front() != 0) {
+    return drop_at_random(node, x, node.optional_input(1));
+  }
   if (!node.wants_output(1)) return {x};
   const Value kept = cast(scalar_like(x, 1), node.opset() < 10 ? x.type() : element::boolean);
   return {x, expand(kept, shape_of(x))};
