@@ -60,11 +60,16 @@ DenseFunction dense_function(ScatterReduction reduction, element::Type type) {
 
 IndexedCopy::IndexedCopy(element::Type type, Addresses addresses, const View& items)
     : type_(type),
-      loop_{addresses.origins, addresses.indices, items},
+      blocks_{addresses.origins, addresses.indices, items},
+      steps_in_block_(blocks_.steps()),
       indexed_axes_(std::move(addresses.indexed_axes)),
-      index_stride_(addresses.index_stride) {}
+      index_stride_(addresses.index_stride) {
+  if (steps_in_block_[kIndices] != 0) return;
+  block_size_ = blocks_.run_length();
+  blocks_ = blocks_.over_runs();
+}
 
-void IndexedCopy::for_each_block(const int64_t* indices, Interval part, auto move) const {
+void IndexedCopy::for_each_block(const int64_t* indices, Interval blocks, auto move) const {
   const auto offset_of = [&](const int64_t* index) {
     int64_t offset = 0;
     for (size_t axis = 0; axis < indexed_axes_.rank(); ++axis, index += index_stride_) {
@@ -72,32 +77,28 @@ void IndexedCopy::for_each_block(const int64_t* indices, Interval part, auto mov
     }
     return offset;
   };
-  const StridedLoop::Offsets steps = loop_.steps();
-  loop_.for_each_run(part, [&](const StridedLoop::Offsets& offsets, int64_t count) {
-    const int64_t origin = offsets[kOrigins], item = offsets[kItems];
-    const int64_t* index = indices + offsets[kIndices];
-    const auto move_singly = [&](auto find) {
+  const auto walk = [&](auto find, auto size) {
+    const StridedLoop::Offsets steps = blocks_.steps();
+    blocks_.for_each_run(blocks, [=](const StridedLoop::Offsets offsets, int64_t count) {
       for (int64_t i = 0; i < count; ++i) {
-        move(origin + i * steps[kOrigins] + find(index + i * steps[kIndices]),
-             item + i * steps[kItems], 1);
+        const int64_t place = offsets[kOrigins] + i * steps[kOrigins] +
+                              find(indices + offsets[kIndices] + i * steps[kIndices]);
+        move(place, offsets[kItems] + i * steps[kItems], size);
       }
-    };
-    if (steps[kIndices] == 0) {
-      move(origin + offset_of(index), item, count);
-    } else if (indexed_axes_.rank() == 1) {
-      move_singly([length = indexed_axes_.shape[0], stride = indexed_axes_.strides[0]](
-                      const int64_t* only) { return position_of(*only, length) * stride; });
-    } else {
-      move_singly(offset_of);
-    }
-  });
+    });
+  };
+  if (block_size_ != 1 || indexed_axes_.rank() != 1) return walk(offset_of, block_size_);
+  // Single elements along one axis are common, and have no time for inner loops.
+  const int64_t length = indexed_axes_.shape[0], stride = indexed_axes_.strides[0];
+  walk([=](const int64_t* index) { return position_of(*index, length) * stride; },
+       std::integral_constant<int64_t, 1>());
 }
 
 void IndexedCopy::gather(const void* data, const int64_t* indices, void* items,
-                         Interval part) const {
-  const int64_t data_step = loop_.steps()[kOrigins], item_step = loop_.steps()[kItems];
+                         Interval blocks) const {
+  const int64_t data_step = steps_in_block_[kOrigins], item_step = steps_in_block_[kItems];
   visit_bits(type_, [&]<class T> {
-    for_each_block(indices, part, [=](int64_t place, int64_t item, int64_t count) {
+    for_each_block(indices, blocks, [=](int64_t place, int64_t item, int64_t count) {
       copy_block(static_cast<const T*>(data) + place, data_step, static_cast<T*>(items) + item,
                  item_step, count);
     });
@@ -106,9 +107,9 @@ void IndexedCopy::gather(const void* data, const int64_t* indices, void* items,
 
 void IndexedCopy::scatter(void* data, const int64_t* indices, const void* items,
                           DenseFunction reduction, Interval offsets) const {
-  const int64_t data_step = loop_.steps()[kOrigins], item_step = loop_.steps()[kItems];
+  const int64_t data_step = steps_in_block_[kOrigins], item_step = steps_in_block_[kItems];
   visit_bits(type_, [&]<class T> {
-    for_each_block(indices, {0, loop_.size()}, [=](int64_t place, int64_t item, int64_t count) {
+    for_each_block(indices, {0, block_count()}, [=](int64_t place, int64_t item, int64_t count) {
       if (place < offsets.begin || place >= offsets.end) return;
       T* to = static_cast<T*>(data) + place;
       const T* from = static_cast<const T*>(items) + item;

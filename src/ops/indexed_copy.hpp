@@ -26,10 +26,11 @@ class IndexedCopy {
  public:
   IndexedCopy(element::Type type, Addresses addresses, const View& items);
 
-  /// How many items in a row share their indices.
-  int64_t block_size() const { return loop_.steps()[kIndices] == 0 ? loop_.run_length() : 1; }
+  /// A block is a run of items that share their indices.
+  int64_t block_size() const { return block_size_; }
+  int64_t block_count() const { return blocks_.size(); }
 
-  void gather(const void* data, const int64_t* indices, void* items, Interval part) const;
+  void gather(const void* data, const int64_t* indices, void* items, Interval blocks) const;
   /// Writes only the blocks that start at these offsets of the data, so threads that have
   /// different ones never meet. With no `reduction`, an item replaces what is in its place.
   void scatter(void* data, const int64_t* indices, const void* items, DenseFunction reduction,
@@ -39,10 +40,12 @@ class IndexedCopy {
   enum : uint8_t { kOrigins, kIndices, kItems };
 
   /// Calls `move(place, item, count)` with the offsets of each block.
-  void for_each_block(const int64_t* indices, Interval part, auto move) const;
+  void for_each_block(const int64_t* indices, Interval blocks, auto move) const;
 
   element::Type type_;
-  StridedLoop loop_;
+  StridedLoop blocks_;
+  StridedLoop::Offsets steps_in_block_;
+  int64_t block_size_ = 1;
   View indexed_axes_;
   int64_t index_stride_;
 };

@@ -46,8 +46,10 @@ void require_updates(Inputs inputs, const Dims& shape) {
 }
 
 void gather(const auto& op, Arrays inputs, const Array& output) {
-  IndexedCopy(output.type, addresses_of(op, inputs[0].view(), inputs[1].view()), output.view())
-      .gather(inputs[0].address, inputs[1].data<int64_t>(), output.address, {0, output.size()});
+  const IndexedCopy copy(output.type, addresses_of(op, inputs[0].view(), inputs[1].view()),
+                         output.view());
+  copy.gather(inputs[0].address, inputs[1].data<int64_t>(), output.address,
+              {0, copy.block_count()});
 }
 
 // `inverse` is the gather that would read the updates back.

@@ -1,5 +1,7 @@
 #include "ops/scanning.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -17,19 +19,34 @@ double log_add_exp(double a, double b) {
   return a == b ? a + std::numbers::ln2 : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
 
-template <class T>
+// Goes along up to `kWidth` neighbouring lanes at once, so that it reads whole lines of the cache.
+template <int64_t kWidth, class T>
 void accumulate(const RunningTotal& op, const Array& input, T* output, Accumulator<T> initial,
                 auto combine) {
   const Lanes lanes(input, op.axis);
-  for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+  const bool is_exclusive = op.is_exclusive;
+  const T* x = input.data<T>();
+  for (int64_t lane = 0, width = 0; lane < lanes.count(); lane += width) {
+    width = kWidth == 1 ? 1 : std::min(kWidth, lanes.inner - lane % lanes.inner);
     const Lanes::Walk walk = lanes.walk(lane, op.is_reversed);
-    Accumulator<T> total = initial;
+    std::array<Accumulator<T>, kWidth> totals;
+    std::fill_n(totals.begin(), width, initial);
     for (int64_t i = 0; i < lanes.length; ++i) {
-      const Accumulator<T> before = total;
-      total = combine(total, to_accumulator(input.data<T>()[walk[i]]));
-      output[walk[i]] = op.is_exclusive ? before : total;
+      for (int64_t j = 0; j < width; ++j) {
+        const Accumulator<T> before = totals[j];
+        totals[j] = combine(before, to_accumulator(x[walk[i] + j]));
+        output[walk[i] + j] = is_exclusive ? before : totals[j];
+      }
     }
   }
+}
+
+template <class T>
+void accumulate(const RunningTotal& op, const Array& input, T* output, Accumulator<T> initial,
+                auto combine) {
+  // A single total stays in a register, and 1,024 stay in the first level of cache.
+  Lanes(input, op.axis).inner == 1 ? accumulate<1>(op, input, output, initial, combine)
+                                   : accumulate<1024>(op, input, output, initial, combine);
 }
 
 }  // namespace

@@ -101,6 +101,7 @@ def test_unique_of_nothing_and_of_strings():
         (13, "y = Hardmax <axis = 1> (x)"),
         (13, "y = MeanVarianceNormalization <axes = [1, 3]> (x)"),
         (13, "y = InstanceNormalization(x, channels, channels)"),
+        (13, "rows = Reshape(x, grouped)\ny = InstanceNormalization(rows, pair, pair)"),
         (18, "y = GroupNormalization <num_groups = 2> (x, pair, pair)"),
         (21, "y = GroupNormalization <num_groups = 2> (x, channels, channels)"),
         (13, "y = ReduceL2 <axes = [1]> (x)"),
@@ -120,6 +121,7 @@ def test_on_the_result_of_a_convolution(opset, node):
         "channels": noise(4),
         "columns": noise(5),
         "pair": noise(2),
+        "grouped": i64(0, 2, -1),
         "mask": np.array([True, False, True]),
         "lengths": i64(4, 1),
     }
@@ -158,7 +160,8 @@ def test_running_products_and_means_of_scatters():
 @pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
 def test_loss_with_weights_and_ignored_labels(reduction):
     inputs = {"x": noise(2, 4, 3), "labels": i64(0, -100, 3, 2, 1, -100).reshape(2, 3)}
-    node = f'y = SoftmaxCrossEntropyLoss <reduction = "{reduction}", ignore_index = -100> (x, labels, w)'
+    attributes = f'reduction = "{reduction}", ignore_index = -100'
+    node = f"y = SoftmaxCrossEntropyLoss <{attributes}> (x, labels, w)"
     assert_matches_onnxruntime(node, inputs, {"w": np.abs(noise(4))})
 
 

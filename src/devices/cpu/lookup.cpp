@@ -24,9 +24,10 @@ ops::IndexedCopy copy_in_order(const Operand& items, ops::Addresses addresses, c
   return {items.type, std::move(addresses), items.view.transposed(order)};
 }
 
-int64_t cycles_to_copy(const ops::IndexedCopy& copy, int64_t size) {
+int64_t cycles_to_copy(const ops::IndexedCopy& copy) {
   constexpr int64_t cycles_per_index = 2;
-  return Hardware::cycles_to_stream(2 * size) + size / copy.block_size() * cycles_per_index;
+  return Hardware::cycles_to_stream(2 * copy.block_count() * copy.block_size()) +
+         copy.block_count() * cycles_per_index;
 }
 
 Operand plan_gather(const Planning& planning, const NodeTask& node, const ops::Addresses& addresses,
@@ -34,14 +35,14 @@ Operand plan_gather(const Planning& planning, const NodeTask& node, const ops::A
   Operand items =
       planning.steps.allocate(node.outputs[0].type, View::dense(node.output_shape(), order));
   const ops::IndexedCopy copy = copy_in_order(items, addresses, order);
-  const int64_t size = items.view.size(), tasks = planning.tasks_for(cycles_to_copy(copy, size));
-  planning.steps.add_step("gather", {node.inputs[0], node.inputs[1], items},
-                          [=](const Frame& frame) {
-                            for_each_checked(frame.team, tasks, [&](int64_t task) {
-                              copy.gather(frame.data<void>(0), frame.data<int64_t>(1),
-                                          frame.data<void>(2), even_part(size, tasks, task));
-                            });
-                          });
+  const int64_t tasks = planning.tasks_for(cycles_to_copy(copy));
+  planning.steps.add_step(
+      "gather", {node.inputs[0], node.inputs[1], items}, [=](const Frame& frame) {
+        for_each_checked(frame.team, tasks, [&](int64_t task) {
+          copy.gather(frame.data<void>(0), frame.data<int64_t>(1), frame.data<void>(2),
+                      even_part(copy.block_count(), tasks, task));
+        });
+      });
   return items;
 }
 
@@ -60,8 +61,7 @@ Operand plan_scatter(const Planning& planning, const NodeTask& node, const auto&
   const int64_t tasks =
       copy.block_size() < long_block
           ? 1
-          : std::min<int64_t>(planning.tasks_for(cycles_to_copy(copy, updates.view.size())),
-                              planning.steps.threads());
+          : std::min<int64_t>(planning.tasks_for(cycles_to_copy(copy)), planning.steps.threads());
   const int64_t size = output.view.size();
   planning.steps.add_step("scatter", {output, indices, updates}, [=](const Frame& frame) {
     for_each_checked(frame.team, tasks, [&](int64_t task) {

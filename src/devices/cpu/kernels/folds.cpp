@@ -37,7 +37,7 @@ HWY_INLINE void with_definition(Fold kind, auto body) {
                                 FERRULE_INLINE { return (x - centre) * (x - centre); });
     case Fold::exponentials:
       return body(Adding(), [](Vec x, Vec centre, Vec) FERRULE_INLINE {
-        return hn::IfThenZeroElse(x == centre, exp(x - centre));
+        return hn::IfThenZeroElse(x == centre, exp2((x - centre) * splat(kLog2E)));
       });
     case Fold::match_count:
       return body(Adding(), [](Vec x, Vec centre, Vec) FERRULE_INLINE {

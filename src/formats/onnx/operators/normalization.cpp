@@ -6,6 +6,7 @@
 #include "ops/normalization.hpp"
 #include "ops/pooling.hpp"
 #include "ops/spread.hpp"
+#include "ops/views.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -78,11 +79,6 @@ Value normalize_channels(Value x, float epsilon, Value scale, Value bias, auto p
   return (x - mean) * (scale / sqrt(variance + epsilon)) + per_channel(bias, x);
 }
 
-Values lower_instance_normalization(NodeContext& node) {
-  return {normalize_channels(node.input(0), epsilon_of(node), node.input(1), node.input(2),
-                             std::identity())};
-}
-
 // The number of groups, and of channels in each.
 Value shape_of_groups(Value x, int64_t groups) {
   require(x.rank() >= 2 && groups > 0 &&
@@ -92,17 +88,41 @@ Value shape_of_groups(Value x, int64_t groups) {
   return concat({count, length_of(x, 1) / count}, 0);
 }
 
+// Turns a number for each group into one for each channel.
+Value repeat_in_groups(Value vector, Value x, int64_t groups) {
+  return merge_axes(expand(reshape(vector, Shape{groups, 1}), shape_of_groups(x, groups)), 0, 2);
+}
+
 Values lower_group_normalization(NodeContext& node) {
   const Value x = node.input(0);
   const auto groups = node.get<int64_t>("num_groups");
   const auto parameter = [&](size_t index) {
-    const Value given = node.input(index);
-    if (node.opset() >= 21) return given;
-    // Before that there was a scale and a bias for each group, not for each channel.
-    const Value shape = shape_of_groups(x, groups);
-    return merge_axes(expand(reshape(given, Shape{groups, 1}), shape), 0, 2);
+    // Before opset 21 there was a scale and a bias for each group, not for each channel.
+    return node.opset() < 21 ? repeat_in_groups(node.input(index), x, groups) : node.input(index);
   };
   return {normalize_groups(x, groups, epsilon_of(node), parameter(1), parameter(2))};
+}
+
+// PyTorch exports GroupNorm as an InstanceNormalization of images reshaped to [batch, groups,
+// rest].
+bool is_grouped_image(Value x) {
+  if (x.op<ops::Reshape>() == nullptr || x.rank() != 3 || x.input(0).rank() <= 3) return false;
+  const Dims& image = x.input(0).shape();
+  const Dim& groups = x.shape()[1];
+  return x.shape()[0] == image[0] && groups.is_constant() && groups != 0 &&
+         image[1].is_constant() && image[1].value() % groups.value() == 0;
+}
+
+Values lower_instance_normalization(NodeContext& node) {
+  const Value x = node.input(0), scale = node.input(1), bias = node.input(2);
+  if (!is_grouped_image(x))
+    return {normalize_channels(x, epsilon_of(node), scale, bias, std::identity())};
+  const Value image = x.input(0);
+  const int64_t groups = x.shape()[1].value();
+  const Value y =
+      normalize_groups(image, groups, epsilon_of(node), repeat_in_groups(scale, image, groups),
+                       repeat_in_groups(bias, image, groups));
+  return {reshape(y, shape_of(x))};
 }
 
 // It widens halves itself, since the running statistics have a type of their own.
