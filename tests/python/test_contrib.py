@@ -226,6 +226,47 @@ def test_group_query_attention_with_positions_bias_and_sinks():
     assert_matches_onnxruntime("GroupQueryAttention", inputs, **GROUPED, do_rotary=1)
 
 
+def test_scores_as_an_output():
+    outputs = ["y", "all_k", "all_v", "scores"]
+    options = GROUPED | {"outputs": outputs, "qk_output": 2}
+    assert_matches_onnxruntime("GroupQueryAttention", grouped_inputs(3, 4, [7]), **options)
+    inputs = {"q": X, "k": -X, "v": X, "b": None, "mask": None, "bias": noise(1, 2, 3, 3)}
+    model, feed = contrib_model("MultiHeadAttention", inputs, outputs, num_heads=2)
+    model.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+    assert_same(run_model(model, feed)[3], expected[3])
+
+
+def test_group_query_attention_in_f16_and_in_both_directions():
+    inputs = grouped_inputs(5, 0, [5, 5])
+    inputs = {
+        name: x.astype(np.float16) if x.dtype.kind == "f" else x for name, x in inputs.items()
+    }
+    assert_matches_onnxruntime("GroupQueryAttention", inputs, tolerance=2e-3, causal=0, **GROUPED)
+
+
+def test_group_query_attention_with_chunks_of_several_lengths():
+    inputs = grouped_inputs(3, 9, [7, 4]) | dict.fromkeys(f"unused_{i}" for i in range(7))
+    inputs["counts"] = int32(3, 1)
+    model, feed = contrib_model("GroupQueryAttention", inputs, do_rotary=1, **GROUPED)
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(["y"], feed)
+    is_valid = np.arange(3) < inputs["counts"][:, None]
+    assert_same(run_model(model, feed)[0][is_valid], expected[is_valid])
+
+
+def test_group_query_attention_normalises_queries_and_keys():
+    inputs, scales = grouped_inputs(1, 6, [7]), {"q": noise(16), "k": -noise(16)}
+    extra = dict.fromkeys(f"unused_{i}" for i in range(5))
+    extra |= {f"{name}_scale": scale for name, scale in scales.items()}
+    options = GROUPED | {"do_rotary": 1}
+    actual = run_model(*contrib_model("GroupQueryAttention", inputs | extra, **options))
+    for name, scale in scales.items():
+        x = inputs[name].reshape(-1, 16)
+        normalised = x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-6) * scale
+        inputs[name] = normalised.reshape(inputs[name].shape)
+    assert_same(actual[0], run_model(*contrib_model("GroupQueryAttention", inputs, **options))[0])
+
+
 def test_group_query_attention_with_a_padded_prompt():
     assert_matches_onnxruntime("GroupQueryAttention", grouped_inputs(5, 0, [5, 2]), **GROUPED)
 

@@ -1,7 +1,7 @@
-// Recurrent layers. A step is a product with packed weights for each gate, then the cell, by rows.
+// Recurrent layers. A step is a product with packed weights for each gate, then the cell.
 #include "ops/recurrence.hpp"
 
-#include "devices/cpu/product.hpp"
+#include "devices/cpu/packing.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -13,6 +13,8 @@ using Kind = ops::Binary::Kind;
 
 // With fewer rows, a tile has too few sums in flight to keep the multipliers busy.
 constexpr int64_t kLeastRows = 4;
+// On Zen 3, an LSTM of 128 units and one sequence, which is twice this, gains 25% from two threads.
+constexpr int64_t kLeastCyclesPerMeeting = 8000;
 
 // None unless each has a kernel.
 Activations activations_of(const Recurrence::Direction& direction) {
@@ -69,21 +71,21 @@ class Part {
                                                layer.table_offset())) {}
 
   void advance(int64_t step, int phase) const {
-    const auto previous = [&](int64_t row) { return output_before(step, row); };
+    const auto previous = [&](int64_t row) { return output_before(step, row).data; };
     switch (layer_.op.cell) {
-      case Cell::rnn: weigh(step, {0, 1}, previous); return for_each_row(step, &Part::finish_rnn);
+      case Cell::rnn: weigh(step, {0, 1}, previous); return for_each_block(step, &Part::finish_rnn);
       case Cell::gru:
         if (phase == 0) {
           weigh(step, {1, 2}, previous);
-          return for_each_row(step, &Part::reset_gru);
+          return for_each_block(step, &Part::reset_gru);
         }
         weigh(step, {0, 1}, previous);
         weigh(step, {2, 3}, [&](int64_t row) { return reset_state(row); });
-        return for_each_row(step, &Part::finish_gru);
+        return for_each_block(step, &Part::finish_gru);
       case Cell::gru_linear_before_reset:
         weigh(step, {0, 3}, previous);
-        return for_each_row(step, &Part::finish_gru);
-      default: weigh(step, {0, 4}, previous); return for_each_row(step, &Part::finish_lstm);
+        return for_each_block(step, &Part::finish_gru);
+      default: weigh(step, {0, 4}, previous); return for_each_block(step, &Part::finish_lstm);
     }
   }
 
@@ -92,7 +94,7 @@ class Part {
     for (int64_t row = rows_.begin; row < rows_.end; ++row) {
       const int64_t length = lengths_[row], units = layer_.units;
       for (int64_t at = length; at < layer_.steps; ++at) std::fill_n(output_at(at, row), units, 0);
-      if (length > 0) std::copy_n(output_before(length, row), units, last_state(0, row));
+      if (length > 0) std::copy_n(output_before(length, row).data, units, last_state(0, row));
       for (size_t i = 0; length == 0 && i < layer_.op.state_count(); ++i) {
         std::fill_n(last_state(i, row), units, 0);
       }
@@ -100,16 +102,15 @@ class Part {
   }
 
  private:
-  /// One sequence at one step. Each pointer is at the part's first unit; the rows are the gates.
-  struct Row {
+  /// Neighbouring sequences of one length, at one step. All is from the part's first unit on.
+  struct Block {
     int64_t step;
-    int64_t index;
+    int64_t first_row;
+    Extent extent;
     Target sums;
     Source projection;
-    const float* previous;
-    float* output;
-
-    float* gate(int64_t number) const { return sums.at(number, 0).data; }
+    Source previous;
+    Target output;
   };
 
   float* state_in(size_t operand, int64_t row) const {
@@ -122,140 +123,181 @@ class Part {
   int64_t slot_of(int64_t position, int64_t row) const {
     return (position * layer_.batch + row) * layer_.directions() + direction_;
   }
+  const float* projection_at(int64_t position, int64_t row) const {
+    return frame_.data(Recurrence::kProjection) + slot_of(position, row) * layer_.width();
+  }
   float* output_at(int64_t position, int64_t row) const {
     return frame_.data(layer_.input_count) + slot_of(position, row) * layer_.units;
   }
   int64_t position_at(int64_t step, int64_t row) const {
     return layer_.op.directions[direction_].position(step, lengths_[row]);
   }
-  const float* output_before(int64_t step, int64_t row) const {
-    return step == 0 ? state_in(Recurrence::kFirstState, row)
-                     : output_at(position_at(step - 1, row), row);
+  Source output_before(int64_t step, int64_t row) const {
+    if (step == 0) return {state_in(Recurrence::kFirstState, row), layer_.units};
+    return {output_at(position_at(step - 1, row), row), layer_.directions() * layer_.units};
   }
-  /// One of the `count` vectors of peepholes or bias.
-  const float* extra(int64_t index, int64_t count) const {
-    return frame_.data(layer_.op.extra_input()) + (direction_ * count + index) * layer_.units +
-           units_.begin;
+  /// One of the `count` vectors of peepholes or bias, for every row.
+  Source extra(int64_t index, int64_t count) const {
+    const float* vectors = frame_.data(layer_.op.extra_input());
+    return {vectors + (direction_ * count + index) * layer_.units + units_.begin, 0};
+  }
+  Target own_part(float* state) const { return {state + units_.begin, layer_.units}; }
+  Target gate(const Block& block, int64_t index) const {
+    return block.sums.at(0, index * layer_.units);
   }
 
-  // Multiplies `source(row)` by these gates' weights, for each sequence that has not ended.
+  // Multiplies `source(row)` by these gates' weights, for each sequence that has not ended. The
+  // panels are small, and `multiply` would spend as long on cutting them up as on the product.
   void weigh(int64_t step, Interval gates, auto source) const {
     int64_t count = 0;
     for (int64_t row = rows_.begin; row < rows_.end; ++row) {
       if (step < lengths_[row]) table_[count++] = source(row);
     }
+    const int64_t units = layer_.units, width = kernels_.panel_width;
+    PanelProduct product{.rows = {table_, count, 1, units}};
     for (int64_t i = 0; count > 0 && i < gates.size(); ++i) {
       // Back and forth, so that a step starts on the weights that are still in the cache.
-      const int64_t gate = step % 2 == 0 ? gates.begin + i : gates.end - 1 - i;
+      const int64_t index = step % 2 == 0 ? gates.begin + i : gates.end - 1 - i;
       const Panels weights = layer_.weights.panels(frame_.data(Recurrence::kWeights),
-                                                   direction_ * layer_.op.gate_count() + gate);
-      multiply(layer_.hardware, {table_, count, 1, layer_.units}, weights, units_,
-               {{sums_ + gate * layer_.units, layer_.width()}});
+                                                   direction_ * layer_.op.gate_count() + index);
+      if (count > 1) prefetch_projection(step, index);
+      for (int64_t column = units_.begin; column < units_.end; column += width) {
+        product.panel = weights.at(column);
+        product.columns = std::min(width, units_.end - column);
+        product.output = {sums_ + index * units + column, layer_.width()};
+        // One row is bound by the cache's bandwidth, of which fetching ahead would take a share.
+        const bool looks_ahead = count > 1 && column + width < units_.end;
+        product.upcoming = looks_ahead ? weights.at(column + width) : product.panel;
+        kernels_.multiply_panel(product);
+      }
     }
   }
 
-  void for_each_row(int64_t step, void (Part::*cell)(const Row&) const) const {
-    const int64_t first = units_.begin;
-    const float* projection = frame_.data(Recurrence::kProjection) + first;
-    float* sums = sums_ + first;
+  // It has left the cache since it was made, and can come back while the product runs.
+  void prefetch_projection(int64_t step, int64_t index) const {
     for (int64_t row = rows_.begin; row < rows_.end; ++row) {
+      if (step >= lengths_[row]) continue;
+      const float* first = projection_at(position_at(step, row), row) + index * layer_.units;
+      for (int64_t unit = units_.begin; unit < units_.end; unit += kLineFloats) {
+        __builtin_prefetch(first + unit, 0, 2);
+      }
+    }
+  }
+
+  void for_each_block(int64_t step, void (Part::*cell)(const Block&) const) const {
+    const int64_t first = units_.begin, directions = layer_.directions();
+    Target sums{sums_ + first, layer_.width()};
+    for (int64_t row = rows_.begin, end = row; row < rows_.end; row = end) {
+      while (end < rows_.end && lengths_[end] == lengths_[row]) ++end;
       if (step >= lengths_[row]) continue;
       const int64_t position = position_at(step, row);
       (this->*cell)({step,
                      row,
-                     {sums, layer_.units},
-                     {projection + slot_of(position, row) * layer_.width(), layer_.units},
-                     output_before(step, row) + first,
-                     output_at(position, row) + first});
-      sums += layer_.width();
+                     {end - row, units_.size()},
+                     sums,
+                     {projection_at(position, row) + first, directions * layer_.width()},
+                     output_before(step, row).at(0, first),
+                     {output_at(position, row) + first, directions * layer_.units}});
+      sums = sums.at(end - row, 0);
     }
   }
 
-  void combine(Kind kind, const float* a, const float* b, float* result) const {
-    kernels_.binary({kind}, {a, 0}, {b, 0}, {result, 0}, {1, units_.size()});
+  // Calls `body(first gate, extent)`: once if the gates are whole, and so lie side by side.
+  void for_gates(const Block& block, Interval gates, auto body) const {
+    if (units_.size() == layer_.units) {
+      return body(gates.begin, Extent{block.extent.rows, gates.size() * layer_.units});
+    }
+    for (int64_t index = gates.begin; index < gates.end; ++index) body(index, block.extent);
   }
-  void add_projection(const Row& row, Interval gates) const {
-    const Target sums = row.sums.at(gates.begin, 0);
-    kernels_.binary({Kind::add}, sums, row.projection.at(gates.begin, 0), sums,
-                    {gates.size(), units_.size()});
+  void add_projection(const Block& block, Interval gates) const {
+    for_gates(block, gates, [&](int64_t index, Extent extent) {
+      const Target sums = gate(block, index);
+      kernels_.binary({Kind::add}, sums, block.projection.at(0, index * layer_.units), sums,
+                      extent);
+    });
   }
   const ops::Unary& activation(size_t index) const { return layer_.activations[direction_][index]; }
-  void activate(size_t index, const Row& row, Interval gates) const {
-    const Target sums = row.sums.at(gates.begin, 0);
-    const Extent extent{gates.size(), units_.size()};
-    if (const float clip = layer_.op.clip; clip != ops::kInfinity) {
-      kernels_.unary({ops::Unary::Kind::clip, -clip, clip}, sums, sums, extent);
+  void activate(size_t function, const Block& block, Interval gates) const {
+    for_gates(block, gates, [&](int64_t index, Extent extent) {
+      const Target sums = gate(block, index);
+      if (const float clip = layer_.op.clip; clip != ops::kInfinity) {
+        kernels_.unary({ops::Unary::Kind::clip, -clip, clip}, sums, sums, extent);
+      }
+      kernels_.unary(activation(function), sums, sums, extent);
+    });
+  }
+  void add(const Block& block, Source a, Source b, Target sum) const {
+    kernels_.binary({Kind::add}, a, b, sum, block.extent);
+  }
+  void scale(const Block& block, Source a, Source b, Target product) const {
+    kernels_.binary({Kind::multiply}, a, b, product, block.extent);
+  }
+  /// result = from + share * (to - from). It overwrites the block's output.
+  void blend(const Block& block, Source from, Source to, Source share, Target result) const {
+    kernels_.binary({Kind::subtract}, to, from, block.output, block.extent);
+    scale(block, block.output, share, block.output);
+    add(block, from, block.output, result);
+  }
+
+  void finish_rnn(const Block& block) const {
+    add_projection(block, {0, 1});
+    activate(0, block, {0, 1});
+    for (int64_t row = 0; row < block.extent.rows; ++row) {
+      std::copy_n(block.sums.at(row, 0).data, units_.size(), block.output.at(row, 0).data);
     }
-    kernels_.unary(activation(index), sums, sums, extent);
-  }
-  /// result = from + share * (to - from). It overwrites `spare`.
-  void blend(const float* from, const float* to, const float* share, float* spare,
-             float* result) const {
-    combine(Kind::subtract, to, from, spare);
-    combine(Kind::multiply, spare, share, spare);
-    combine(Kind::add, from, spare, result);
-  }
-  void scale(const float* x, const float* factors, float* result) const {
-    combine(Kind::multiply, x, factors, result);
   }
 
-  void finish_rnn(const Row& row) const {
-    add_projection(row, {0, 1});
-    activate(0, row, {0, 1});
-    std::copy_n(row.gate(0), units_.size(), row.output);
+  void reset_gru(const Block& block) const {
+    add_projection(block, {1, 2});
+    activate(0, block, {1, 2});
+    scale(block, gate(block, 1), block.previous, own_part(reset_state(block.first_row)));
   }
 
-  void reset_gru(const Row& row) const {
-    add_projection(row, {1, 2});
-    activate(0, row, {1, 2});
-    scale(row.gate(1), row.previous, reset_state(row.index) + units_.begin);
-  }
-
-  void finish_gru(const Row& row) const {
+  void finish_gru(const Block& block) const {
     const bool is_reset = layer_.op.cell == Cell::gru;
     const Interval gates{0, is_reset ? 1 : 2};
-    float* candidate = row.gate(2);
-    add_projection(row, gates);
-    activate(0, row, gates);
+    const Target candidate = gate(block, 2);
+    add_projection(block, gates);
+    activate(0, block, gates);
     if (!is_reset) {
-      combine(Kind::add, candidate, extra(0, 1), candidate);
-      scale(candidate, row.gate(1), candidate);
+      add(block, candidate, extra(0, 1), candidate);
+      scale(block, candidate, gate(block, 1), candidate);
     }
-    add_projection(row, {2, 3});
-    activate(1, row, {2, 3});
-    blend(candidate, row.previous, row.gate(0), row.gate(1), row.output);
+    add_projection(block, {2, 3});
+    activate(1, block, {2, 3});
+    blend(block, candidate, block.previous, gate(block, 0), block.output);
   }
 
-  void finish_lstm(const Row& row) const {
-    constexpr int64_t input = 0, output = 1, forget = 2, candidate = 3;
-    float* memory = last_state(1, row.index) + units_.begin;
-    const float* before =
-        row.step > 0 ? memory : state_in(Recurrence::kFirstState + 1, row.index) + units_.begin;
+  void finish_lstm(const Block& block) const {
+    constexpr int64_t input = 0, output = 1, forget = 2;
+    const Target memory = own_part(last_state(1, block.first_row)), candidate = gate(block, 3);
+    const Source before =
+        block.step > 0 ? memory : own_part(state_in(Recurrence::kFirstState + 1, block.first_row));
     const bool has_peepholes = layer_.input_count > layer_.op.extra_input();
-    const auto peep = [&](int64_t gate, const float* seen) {
-      combine(Kind::multiply, seen, extra(gate, 3), row.output);
-      combine(Kind::add, row.gate(gate), row.output, row.gate(gate));
-      activate(0, row, {gate, gate + 1});
+    const auto peep = [&](int64_t index, Source seen) {
+      scale(block, seen, extra(index, 3), block.output);
+      add(block, gate(block, index), block.output, gate(block, index));
+      activate(0, block, {index, index + 1});
     };
 
-    add_projection(row, {0, 4});
+    add_projection(block, {0, 4});
+    activate(1, block, {3, 4});
     if (has_peepholes) {
       peep(input, before);
       peep(forget, before);
     } else {
-      activate(0, row, {0, 3});
+      activate(0, block, {0, 3});
     }
-    activate(1, row, {candidate, candidate + 1});
     if (layer_.op.cell == Cell::lstm_with_coupled_gates) {
-      blend(before, row.gate(candidate), row.gate(input), row.output, memory);
+      blend(block, before, candidate, gate(block, input), memory);
     } else {
-      scale(row.gate(forget), before, memory);
-      scale(row.gate(input), row.gate(candidate), row.gate(candidate));
-      combine(Kind::add, memory, row.gate(candidate), memory);
+      scale(block, gate(block, input), candidate, candidate);
+      scale(block, gate(block, forget), before, memory);
+      add(block, memory, candidate, memory);
     }
     if (has_peepholes) peep(output, memory);
-    kernels_.unary(activation(2), {memory, 0}, {row.output, 0}, {1, units_.size()});
-    scale(row.output, row.gate(output), row.output);
+    kernels_.unary(activation(2), memory, block.output, block.extent);
+    scale(block, block.output, gate(block, output), block.output);
   }
 
   const RecurrentLayer& layer_;
@@ -286,8 +328,9 @@ Sharing choose_sharing(const Planning& planning, const RecurrentLayer& layer) {
   const int64_t row_parts =
       std::clamp<int64_t>(layer.batch / kLeastRows, 1,
                           std::min(threads, planning.tasks_for(step_cycles * layer.steps)));
-  const int64_t unit_parts = std::min({threads, planning.tasks_for(step_cycles),
-                                       ceil_div(layer.units, hardware.kernels->panel_width)});
+  const int64_t unit_parts =
+      std::clamp<int64_t>(step_cycles / kLeastCyclesPerMeeting, 1,
+                          std::min(threads, ceil_div(layer.units, hardware.kernels->panel_width)));
   const bool weights_stay = weights * kFloatBytes <= hardware.level2_bytes;
   const bool shares_units = weights_stay ? unit_parts > row_parts : unit_parts >= row_parts;
   return shares_units ? Sharing{1, unit_parts} : Sharing{row_parts, 1};
