@@ -196,6 +196,7 @@ std::vector<Operand> plan_lanes(const Planning& planning, const NodeTask& node,
     int64_t length;
   };
   std::vector<Slab> slabs;
+  slabs.reserve(operands.size());
   for (const Operand& operand : operands)
     slabs.push_back({operand.type, operand.view.size() / layout.lanes()});
 
