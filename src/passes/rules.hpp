@@ -8,6 +8,7 @@ namespace ferrule::rules {
 // simplify.cpp
 Value fold_shape_arithmetic(Value root, const Uses& uses);
 Value drop_identity(Value root, const Uses& uses);
+Value drop_reshape_and_back(Value root, const Uses& uses);
 Value merge_transposes(Value root, const Uses& uses);
 Value transpose_matrices_in_place(Value root, const Uses& uses);
 Value multiply_out_power(Value root, const Uses& uses);

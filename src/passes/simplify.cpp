@@ -54,6 +54,12 @@ Value drop_identity(Value root, const Uses& /*uses*/) {
   return is_identity ? root.input(0) : Value();
 }
 
+Value drop_reshape_and_back(Value root, const Uses& /*uses*/) {
+  if (root.op<ops::Reshape>() == nullptr || root.input(0).op<ops::Reshape>() == nullptr) return {};
+  const Value original = root.input(0).input(0);
+  return original.shape() == root.shape() ? original : Value();
+}
+
 Value merge_transposes(Value root, const Uses& /*uses*/) {
   const auto* outer = root.op<ops::Transpose>();
   const auto* inner = outer != nullptr ? root.input(0).op<ops::Transpose>() : nullptr;

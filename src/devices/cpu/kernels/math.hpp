@@ -157,13 +157,14 @@ HWY_INLINE Vec tanh(Vec x) {
   return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.55F), small, large), x);
 }
 
-/// From here on the fit below has long reached zero, and is still falling.
+/// From here on the fit below has reached zero.
 inline constexpr float kFarTail = 16;
 
-/// The normal distribution's share above x, for x in [0, kFarTail], from a fit of its logarithm.
+/// The normal distribution's share above x, for x in [0, kFarTail], from a minimax fit of its
+/// logarithm: within 2e-7, and up to x = 4 also within 0.05%.
 HWY_INLINE Vec normal_tail(Vec x) {
-  return exp2(polynomial(x, -1, -1.15112184F, -0.459041522F, -0.0530276573F, 0.00782349881F,
-                         -0.00068933976F, 2.38614349e-05F));
+  return exp2(polynomial(x, -1, -1.15112436F, -0.459020883F, -0.0530776903F, 0.00787288416F,
+                         -0.000710239168F, 2.69952234e-05F));
 }
 
 HWY_INLINE Vec erf(Vec x) {

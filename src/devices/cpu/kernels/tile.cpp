@@ -81,6 +81,8 @@ template <class Arithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64_t first_row,
                                  int64_t tiles, const float*& upcoming, int64_t upcoming_step) {
   constexpr int64_t prefetches = prefetches_for(kVectors);
+  // One row has too few sums to hide the latency of a multiply-add, so its depth is dealt out.
+  constexpr int chains = kRows == 1 ? kDepthUnroll : 1;
   const Rows& rows = p.rows;
   const float* ahead = upcoming;
   for (; tiles > 0; --tiles, first_row += kRows) {
@@ -90,6 +92,10 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
         sums[i][j] = Arithmetic::start(bias + j * kLanes);
       }
     }
+    typename Arithmetic::Sum side_sums[chains][kVectors];
+    FERRULE_UNROLL for (int u = 1; u < chains; ++u) {
+      FERRULE_UNROLL for (auto& sum : side_sums[u]) sum = splat(0);
+    }
     prefetch_tile<kRows, kVectors>(p.output, first_row + 2 * kRows);
     if (p.addend.data != nullptr) prefetch_tile<kRows, kVectors>(p.addend, first_row + 2 * kRows);
     const float* panel = p.panel;
@@ -97,7 +103,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
     for (int64_t segment = rows.segments; segment > 0; --segment, starts += rows.count) {
       const float* x[kRows];
       FERRULE_UNROLL for (int i = 0; i < kRows; ++i) x[i] = starts[i];
-      const auto step = [&](int64_t k) FERRULE_INLINE {
+      const auto step = [&](int64_t k, int chain) FERRULE_INLINE {
         Vec weights[kVectors];
         FERRULE_UNROLL for (Vec& vector : weights) {
           vector = Arithmetic::weights(panel);
@@ -105,7 +111,7 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
         }
         FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
           FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
-            Arithmetic::step(sums[i][j], x[i][k], weights[j]);
+            Arithmetic::step(chain == 0 ? sums[i][j] : side_sums[chain][j], x[i][k], weights[j]);
           }
         }
       };
@@ -115,9 +121,12 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
         FERRULE_UNROLL for (int i = 0; i < prefetches; ++i, ahead += upcoming_step) {
           __builtin_prefetch(ahead, 0, 2);
         }
-        FERRULE_UNROLL for (int u = 0; u < kDepthUnroll; ++u) step(k + u);
+        FERRULE_UNROLL for (int u = 0; u < kDepthUnroll; ++u) step(k + u, u % chains);
       }
-      for (; k < end; ++k) step(k);
+      for (; k < end; ++k) step(k, 0);
+    }
+    FERRULE_UNROLL for (int u = 1; u < chains; ++u) {
+      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) sums[0][j] += side_sums[u][j];
     }
     Vec results[kRows][kVectors];
     FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
