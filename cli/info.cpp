@@ -27,7 +27,7 @@ std::vector<Row> overview_rows(const Model& model) {
       {"version", metadata.version == 0 ? "" : std::to_string(metadata.version)},
       {"weights", format_bytes(model.get_weight_bytes())},
   };
-  std::erase_if(rows, [](const Row& row) { return row.back().empty(); });
+  erase_if(rows, [](const Row& row) { return row.back().empty(); });
   for (const auto& [domain, version] : metadata.opsets) {
     rows.push_back({"opset", fmt::format("{} {}", domain, version)});
   }

@@ -10,7 +10,7 @@ void properties() {
         {"values", property.values},
         {"default", property.default_value},
     };
-    std::erase_if(rows, [](const Row& row) { return row.back().empty(); });
+    erase_if(rows, [](const Row& row) { return row.back().empty(); });
     print_section(property.key + (property.is_writable ? "" : " (read-only)"), rows);
   }
 }

@@ -77,7 +77,7 @@ Fields properties_of(const CompiledModel& compiled) {
 
 void dump_config(const BenchOptions& options, Fields properties) {
   const std::vector<PropertyDescription> table = describe_properties();
-  std::erase_if(properties, [&](const auto& property) {
+  erase_if(properties, [&](const auto& property) {
     const auto row = std::ranges::find(table, property.first, &PropertyDescription::key);
     return row == table.end() || !row->is_writable;
   });

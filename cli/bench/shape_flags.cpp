@@ -24,7 +24,7 @@ Brackets parse_brackets(const std::string& text, const Model& model) {
     const size_t start = piece.find_first_not_of(", ");
     if (start < open) name = model.input(piece.substr(start, open - start)).get_any_name();
     std::string inside = piece.substr(open + 1);
-    std::erase(inside, ' ');
+    erase(inside, ' ');
     for (const Port& input : model.inputs()) {
       if (name.empty() || name == input.get_any_name()) {
         brackets[input.get_any_name()].push_back(inside);
@@ -88,7 +88,7 @@ std::vector<Shape> parse_fixed_shapes(const std::vector<std::string>& brackets) 
 
 std::string parse_layout(const std::vector<std::string>& brackets) {
   std::string letters = lower_case(only(brackets));
-  std::erase(letters, ',');
+  erase(letters, ',');
   return letters;
 }
 

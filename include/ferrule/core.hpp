@@ -18,6 +18,8 @@ namespace ferrule {
 inline constexpr const char* kDefaultDevice = "CPU";
 
 FERRULE_API std::string_view get_version();
+/// The ONNX operators that Ferrule runs, sorted and spelt as in `Operation::type`.
+FERRULE_API std::vector<std::string> get_supported_operators();
 
 /// Reads models and compiles them for devices. Safe to use from many threads.
 class FERRULE_API Core {

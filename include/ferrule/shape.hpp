@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "ferrule/export.hpp"
+#include "ferrule/small_vector.hpp"
 
 namespace ferrule {
 
-using Shape = std::vector<int64_t>;
-using Strides = std::vector<int64_t>;
+using Shape = SmallVector<int64_t, 6>;
+using Strides = Shape;
 
 /// One axis of a model's input or output: a fixed length, or a range of lengths.
 class FERRULE_API Dimension {

@@ -1,8 +1,14 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/detail/nb_list.h>
+
+#include "ferrule/shape.hpp"
 
 namespace nb = nanobind;
+
+template <>
+struct nb::detail::type_caster<ferrule::Shape> : list_caster<ferrule::Shape, int64_t> {};
 
 namespace ferrule::python {
 

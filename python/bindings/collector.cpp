@@ -71,7 +71,7 @@ void watch(nb::handle request) {
 }
 
 void forget(nb::handle request) {
-  std::erase_if(watched, [&](const nb::object& each) { return each.is(request); });
+  erase_if(watched, [&](const nb::object& each) { return each.is(request); });
 }
 
 void wake() { ended_jobs.notify(); }

@@ -111,7 +111,8 @@ void bind_model(nb::module_& module) {
       .def("reshape", reshape_inputs, "shapes"_a,
            "Gives inputs new shapes. If the model cannot take them, nothing changes.")
       .def("select_outputs", &Model::select_outputs, "names"_a,
-           "Makes these values, which may be any in the model, its outputs.");
+           "Makes these values, which may be any in the model, its outputs.")
+      .def("expose_weight", &Model::expose_weight, "name"_a, "Makes a weight the last input.");
 }
 
 }  // namespace ferrule::python

@@ -41,6 +41,7 @@ NB_MODULE(_bindings, module) {
   collector::register_exit_and_fork_handlers();
 
   module.def("get_version", ferrule::get_version);
+  module.def("get_supported_operators", ferrule::get_supported_operators);
   bind_error(module);
   bind_shapes(module);
   bind_tensor(module);

@@ -19,6 +19,7 @@ from ferrule._bindings import (
     Tensor,
     Type,
     describe_properties,
+    get_supported_operators,
     get_version,
     load_config,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "__version__",
     "bench",
     "describe_properties",
+    "get_supported_operators",
     "get_version",
     "load_config",
     "properties",

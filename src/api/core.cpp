@@ -11,6 +11,8 @@ namespace ferrule {
 
 std::string_view get_version() { return FERRULE_VERSION; }
 
+std::vector<std::string> get_supported_operators() { return onnx::supported_operators(); }
+
 struct Core::State {
   DeviceRegistry devices{{
       {"CPU", [](DeviceRegistry&) { return cpu::make_device(); }},

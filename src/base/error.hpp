@@ -56,4 +56,6 @@ struct TextFormatter : fmt::formatter<fmt::string_view> {
 template <>
 struct fmt::formatter<ferrule::Shape> : ferrule::TextFormatter<ferrule::Shape> {};
 template <>
+struct fmt::formatter<std::vector<int64_t>> : fmt::formatter<ferrule::Shape> {};
+template <>
 struct fmt::formatter<ferrule::element::Type> : ferrule::TextFormatter<ferrule::element::Type> {};

@@ -106,9 +106,9 @@ Machine Machine::within_limits() const {
   if (!is_real) return usable;
   const CpuList allowed = allowed_cpus();
   for (Core& core : usable.cores) {
-    std::erase_if(core.cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
+    erase_if(core.cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
   }
-  std::erase_if(usable.cores, [](const Core& core) { return core.cpus.empty(); });
+  erase_if(usable.cores, [](const Core& core) { return core.cpus.empty(); });
   require(!usable.cores.empty(),
           "this thread may run on none of the CPUs that the Core found when it was made");
   usable.quota = read_cpu_quota();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <span>
-#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "base/view.hpp"
@@ -74,7 +73,7 @@ class StridedLoop {
     }
   }
 
-  std::vector<Axis> axes_;  // innermost first, never empty
+  SmallVector<Axis, 2> axes_;  // innermost first, never empty
   Offsets origin_{};
   size_t operand_count_;
   int64_t size_;

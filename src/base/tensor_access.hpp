@@ -62,6 +62,10 @@ Tensor make_tensor(Shape shape, const std::vector<T>& values) {
   return clone(Tensor(element::from<T>(), std::move(shape), const_cast<T*>(values.data())));
 }
 
+inline Tensor make_tensor(Shape shape, const std::same_as<Shape> auto& values) {
+  return make_tensor<int64_t>(std::move(shape), std::vector<int64_t>(values));
+}
+
 /// The elements in row-major order, converted to `T`.
 template <class T>
 std::vector<T> to_vector(const Tensor& tensor) {

@@ -37,7 +37,7 @@ void adopt_this_thread(const char* name, const CpuList& cpus) {
 std::vector<CpuList> within_process_mask(std::vector<CpuList> lists) {
   const CpuList allowed = cpus_of(getpid());
   for (CpuList& cpus : lists) {
-    std::erase_if(cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
+    erase_if(cpus, [&](int cpu) { return !std::ranges::binary_search(allowed, cpu); });
     if (cpus.empty()) cpus = allowed;
   }
   return lists;

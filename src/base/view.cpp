@@ -32,7 +32,7 @@ Axes all_axes(size_t rank) {
 }
 
 Axes ending_with(int64_t axis, Axes order) {
-  std::erase(order, axis);
+  erase(order, axis);
   order.push_back(axis);
   return order;
 }
@@ -64,7 +64,7 @@ bool View::is_dense(const Axes& order) const {
 Axes View::order() const {
   Axes order = all_axes(rank());
   Axes places = order;
-  std::erase_if(places, [&](int64_t axis) { return shape[axis] == 1 || strides[axis] == 0; });
+  erase_if(places, [&](int64_t axis) { return shape[axis] == 1 || strides[axis] == 0; });
   Axes sorted = places;
   std::ranges::sort(sorted, {},
                     [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });

@@ -10,7 +10,7 @@
 namespace ferrule {
 
 /// Indices of axes: a selection or a permutation.
-using Axes = std::vector<int64_t>;
+using Axes = Shape;
 
 inline constexpr size_t kMaxRank = 32;
 
@@ -22,10 +22,9 @@ Axes all_axes(size_t rank);
 /// `order` with this axis moved to the end.
 Axes ending_with(int64_t axis, Axes order);
 
-template <class T>
-std::vector<T> permute(const std::vector<T>& items, const Axes& permutation) {
-  std::vector<T> result;
-  result.reserve(permutation.size());
+template <class List>
+List permute(const List& items, const Axes& permutation) {
+  List result;
   for (const int64_t axis : permutation) result.push_back(items[axis]);
   return result;
 }

@@ -94,7 +94,7 @@ void Config::add_set_property(const std::string& device, const AnyMap& propertie
       if (device.empty() || earlier.device == device) earlier.settings.erase(key);
     }
   }
-  std::erase_if(sections_, [](const Section& section) { return section.settings.empty(); });
+  erase_if(sections_, [](const Section& section) { return section.settings.empty(); });
 }
 
 void Config::add_compile_argument(const AnyMap& config) {

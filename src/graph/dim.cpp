@@ -110,7 +110,7 @@ Dim::Dim(int64_t constant, std::vector<Term> terms) : constant_(constant) {
       merged.push_back(std::move(term));
     }
   }
-  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
+  erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
   if (merged.empty()) return;
   terms_ = std::make_shared<const Terms>(std::move(merged));
   if (terms_->complexity > kMaxComplexity) *this = unknown();

@@ -78,7 +78,7 @@ class Dim {
   std::shared_ptr<const Terms> terms_;
 };
 
-using Dims = std::vector<Dim>;
+using Dims = SmallVector<Dim, 4>;
 
 /// False only if they certainly differ. Shape rules check with this: what passes for now is checked
 /// again when a plan makes every length constant.

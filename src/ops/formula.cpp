@@ -99,11 +99,11 @@ Value concat(const Values& parts, int64_t axis) {
 
 Value squeeze(Value x, const Axes& axes) {
   for (const int64_t axis : axes) {
-    require(may_equal(x.shape().at(axis), 1), "axis {} of {} does not have length 1", axis,
-            x.shape());
+    require(axis >= 0 && axis < x.rank() && may_equal(x.shape()[axis], 1),
+            "axis {} of {} does not have length 1", axis, x.shape());
   }
   Axes kept = all_axes(x.rank());
-  std::erase_if(kept, [&](int64_t axis) { return contains(axes, axis); });
+  erase_if(kept, [&](int64_t axis) { return contains(axes, axis); });
   return with_axes(x, kept);
 }
 

@@ -100,7 +100,7 @@ class Packer {
 
     std::vector<double> numbers =
         node.test == Test::member ? node.members : std::vector{node.threshold};
-    std::erase_if(numbers, [](double number) { return std::isnan(number); });
+    erase_if(numbers, [](double number) { return std::isnan(number); });
     std::ranges::sort(numbers);
     for (const double number : numbers) {
       const Key<T> key = key_of(T(number));

@@ -67,7 +67,7 @@ void transform_signals(const Fourier& op, const Fft& fft, const Signals<T> input
 
 // The `index`th of a list of lengths, which must be positive.
 Dim length_from(const ValueInfo& list, size_t index, std::string_view what) {
-  const Dim length = list.contents ? list.contents->at(index) : Dim::unknown();
+  const Dim length = list.contents ? (*list.contents)[index] : Dim::unknown();
   require(!length.is_constant() || (length.value() > 0 && length.value() <= 1 << 30),
           "{} cannot be {}", what, length);
   return length;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numeric>
 
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
@@ -144,7 +145,8 @@ void GroupRows::evaluate(Arrays inputs, Arrays outputs) const {
     const int64_t *first = keys.data() + a * width, *second = keys.data() + b * width;
     return std::lexicographical_compare(first, first + width, second, second + width);
   };
-  std::vector<int64_t> order = all_axes(rows);
+  std::vector<int64_t> order(rows);
+  std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, precedes);
 
   std::vector<int64_t> leader_of(rows), leaders;  // a group's leader is its first row

@@ -20,7 +20,7 @@ Placement place_in_arena(std::span<const Lifetime> blocks) {
   Placement placement{std::vector<int64_t>(blocks.size())};
   for (const int64_t index : by_birth) {
     const Lifetime& block = blocks[index];
-    std::erase_if(tenants, [&](const Tenant& t) { return t.last_step < block.first_step; });
+    erase_if(tenants, [&](const Tenant& t) { return t.last_step < block.first_step; });
     const int64_t size = round_up(block.bytes, kCacheLine);
     int64_t offset = 0;
     auto next = tenants.begin();

@@ -17,7 +17,7 @@ class WeightStore {
   struct Form {
     std::string_view name;
     /// Whatever else sets this form apart, such as a panel width.
-    std::vector<int64_t> parameters;
+    Shape parameters;
   };
 
   /// The form of `weight`, a constant of the program's graph. `fill` gets `bytes` of zeroed memory.
@@ -25,7 +25,7 @@ class WeightStore {
                  const std::function<void(void*)>& fill);
 
  private:
-  using Key = std::tuple<const void*, View, std::string_view, std::vector<int64_t>>;
+  using Key = std::tuple<const void*, View, std::string_view, Shape>;
   std::byte* allocate(size_t bytes);
 
   std::map<Key, std::byte*> forms_;

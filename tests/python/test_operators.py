@@ -204,7 +204,6 @@ def test_the_lengths_of_a_split_are_checked_against_each_run(length):
         ('y = Softmax <axis = "last"> (x)', "the attribute 'axis' has the wrong type"),
         ("y = Softmax <axis = 4> (x)", "axis 4 is out of range for rank 4"),
         ("y = ReduceSum(x, list)", "axis 1 is given twice"),
-        ("y = Squeeze(x, fed)", "the axes must be constant"),
         ("y = MatMul(x, x)", "cannot multiply"),
         ("y = Conv(x, w)", "need 3 channels"),
         ("y = Conv <group = 0> (x, w)", "do not divide into 0 groups"),

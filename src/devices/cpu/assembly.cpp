@@ -19,7 +19,7 @@ Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeT
   return output;
 }
 
-Operand plan_pad(const Planning& planning, const Operand& input, const std::vector<int64_t>& pads,
+Operand plan_pad(const Planning& planning, const Operand& input, const Shape& pads,
                  const Operand& filler, const Axes& order) {
   const size_t rank = input.view.rank();
   Shape shape = input.shape();

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/strided_loop.hpp"
+#include "devices/cpu/layouts.hpp"
 #include "devices/cpu/planners.hpp"
 
 namespace ferrule::cpu {
@@ -10,18 +11,6 @@ namespace {
 // 2 KB: a dozen links' blocks fit the first level of cache, and a call's cost is lost in one.
 constexpr int64_t kBlockFloats = 512;
 constexpr size_t kMaxArguments = 32;
-
-// The layout of the input that has the most elements of its own.
-Axes leading_order(std::span<const Operand> inputs, const Shape& shape) {
-  const auto own_elements = [](const Operand& input) {
-    int64_t count = 1;
-    for (size_t axis = 0; axis < input.view.rank(); ++axis) {
-      count *= input.view.strides[axis] == 0 ? 1 : input.shape()[axis];
-    }
-    return std::pair(count, !input.weight);
-  };
-  return std::ranges::max_element(inputs, {}, own_elements)->view.broadcast(shape).order();
-}
 
 // The part of `order` that concerns an operand of a lower rank.
 Axes order_for_rank(const Axes& order, size_t rank) {
@@ -54,7 +43,7 @@ void run_block(const Kernels& kernels, const Chain& chain, std::span<Source> arg
 Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const Operand> inputs,
                    const Shape& shape) {
   const Kernels* kernels = planning.hardware.kernels;
-  const Axes order = leading_order(inputs, shape);
+  const Axes order = order_of_largest(inputs, shape);
   Operand output = planning.allocate(View::dense(shape, order));
   const auto in_loop_order = [&](const Operand& operand) {
     return operand.view.broadcast(shape).transposed(order);

@@ -17,7 +17,7 @@ Operand with_horizontal_padding(const Planning& planning, const Operand& input,
   if (window.pad_begin == 0 && window.pad_end == 0) {
     return planning.steps.in_order(input, channels_last(rank));
   }
-  std::vector<int64_t> pads(2 * rank);
+  Shape pads(2 * rank);
   pads[rank - 1] = std::exchange(window.pad_begin, 0);
   pads.back() = std::exchange(window.pad_end, 0);
   const Operand zero = planning.steps.constant(make_tensor<float>({}, {0}));

@@ -89,7 +89,7 @@ class Pipeline {
 
   void run_band(const Frame& frame, const Destination& destination, int64_t image, Interval band,
                 float* scratch) const {
-    const auto& [images, image_stride, channels, vertical, horizontal] = wide_;
+    const auto& [images, planes, channels, vertical, horizontal] = wide_;
     const auto wide_row = [&](int64_t y) { return scratch + y % ring_rows_ * wide_row_size(); };
     const Destination chunk{
         {scratch + ring_size(), channels}, frame.data(kDepthwiseBias), {}, depthwise_epilogue_};

@@ -128,7 +128,7 @@ class Placement {
       settings_.settle(hint::scheduling_core_type.name(), SchedulingCoreType::ANY_CORE, {},
                        "there are no such cores");
     } else {
-      std::erase_if(cores_, is_other);
+      erase_if(cores_, is_other);
     }
   }
 
@@ -139,7 +139,7 @@ class Placement {
       const int64_t dropped = std::ranges::count_if(cores_, is_dropped);
       if (dropped == 0 || std::ssize(cores_) - dropped < std::max<int64_t>(wanted_threads_, 1))
         return;
-      std::erase_if(cores_, is_dropped);
+      erase_if(cores_, is_dropped);
       settings_.remark(reason);
     };
     drop([first = cores_.front().package](const Core& core) { return core.package != first; },

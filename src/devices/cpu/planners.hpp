@@ -48,7 +48,7 @@ Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, cons
 Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages);
 Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node);
 /// `pads` are first before and then after every axis, and none is negative.
-Operand plan_pad(const Planning& planning, const Operand& input, const std::vector<int64_t>& pads,
+Operand plan_pad(const Planning& planning, const Operand& input, const Shape& pads,
                  const Operand& filler, const Axes& order);
 
 /// These give the node's results, or none if their technique does not apply to it.

@@ -167,11 +167,6 @@ std::vector<Operand> plan_resampling(const Planning& planning, const NodeTask& n
   if (const auto* max = op.as<ops::PoolIndices>()) return {plan_by_channel(planning, *max, node)};
   if (const auto* fold = op.as<ops::Fold>()) return {plan_by_channel(planning, *fold, node)};
   if (const auto* fourier = op.as<ops::Fourier>()) return {plan_fourier(planning, *fourier, node)};
-  if (const auto* pool = op.as<ops::Pool>(); pool != nullptr && pool->window.axes.size() == 3 &&
-                                             node.inputs[0].type == element::f32 &&
-                                             node.inputs[0].view.size() > 0) {
-    return {plan_pool(planning, *pool, node)};
-  }
   return {};
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/strided_loop.hpp"
+#include "devices/cpu/layouts.hpp"
 #include "devices/cpu/planners.hpp"
 
 namespace ferrule::cpu {
@@ -70,21 +71,10 @@ Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, cons
 
 Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages) {
   const Kernels* kernels = planning.hardware.kernels;
-  const auto is_kept = [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; };
-  // In memory the input has to be [outer, summed, inner]; kept axes amid the summed ones move out.
-  Axes order = input.view.order();
-  auto inner_axes = order.end();
-  while (inner_axes != order.begin() &&
-         (is_kept(inner_axes[-1]) || input.shape()[inner_axes[-1]] == 1))
-    --inner_axes;
-  std::stable_partition(order.begin(), inner_axes, is_kept);
-
-  Shape shape = input.shape();
-  int64_t summed = 1, inner = 1;
-  for (const int64_t axis : axes) summed *= std::exchange(shape[axis], 1);
-  for (auto axis = inner_axes; axis != order.end(); ++axis) inner *= shape[*axis];
-  const Operand source = planning.steps.in_order(input, order);
-  Operand output = planning.allocate(View::dense(shape, order));
+  const LaneLayout layout(input.view, axes);
+  const int64_t summed = layout.length, inner = layout.inner;
+  const Operand source = planning.steps.in_order(input, layout.order);
+  Operand output = planning.allocate(View::dense(layout.reduced_shape, layout.order));
 
   const float factor = averages ? 1 / static_cast<float>(summed) : 1;
   const int64_t size = output.view.size();

@@ -116,7 +116,7 @@ std::optional<Operand> plan_arithmetic(const Planning& planning, const NodeTask&
     return plan_attention(planning, *attention, node);
   if (const auto* softmax = op.as<ops::Softmax>()) return plan_softmax(planning, *softmax, node);
   if (const auto* norm = op.as<ops::LayerNorm>()) return plan_layer_norm(planning, *norm, node);
-  if (const auto* pool = op.as<ops::Pool>(); pool != nullptr && pool->window.axes.size() <= 2) {
+  if (const auto* pool = op.as<ops::Pool>(); pool != nullptr && pool->window.axes.size() <= 3) {
     return plan_pool(planning, *pool, node);
   }
   using Kind = ops::Reduce::Kind;

@@ -37,6 +37,8 @@ Value widen(Value half) {
 int64_t opset_of(const OnnxNode& node, const Opsets& opsets) {
   const std::string domain = is_standard(node.domain) ? kStandardDomain : node.domain;
   const auto found = opsets.find(domain);
+  // ONNX Runtime's optimiser forgets to import its own domain, which has only ever had one version.
+  if (found == opsets.end() && domain == "com.microsoft") return 1;
   require(found != opsets.end(), "the model names no opset for {}", domain);
   if (domain != kStandardDomain) return found->second;
   // What else changed in 7 shows in an attribute, which is refused.

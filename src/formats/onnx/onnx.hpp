@@ -14,6 +14,9 @@ ModelBuilder read(const std::filesystem::path& path);
 /// External data is looked for in `data_folder`, and refused if that is empty.
 ModelBuilder read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder);
 
+/// Sorted.
+std::vector<std::string> supported_operators();
+
 /// Names and orders the nodes. Throws if the graph is malformed.
 std::shared_ptr<const ModelSource> make_source(ModelBuilder model);
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "formats/onnx/catalog.hpp"
 #include "formats/onnx/domain.hpp"
 #include "formats/onnx/host/host_node.hpp"
 #include "formats/onnx/host/shortcuts.hpp"
 #include "formats/onnx/lowering.hpp"
+#include "formats/onnx/onnx.hpp"
 #include "graph/tracer.hpp"
 
 namespace ferrule::onnx {
@@ -132,6 +134,15 @@ class Writer {
 };
 
 }  // namespace
+
+std::vector<std::string> supported_operators() {
+  std::set<std::string_view> types;
+  for (const auto& [type, lowering] : catalog()) types.insert(type);
+  for (const auto family : {kControlFlowOperators, kContainerOperators}) {
+    for (const HostOperator& host_operator : family) types.insert(host_operator.op_type);
+  }
+  return {types.begin(), types.end()};
+}
 
 std::set<std::string> missing_operators(const OnnxNode& node) {
   std::set<std::string> missing;

@@ -101,8 +101,8 @@ class Source final : public ModelSource {
 
 std::shared_ptr<const ModelSource> make_source(ModelBuilder model) {
   require(!model.outputs.empty(), "the model has no outputs");
-  std::erase_if(model.inputs,
-                [&](const Port& input) { return model.weights.contains(input.get_any_name()); });
+  erase_if(model.inputs,
+           [&](const Port& input) { return model.weights.contains(input.get_any_name()); });
   name_nodes(model.nodes);
   return std::make_shared<const Source>(std::move(model));
 }

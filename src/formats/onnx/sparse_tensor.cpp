@@ -40,7 +40,7 @@ NamedTensor decode_sparse(wire::Message message, TensorDecoder& tensors) {
   using namespace wire;
   NamedTensor values;
   Tensor indices;
-  Shape shape;
+  std::vector<int64_t> shape;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case delimited(1): values = tensors.decode(message.get_message()); break;

@@ -32,7 +32,7 @@ void unpack(std::span<const std::byte> packed, std::span<uint8_t> elements) {
 
 struct TensorDecoder::Fields {
   std::string name;
-  Shape shape;
+  std::vector<int64_t> shape;
   int64_t data_type = 0;
   std::span<const std::byte> raw;
   std::vector<float> floats;

@@ -122,7 +122,7 @@ std::vector<size_t> Topology::needed_by(const std::vector<std::string>& values) 
     for (const size_t dependency : dependencies_[node]) is_needed[dependency] = true;
   }
   std::vector<size_t> needed = order_;
-  std::erase_if(needed, [&](size_t node) { return !is_needed[node]; });
+  erase_if(needed, [&](size_t node) { return !is_needed[node]; });
   return needed;
 }
 

@@ -23,12 +23,12 @@ struct Term {
 bool has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
 
 Labels among(Labels labels, const Labels& others) {
-  std::erase_if(labels, [&](char label) { return !has(others, label); });
+  erase_if(labels, [&](char label) { return !has(others, label); });
   return labels;
 }
 
 Labels except(Labels labels, const Labels& others) {
-  std::erase_if(labels, [&](char label) { return has(others, label); });
+  erase_if(labels, [&](char label) { return has(others, label); });
   return labels;
 }
 
@@ -183,7 +183,7 @@ Term take_partner(std::vector<Term>& terms, const Labels& labels) {
 
 Values lower_einsum(NodeContext& node) {
   auto equation = node.get<std::string>("equation");
-  std::erase(equation, ' ');
+  erase(equation, ' ');
   const size_t arrow = equation.find("->");
   std::vector<Term> terms = parse_inputs(equation.substr(0, arrow), node.inputs());
   const Labels output = parse_output(

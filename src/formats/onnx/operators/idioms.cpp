@@ -5,11 +5,6 @@
 
 namespace ferrule::onnx {
 
-Value l2_norm(Value x, const Axes& axes) {
-  const Value wide = cast(x, element::f64);
-  return cast(sqrt(reduce(ReduceKind::sum, wide * wide, axes)), x.type());
-}
-
 Value size_of(Value x, int64_t first, int64_t last) {
   return reduce(ReduceKind::product, lengths_of(x, first, last), {0});
 }

@@ -30,9 +30,6 @@ inline Value convolve(const ops::Conv& op, Value x, Value filters, Value bias) {
   return x.graph().add(op, bias ? Values{x, filters, bias} : Values{x, filters});
 }
 
-/// Keeps the reduced axes. The squares are taken in f64, where those of an f32 cannot overflow.
-Value l2_norm(Value x, const Axes& axes);
-
 /// For an input that should have rank 0, but that exporters also write with the shape [1].
 inline Value as_scalar(Value x) { return x.rank() == 0 ? x : reshape(x, Shape{}); }
 /// A vector of one element.

@@ -3,6 +3,7 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/ml_idioms.hpp"
 #include "ops/index_of.hpp"
+#include "ops/spread.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -39,7 +40,7 @@ Values lower_normalizer(NodeContext& node) {
       node.choice<Norm>("norm", {{"MAX", Norm::max}, {"L1", Norm::l1}, {"L2", Norm::l2}});
   const Value divisor = norm == Norm::max  ? reduce(ReduceKind::max, x, features)
                         : norm == Norm::l1 ? reduce(ReduceKind::sum, abs(x), features)
-                                           : l2_norm(x, features);
+                                           : spread(ops::Spread::Kind::norm, x, features);
   return {cast(x / select(logical_not(divisor), scalar_like(x, 1), divisor), element::f32)};
 }
 

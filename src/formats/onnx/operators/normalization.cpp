@@ -144,7 +144,7 @@ Values lower_batch_normalization(NodeContext& node) {
   }
 
   Axes axes = all_axes(x.rank());
-  std::erase(axes, 1);
+  erase(axes, 1);
   const Value mean = reduce(ReduceKind::mean, x, axes);
   const Value variance = spread(SpreadKind::variance, x, axes, mean);
   const auto updated = [&](size_t index, Value current) {

@@ -61,7 +61,7 @@ Values lower_squeeze(NodeContext& node) {
     return {squeeze(x, resolve_axes(axes, x.rank()))};
   }
   Shape shape = to_shape(x.shape());
-  std::erase(shape, 1);
+  erase(shape, 1);
   return {reshape(x, shape)};
 }
 
