@@ -4,6 +4,7 @@ project(ferrule VERSION 0.1.0 LANGUAGES CXX)
 option(FERRULE_BUILD_CLI "Build the ferrule command" ON)
 option(FERRULE_BUILD_PYTHON "Build the Python module, as pip does" OFF)
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
+option(FERRULE_UNITY_BUILD "Compile files in batches: faster from clean, slower after one edit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -8,7 +8,9 @@ set_target_properties(ferrule_cli PROPERTIES
   OUTPUT_NAME ferrule
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 # Only what is timed, or loops over elements, is worth the build time that optimising takes.
-list(FILTER sources EXCLUDE REGEX "/(benchmark|conversion|latencies|made_up_input|npy|summary).cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(ferrule_cli PRIVATE -O0)
+list(FILTER sources INCLUDE REGEX "/(benchmark|conversion|latencies|made_up_input|npy|summary).cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+ferrule_compile_in_batches(ferrule_cli)
 
 install(TARGETS ferrule_cli COMPONENT runtime)

@@ -87,7 +87,7 @@ element::Type parse_type(std::string_view descr) {
 }
 
 /// `text` starts with a tuple: "()", "(3,)" or "(2, 3)".
-Shape parse_shape(std::string_view text) {
+Shape parse_tuple(std::string_view text) {
   Shape shape;
   while (true) {
     // Python 2 wrote long integers with an L.
@@ -114,7 +114,7 @@ Header take_header(std::string_view& rest) {
   if (quoted.starts_with('[')) throw Error("it holds records, not numbers");
   const std::string_view descr = quoted.substr(1, quoted.find(quoted.front(), 1) - 1);
   return {.type = parse_type(descr),
-          .shape = parse_shape(value_of(dict, "shape")),
+          .shape = parse_tuple(value_of(dict, "shape")),
           .big_endian = descr.starts_with('>'),
           .fortran_order = value_of(dict, "fortran_order").starts_with("True"),
           .width = parse_width(descr)};

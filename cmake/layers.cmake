@@ -27,3 +27,16 @@ function(ferrule_precompile_headers)
       <optional> <ranges> <span> <string> <variant> <vector> <fmt/format.h>)
   endforeach()
 endfunction()
+
+# Compiles each target's files a batch at a time, which takes a third as long: most of a small file's
+# time goes on templates that its neighbours instantiate too. In return, a name in an anonymous
+# namespace must be the only one in its target.
+function(ferrule_compile_in_batches)
+  foreach(target IN LISTS ARGN)
+    set_target_properties(${target} PROPERTIES
+      UNITY_BUILD ${FERRULE_UNITY_BUILD}
+      UNITY_BUILD_BATCH_SIZE 16)
+    # GCC takes the files of a batch for headers.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endforeach()
+endfunction()

@@ -6,6 +6,7 @@ nanobind_add_module(_bindings NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_bindings PRIVATE ferrule::ferrule fmt::fmt Python::NumPy)
 target_compile_definitions(_bindings PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
 set_target_properties(_bindings PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+ferrule_compile_in_batches(_bindings)
 
 nanobind_add_stub(_bindings_stub
   MODULE _bindings

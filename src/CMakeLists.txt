@@ -11,6 +11,7 @@ ferrule_layer(api USES onnx cpu)
 add_subdirectory(devices/cpu/kernels)
 ferrule_precompile_headers(
   ferrule_base ferrule_ops ferrule_onnx ferrule_passes ferrule_runtime ferrule_cpu ferrule_api)
+ferrule_compile_in_batches(ferrule_base ferrule_graph ferrule_onnx ferrule_config)
 
 target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 # Reference kernels are plain loops, which only -O3 vectorises.

@@ -10,15 +10,15 @@
 namespace ferrule::onnx {
 namespace {
 
-using Names = std::set<std::string_view>;
+using NameSet = std::set<std::string_view>;
 
 std::string describe(const OnnxNode& node) { return Origin{node.name, node.op_type}.describe(); }
 
-Names names_read_by(const OnnxNode& node);
+NameSet names_read_by(const OnnxNode& node);
 
 // The values that a subgraph takes from the graphs around it.
-Names outer_names(const ModelBuilder& graph) {
-  Names names;
+NameSet outer_names(const ModelBuilder& graph) {
+  NameSet names;
   for (const Port& output : graph.outputs) names.insert(output.get_any_name());
   for (const OnnxNode& node : graph.nodes) names.merge(names_read_by(node));
   for (const Port& input : graph.inputs) names.erase(input.get_any_name());
@@ -29,8 +29,8 @@ Names outer_names(const ModelBuilder& graph) {
   return names;
 }
 
-Names names_read_by(const OnnxNode& node) {
-  Names names(node.inputs.begin(), node.inputs.end());
+NameSet names_read_by(const OnnxNode& node) {
+  NameSet names(node.inputs.begin(), node.inputs.end());
   for (const ModelBuilder* subgraph : subgraphs_of(node)) names.merge(outer_names(*subgraph));
   names.erase("");
   return names;

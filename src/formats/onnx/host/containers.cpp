@@ -142,7 +142,7 @@ void write_get_element(const HostNode& node) {
   };
 }
 
-constexpr HostOperator kTable[] = {
+constexpr HostOperator kContainerTable[] = {
     {"ConcatFromSequence", write_concat},
     {"Identity", write_identity},
     {"Optional", write_optional},
@@ -159,6 +159,6 @@ constexpr HostOperator kTable[] = {
 
 }  // namespace
 
-constexpr std::span<const HostOperator> kContainerOperators = kTable;
+constexpr std::span<const HostOperator> kContainerOperators = kContainerTable;
 
 }  // namespace ferrule::onnx

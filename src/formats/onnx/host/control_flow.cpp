@@ -283,7 +283,7 @@ void write_sequence_map(const HostNode& node) {
   };
 }
 
-constexpr HostOperator kTable[] = {
+constexpr HostOperator kControlFlowTable[] = {
     {"If", write_if},
     {"Loop", write_loop},
     {"Scan", write_scan},
@@ -292,6 +292,6 @@ constexpr HostOperator kTable[] = {
 
 }  // namespace
 
-constexpr std::span<const HostOperator> kControlFlowOperators = kTable;
+constexpr std::span<const HostOperator> kControlFlowOperators = kControlFlowTable;
 
 }  // namespace ferrule::onnx

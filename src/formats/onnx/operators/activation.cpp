@@ -86,7 +86,7 @@ Values lower_swish(NodeContext& node) {
   return {x * apply(UnaryKind::sigmoid, scaled(x, node.real("alpha", 1)))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kActivationTable[] = {
     {"Celu", lower_celu},
     {"Clip", lower_clip},
     {"Elu", lower_elu},
@@ -105,6 +105,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kActivationOperators = kTable;
+extern constexpr Family kActivationOperators = kActivationTable;
 
 }  // namespace ferrule::onnx

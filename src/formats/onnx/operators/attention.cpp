@@ -70,12 +70,12 @@ Values lower_attention(NodeContext& node) {
   return results;
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kAttentionTable[] = {
     {"Attention", lower_attention, Halves::kept},
 };
 
 }  // namespace
 
-extern constexpr Family kAttentionOperators = kTable;
+extern constexpr Family kAttentionOperators = kAttentionTable;
 
 }  // namespace ferrule::onnx

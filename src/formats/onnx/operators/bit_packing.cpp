@@ -116,7 +116,7 @@ Values lower_unpack(NodeContext& node) {
   })};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kBitPackingTable[] = {
     {"Pack", lower_pack},
     {"Unpack", lower_unpack},
 };
@@ -147,6 +147,6 @@ Value join_digits(Value digits, int64_t radix, int64_t count) {
   return squeeze(reduce(ReduceKind::sum, terms, {digits.rank()}), {digits.rank()});
 }
 
-extern constexpr Family kBitPackingOperators = kTable;
+extern constexpr Family kBitPackingOperators = kBitPackingTable;
 
 }  // namespace ferrule::onnx

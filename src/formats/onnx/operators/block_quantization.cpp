@@ -169,7 +169,7 @@ Values lower_dequantize_packed(NodeContext& node) {
   })};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kBlockQuantizedTable[] = {
     {"DequantizePacked", lower_dequantize_packed},
     {"com.microsoft.GatherBlockQuantized", lower_gather_block_quantized, Halves::kept},
     {"com.microsoft.MatMulBnb4", lower_matmul_bnb4},
@@ -178,6 +178,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kBlockQuantizedOperators = kTable;
+extern constexpr Family kBlockQuantizedOperators = kBlockQuantizedTable;
 
 }  // namespace ferrule::onnx

@@ -58,7 +58,7 @@ Value unpadded_keys(const Attending& attending, Value mask, Value first) {
 
 // What Attention and MultiHeadAttention have in common. Padding only lowers a score, so a sequence
 // of nothing else attends to all of it.
-void apply_masks(NodeContext& node, Attending& attending, Value mask, Value bias, Value past) {
+void add_masks(NodeContext& node, Attending& attending, Value mask, Value bias, Value past) {
   const Value first = past ? length_of(past, past.rank() - 2) : integers(node.graph(), {0});
   const Value penalty = scalar_like(attending.queries, node.real("mask_filter_value", -10000));
   if (mask) {
@@ -77,7 +77,7 @@ Value item_of(Value x, int64_t axis, int64_t index, int64_t count) {
   return squeeze(slice(x, axis, index, index + 1), {axis});
 }
 
-Values lower_attention(NodeContext& node) {
+Values lower_projected_attention(NodeContext& node) {
   const Value product = matmul(node.input(0), node.input(1)), bias = node.optional_input(2);
   return finish_attention(node, {bias ? product + bias : product, node.optional_input(3),
                                  node.optional_input(4), node.optional_input(5)});
@@ -118,7 +118,7 @@ Values lower_multi_head_attention(NodeContext& node) {
   const Value past_keys = node.optional_input(6);
   Attending attending{queries, after_past(past_keys, keys),
                       after_past(node.optional_input(7), values), scale_of(node)};
-  apply_masks(node, attending, node.optional_input(4), node.optional_input(5), past_keys);
+  add_masks(node, attending, node.optional_input(4), node.optional_input(5), past_keys);
   return {join_heads(attending.output()), attending.keys, attending.values,
           node.wants_output(3) ? attending.scores(Stage::masked) : Value()};
 }
@@ -218,8 +218,8 @@ Values lower_group_query_attention(NodeContext& node) {
   return results;
 }
 
-constexpr Lowering kTable[] = {
-    {"com.microsoft.Attention", lower_attention, Halves::widened_throughout},
+constexpr Lowering kContribAttentionTable[] = {
+    {"com.microsoft.Attention", lower_projected_attention, Halves::widened_throughout},
     {"com.microsoft.GroupQueryAttention", lower_group_query_attention, Halves::widened_throughout},
     {"com.microsoft.MultiHeadAttention", lower_multi_head_attention, Halves::widened_throughout},
 };
@@ -244,7 +244,7 @@ Values finish_attention(NodeContext& node, const PackedAttention& inputs) {
                       split_heads(parts[1 + index], heads));
   };
   Attending attending{split_heads(parts[0], heads), with_past(0), with_past(1), scale_of(node)};
-  apply_masks(node, attending, inputs.mask_index, inputs.attention_bias, past);
+  add_masks(node, attending, inputs.mask_index, inputs.attention_bias, past);
   Values results{join_heads(attending.output())};
   if (node.wants_output(1)) {
     results.push_back(
@@ -253,6 +253,6 @@ Values finish_attention(NodeContext& node, const PackedAttention& inputs) {
   return results;
 }
 
-extern constexpr Family kContribAttentionOperators = kTable;
+extern constexpr Family kContribAttentionOperators = kContribAttentionTable;
 
 }  // namespace ferrule::onnx

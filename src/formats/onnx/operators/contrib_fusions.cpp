@@ -81,7 +81,7 @@ Values lower_fused_matmul(NodeContext& node) {
 
 Value with_bias(Value x, Value bias) { return bias ? x + widened(bias) : x; }
 
-Values lower_gelu(NodeContext& node) { return {apply(UnaryKind::gelu, node.input(0))}; }
+Values lower_exact_gelu(NodeContext& node) { return {apply(UnaryKind::gelu, node.input(0))}; }
 
 Values lower_bias_gelu(NodeContext& node) {
   return {apply(UnaryKind::gelu, node.input(0) + node.input(1))};
@@ -111,7 +111,7 @@ ops::LayerNorm norm_of(NodeContext& node, bool subtracts_mean) {
   return {node.real("epsilon", 1e-12F), subtracts_mean};
 }
 
-Value normalize(const ops::LayerNorm& op, Value x, Value scale, Value bias) {
+Value normalize_rows(const ops::LayerNorm& op, Value x, Value scale, Value bias) {
   Values inputs{x, widened(scale)};
   if (bias) inputs.push_back(widened(bias));
   return x.graph().add(op, inputs);
@@ -124,7 +124,7 @@ Values lower_skip_normalization(NodeContext& node) {
   const Value sum = with_bias(widened(x), bias) + widened(node.input(1));
   const ops::LayerNorm op = norm_of(node, kSubtractsMean);
   const Value y =
-      normalize(op, sum, node.input(2), kSubtractsMean ? node.optional_input(3) : Value());
+      normalize_rows(op, sum, node.input(2), kSubtractsMean ? node.optional_input(3) : Value());
   Values results{cast(y, x.type()), {}, {}, cast(sum, x.type())};
   if (node.wants_output(1) || node.wants_output(2)) {
     const Axes last{sum.rank() - 1};
@@ -147,7 +147,7 @@ Values lower_embed_layer_normalization(NodeContext& node) {
   Value sum = embed(2, words) + embed(3, positions ? positions : count_to(length_of(words, 1)));
   if (segments || node.optional_input(4)) sum = sum + embed(4, node.input(1));
 
-  const Value y = normalize(norm_of(node, true), sum, node.input(5), node.input(6));
+  const Value y = normalize_rows(norm_of(node, true), sum, node.input(5), node.input(6));
   const Value lengths =
       mask ? squeeze(reduce(ReduceKind::sum, cast(equal(mask, scalar_like(mask, 1)), element::i32),
                             {1}),
@@ -157,7 +157,7 @@ Values lower_embed_layer_normalization(NodeContext& node) {
   return {cast(y, type), cast(lengths, element::i32), cast(sum, type)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kContribFusionTable[] = {
     {"SimplifiedLayerNormalization", lower_simplified_layer_normalization},
     {"com.microsoft.BiasGelu", lower_bias_gelu},
     {"com.microsoft.EmbedLayerNormalization", lower_embed_layer_normalization, Halves::kept},
@@ -165,7 +165,7 @@ constexpr Lowering kTable[] = {
     {"com.microsoft.FusedConv", lower_fused_conv},
     {"com.microsoft.FusedGemm", lower_fused_gemm},
     {"com.microsoft.FusedMatMul", lower_fused_matmul},
-    {"com.microsoft.Gelu", lower_gelu},
+    {"com.microsoft.Gelu", lower_exact_gelu},
     {"com.microsoft.QuickGelu", lower_quick_gelu},
     {"com.microsoft.SkipLayerNormalization", lower_skip_normalization<true>, Halves::kept},
     {"com.microsoft.SkipSimplifiedLayerNormalization", lower_skip_normalization<false>,
@@ -174,6 +174,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kContribFusionOperators = kTable;
+extern constexpr Family kContribFusionOperators = kContribFusionTable;
 
 }  // namespace ferrule::onnx

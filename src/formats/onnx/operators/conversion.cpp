@@ -125,7 +125,7 @@ Values lower_bit_cast(NodeContext& node) {
   return {cast(node.graph().add(op, {node.input(0)}), type)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kConvertingTable[] = {
     {"BitCast", lower_bit_cast, Halves::kept},
     {"Cast", lower_cast, Halves::kept},
     {"CastLike", lower_cast_like, Halves::kept},
@@ -144,6 +144,6 @@ Value cast(Value x, element::Type type, const CastRules& rules) {
   return type == element::f8e8m0 ? cast_to_power_of_two(x, rules) : cast_unsaturated(x, type);
 }
 
-extern constexpr Family kConvertingOperators = kTable;
+extern constexpr Family kConvertingOperators = kConvertingTable;
 
 }  // namespace ferrule::onnx

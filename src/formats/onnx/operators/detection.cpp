@@ -52,7 +52,7 @@ Values lower_max_roi_pool(NodeContext& node) {
   return {node.graph().add(op, {node.input(0), slice(rois, 1, 1, 5), owners})};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kDetectionTable[] = {
     {"MaxRoiPool", lower_max_roi_pool},
     {"NonMaxSuppression", lower_non_max_suppression},
     {"RoiAlign", lower_roi_align},
@@ -60,6 +60,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kDetectionOperators = kTable;
+extern constexpr Family kDetectionOperators = kDetectionTable;
 
 }  // namespace ferrule::onnx

@@ -204,12 +204,12 @@ Values lower_einsum(NodeContext& node) {
   return {arranged(sum_all_but(result, output), output)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kEinsumTable[] = {
     {"Einsum", lower_einsum},
 };
 
 }  // namespace
 
-extern constexpr Family kEinsumOperators = kTable;
+extern constexpr Family kEinsumOperators = kEinsumTable;
 
 }  // namespace ferrule::onnx

@@ -81,7 +81,7 @@ Values lower_where(NodeContext& node) {
   return {select(node.input(0), node.input(1), node.input(2))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kElementwiseTable[] = {
     {"Abs", unary<UnaryKind::abs>},
     {"Acos", unary<UnaryKind::acos>},
     {"Acosh", unary<UnaryKind::acosh>},
@@ -140,6 +140,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kElementwiseOperators = kTable;
+extern constexpr Family kElementwiseOperators = kElementwiseTable;
 
 }  // namespace ferrule::onnx

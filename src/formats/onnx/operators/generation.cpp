@@ -125,7 +125,7 @@ Values lower_eye_like(NodeContext& node) {
   return {cast(equal(diagonals, chosen), dtype_of(node, x.type()))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kGeneratingTable[] = {
     {"Bernoulli", lower_bernoulli, Halves::kept},
     {"Constant", lower_constant},
     {"ConstantOfShape", lower_constant_of_shape},
@@ -144,6 +144,6 @@ Value uniform_like(NodeContext& node, Value x) {
   return standard_random(node, Distribution::uniform, shape_of(x), x.type());
 }
 
-extern constexpr Family kGeneratingOperators = kTable;
+extern constexpr Family kGeneratingOperators = kGeneratingTable;
 
 }  // namespace ferrule::onnx

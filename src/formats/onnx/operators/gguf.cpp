@@ -52,18 +52,19 @@ Value for_each_of(Value elements, Value numbers) {
 
 Value times(Value scales, Value codes) { return for_each_of(codes, scales) * codes; }
 
-Value look_up(const std::vector<float>& levels, Value codes) {
+Value levels_of(const std::vector<float>& levels, Value codes) {
   const Value table = codes.graph().add_constant(make_tensor({std::ssize(levels)}, levels));
   return codes.graph().add(ops::Gather{0}, {table, cast(codes, element::i64)});
 }
 
 Value nonlinear_levels(Value codes) {
-  return look_up({-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}, codes);
+  return levels_of({-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113},
+                   codes);
 }
 
 // Twice the values of f4e2m1, without its negative zero.
 Value doubled_f4(Value codes) {
-  return look_up({0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}, codes);
+  return levels_of({0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}, codes);
 }
 
 Value nibbles(Value b, int64_t first) { return planes(field(b, first, 16), 4, 16); }

@@ -173,7 +173,7 @@ Values lower_trilu(NodeContext& node) {
   return {select(is_kept, x, scalar_like(x, 0))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kIndexingTable[] = {
     {"Compress", lower_compress, Halves::kept},
     {"Gather", lower_gather, Halves::kept},
     {"GatherElements", lower_gather_elements, Halves::kept},
@@ -190,6 +190,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kIndexingOperators = kTable;
+extern constexpr Family kIndexingOperators = kIndexingTable;
 
 }  // namespace ferrule::onnx

@@ -80,13 +80,13 @@ Values lower_causal_conv(NodeContext& node) {
   return {slice(y, 2, integers(graph, {0}), length), slice(whole, 2, length, length + history)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kLinearAttentionTable[] = {
     {"CausalConvWithState", lower_causal_conv, Halves::widened_throughout},
     {"LinearAttention", lower_linear_attention, Halves::kept},
 };
 
 }  // namespace
 
-extern constexpr Family kLinearAttentionOperators = kTable;
+extern constexpr Family kLinearAttentionOperators = kLinearAttentionTable;
 
 }  // namespace ferrule::onnx

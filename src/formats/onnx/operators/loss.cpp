@@ -62,13 +62,13 @@ Values lower_softmax_cross_entropy(NodeContext& node) {
   return {negative_log_likelihood(node, log_probabilities), log_probabilities};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kLossTable[] = {
     {"NegativeLogLikelihoodLoss", lower_negative_log_likelihood},
     {"SoftmaxCrossEntropyLoss", lower_softmax_cross_entropy, Halves::widened_throughout},
 };
 
 }  // namespace
 
-extern constexpr Family kLossOperators = kTable;
+extern constexpr Family kLossOperators = kLossTable;
 
 }  // namespace ferrule::onnx

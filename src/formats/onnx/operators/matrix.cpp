@@ -42,7 +42,7 @@ Values lower_det(NodeContext& node) {
   return {node.graph().add(ops::Determinant{}, {node.input(0)})};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kMatrixTable[] = {
     {"Det", lower_det},
     {"Gemm", lower_gemm},
     {"MatMul", lower_matmul},
@@ -50,6 +50,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kMatrixOperators = kTable;
+extern constexpr Family kMatrixOperators = kMatrixTable;
 
 }  // namespace ferrule::onnx

@@ -10,12 +10,13 @@
 namespace ferrule::onnx {
 namespace {
 
-Value softmax(Value scores) { return scores.graph().add(ops::Softmax{1}, {scores}); }
+Value softmax_of_rows(Value scores) { return scores.graph().add(ops::Softmax{1}, {scores}); }
 
 // Scores of about zero take no part, and stay zero.
 Value softmax_of_nonzero(Value scores) {
   const Value is_zero = less_equal(abs(scores), scalar_like(scores, 1e-7));
-  const Value shares = softmax(select(is_zero, scalar_like(scores, -ops::kInfinity), scores));
+  const Value shares =
+      softmax_of_rows(select(is_zero, scalar_like(scores, -ops::kInfinity), scores));
   return select(is_zero, scalar_like(scores, 0), shares);
 }
 
@@ -72,7 +73,7 @@ Transform transform_of(NodeContext& node) {
 
 Value transformed(Value scores, Transform transform) {
   switch (transform) {
-    case Transform::softmax: return softmax(scores);
+    case Transform::softmax: return softmax_of_rows(scores);
     case Transform::logistic: return apply(UnaryKind::sigmoid, scores);
     case Transform::softmax_zero: return softmax_of_nonzero(scores);
     case Transform::probit: return probit(scores);

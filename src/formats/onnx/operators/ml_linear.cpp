@@ -37,7 +37,7 @@ Values lower_zip_map(NodeContext& node) {
   return {with_columns(scores, keys.shape()[0].value())};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kLinearModelTable[] = {
     {"ai.onnx.ml.LinearClassifier", lower_linear_classifier, Halves::widened_throughout},
     {"ai.onnx.ml.LinearRegressor", lower_linear_regressor},
     {"ai.onnx.ml.ZipMap", lower_zip_map, Halves::kept},
@@ -45,6 +45,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kLinearModelOperators = kTable;
+extern constexpr Family kLinearModelOperators = kLinearModelTable;
 
 }  // namespace ferrule::onnx

@@ -163,7 +163,7 @@ Values lower_feature_vectorizer(NodeContext& node) {
   return {concat(parts, 1)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kPreprocessingTable[] = {
     {"ai.onnx.ml.ArrayFeatureExtractor", lower_array_feature_extractor, Halves::kept},
     {"ai.onnx.ml.Binarizer", lower_binarizer},
     {"ai.onnx.ml.CategoryMapper", lower_category_mapper, Halves::kept},
@@ -177,6 +177,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kPreprocessingOperators = kTable;
+extern constexpr Family kPreprocessingOperators = kPreprocessingTable;
 
 }  // namespace ferrule::onnx

@@ -57,7 +57,7 @@ Value similarities(NodeContext& node, Value x, int64_t vector_count) {
 }
 
 // With no support vectors, the coefficients apply to the features themselves.
-Value linear_scores(NodeContext& node, Value x, int64_t columns) {
+Value weighted_sums(NodeContext& node, Value x, int64_t columns) {
   node.ignore({"kernel_type", "kernel_params", "support_vectors", "prob_a", "prob_b"});
   const auto intercepts = node.get<Reals>("rho");
   require(!intercepts.empty(), "rho is empty");
@@ -68,7 +68,7 @@ Values lower_svm_regressor(NodeContext& node) {
   const Value x = cast(as_rows(node.input(0)), element::f32);
   const int64_t vector_count = node.integer("n_supports", 0);
   require(vector_count >= 0, "there cannot be {} support vectors", vector_count);
-  Value y = linear_scores(node, vector_count == 0 ? x : similarities(node, x, vector_count), 1);
+  Value y = weighted_sums(node, vector_count == 0 ? x : similarities(node, x, vector_count), 1);
   if (node.flag("one_class")) {
     y = select(less(scalar_like(y, 0), y), scalar_like(y, 1), scalar_like(y, -1));
   }
@@ -118,7 +118,7 @@ Values lower_svm_classifier(NodeContext& node) {
             "a class cannot have {} support vectors", count);
   }
   if (vector_count == 0) {
-    const Value scores = linear_scores(node, x, classes);
+    const Value scores = weighted_sums(node, x, classes);
     return {best_label(labels, scores), transformed(scores, transform)};
   }
   require(
@@ -156,7 +156,7 @@ Values lower_svm_classifier(NodeContext& node) {
   return {label, transformed(probabilities, transform)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kSupportVectorTable[] = {
     {"ai.onnx.ml.SVMClassifier", lower_svm_classifier, Halves::widened_throughout},
     {"ai.onnx.ml.SVMRegressor", lower_svm_regressor},
     {"com.microsoft.CDist", lower_cdist},
@@ -164,6 +164,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kSupportVectorOperators = kTable;
+extern constexpr Family kSupportVectorOperators = kSupportVectorTable;
 
 }  // namespace ferrule::onnx

@@ -241,7 +241,7 @@ Values lower_tree_classifier(NodeContext& node) {
   return {best_label(labels, scores), transformed(scores, transform)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kTreeModelTable[] = {
     {"ai.onnx.ml.TreeEnsemble", lower_tree_ensemble},
     {"ai.onnx.ml.TreeEnsembleClassifier", lower_tree_classifier, Halves::widened_throughout},
     {"ai.onnx.ml.TreeEnsembleRegressor", lower_tree_regressor},
@@ -249,6 +249,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kTreeModelOperators = kTable;
+extern constexpr Family kTreeModelOperators = kTreeModelTable;
 
 }  // namespace ferrule::onnx

@@ -17,7 +17,7 @@ Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{axis}, 
 
 // Before opset 13 these took all the axes from `axis` on as one.
 template <Value (*Function)(Value, int64_t)>
-Values along_axis(NodeContext& node) {
+Values lower_along_axis(NodeContext& node) {
   const Value x = node.input(0);
   const bool merges = node.opset() < 13;
   const int64_t axis = node.axis(x, merges ? 1 : -1);
@@ -189,17 +189,17 @@ Values lower_lrn(NodeContext& node) {
   return {x / apply(BinaryKind::power, base, scalar_like(x, beta))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kNormalizingTable[] = {
     {"BatchNormalization", lower_batch_normalization, Halves::kept},
     {"GroupNormalization", lower_group_normalization},
     {"InstanceNormalization", lower_instance_normalization},
     {"LRN", lower_lrn},
     {"LayerNormalization", lower_layer_normalization},
-    {"LogSoftmax", along_axis<log_softmax>},
+    {"LogSoftmax", lower_along_axis<log_softmax>},
     {"LpNormalization", lower_lp_normalization},
     {"MeanVarianceNormalization", lower_mean_variance_normalization},
     {"RMSNormalization", lower_rms_normalization},
-    {"Softmax", along_axis<softmax>},
+    {"Softmax", lower_along_axis<softmax>},
 };
 
 }  // namespace
@@ -219,6 +219,6 @@ Value normalize_groups(Value x, int64_t groups, float epsilon, Value scale, Valu
   return normalize_channels(x, epsilon, scale, bias, pooled);
 }
 
-extern constexpr Family kNormalizingOperators = kTable;
+extern constexpr Family kNormalizingOperators = kNormalizingTable;
 
 }  // namespace ferrule::onnx

@@ -133,7 +133,7 @@ Values lower_dynamic_quantize(NodeContext& node) {
   return {y.codes, y.scale, y.zero_point};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kQuantizingTable[] = {
     {"DequantizeLinear", lower_dequantize, Halves::kept},
     {"DynamicQuantizeLinear", lower_dynamic_quantize},
     {"QuantizeLinear", lower_quantize, Halves::kept},
@@ -244,6 +244,6 @@ Value precomputed(const Values& inputs, const std::function<Value(const Values&)
   return inputs.front().graph().add_constant(compute(formula(copies)));
 }
 
-extern constexpr Family kQuantizingOperators = kTable;
+extern constexpr Family kQuantizingOperators = kQuantizingTable;
 
 }  // namespace ferrule::onnx

@@ -237,7 +237,7 @@ Values lower_qlinear_concat(NodeContext& node) {
   return {quantized_output(node, 0, y, node.input(2))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kQuantizedLayerTable[] = {
     {"ConvInteger", lower_conv_integer},
     {"MatMulInteger", lower_matmul_integer},
     {"QLinearConv", lower_qlinear_conv},
@@ -262,6 +262,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kQuantizedLayerOperators = kTable;
+extern constexpr Family kQuantizedLayerOperators = kQuantizedLayerTable;
 
 }  // namespace ferrule::onnx

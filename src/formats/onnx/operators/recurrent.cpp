@@ -161,7 +161,7 @@ Values lower_gru(NodeContext& node) {
                      node.flag("linear_before_reset") ? Cell::gru_linear_before_reset : Cell::gru);
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kRecurrentTable[] = {
     {"GRU", lower_gru, Halves::widened_throughout},
     {"LSTM", lower_lstm, Halves::widened_throughout},
     {"RNN", lower_rnn, Halves::widened_throughout},
@@ -173,6 +173,6 @@ Values finish_lstm(NodeContext& node, Value projection, Value weights) {
   return finish(node, lstm_cell(node), projection, weights, /*batch_first=*/false);
 }
 
-extern constexpr Family kRecurrentOperators = kTable;
+extern constexpr Family kRecurrentOperators = kRecurrentTable;
 
 }  // namespace ferrule::onnx

@@ -52,7 +52,7 @@ Values arg_extreme(NodeContext& node) {
   return {node.flag("keepdims", true) ? indices : squeeze(indices, {op.axis})};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kReducingTable[] = {
     {"ArgMax", arg_extreme<ops::ArgExtreme::Kind::max>},
     {"ArgMin", arg_extreme<ops::ArgExtreme::Kind::min>},
     {"ReduceL1", reduction<l1_norm>},
@@ -69,6 +69,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kReducingOperators = kTable;
+extern constexpr Family kReducingOperators = kReducingTable;
 
 }  // namespace ferrule::onnx

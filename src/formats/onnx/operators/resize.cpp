@@ -85,7 +85,7 @@ Values lower_center_crop_pad(NodeContext& node) {
   return {node.graph().add(ops::Pad{}, {x, pads, scalar_like(x, 0)})};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kResizingTable[] = {
     {"CenterCropPad", lower_center_crop_pad, Halves::kept},
     {"Resize", lower_resize},
     {"Upsample", lower_upsample},
@@ -93,6 +93,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kResizingOperators = kTable;
+extern constexpr Family kResizingOperators = kResizingTable;
 
 }  // namespace ferrule::onnx

@@ -9,9 +9,6 @@ namespace ferrule::onnx {
 namespace {
 
 using ops::GridSample;
-using enum GridSample::Filter;
-using enum GridSample::Padding;
-using enum GridSample::Coordinates;
 
 // The coordinates of each place in an array with these lengths, as [places, rank] of this type.
 Value coordinates_within(Value lengths, element::Type type) {
@@ -26,13 +23,16 @@ Value coordinates_within(Value lengths, element::Type type) {
 }
 
 // From the first axis first to the last axis first, which is the order of a grid's coordinates.
-Value reversed(Value coordinates) {
+Value reverse_coordinates(Value coordinates) {
   Graph& graph = coordinates.graph();
   const Value back = integers(graph, {-1}), front = integers(graph, {INT64_MIN});
   return graph.add(ops::Slice{{coordinates.rank() - 1}}, {coordinates, back, front, back});
 }
 
 Values lower_grid_sample(NodeContext& node) {
+  using enum GridSample::Filter;
+  using enum GridSample::Padding;
+  using enum GridSample::Coordinates;
   const GridSample op{
       node.choice<GridSample::Filter>("mode", {{"linear", linear},
                                                {"bilinear", linear},
@@ -63,7 +63,7 @@ Values lower_affine_grid(NodeContext& node) {
     const Value lengths = slice(size, 0, 2 + first, 2 + end),
                 last = cast(lengths, theta.type()) - 1;
     const Value span = aligns_corners ? max(last, scalar_like(last, 1)) : last + 1;
-    return reversed((coordinates_within(lengths, theta.type()) * 2 - last) / span);
+    return reverse_coordinates((coordinates_within(lengths, theta.type()) * 2 - last) / span);
   };
   // Each row of the grid is one long vector: the middle row's, plus a multiple of each other
   // axis's.
@@ -120,7 +120,9 @@ Values lower_deform_conv(NodeContext& node) {
   const Value points = shifts + places_of_taps(plain.window, positions, x.type());
   const Value channels = length_of(x, 1) / scalar_like(batch, static_cast<double>(sets));
   const Value split = reshape(x, concat({images, channels, lengths_of(x, 2, x.rank())}, 0));
-  Value samples = graph.add(GridSample{linear, zeros, pixels}, {split, reversed(points)});
+  const GridSample sample{GridSample::Filter::linear, GridSample::Padding::zeros,
+                          GridSample::Coordinates::pixels};
+  Value samples = graph.add(sample, {split, reverse_coordinates(points)});
   if (mask) samples = samples * transpose(by_position(mask, 1), {0, 3, 1, 2});
   samples = reshape(samples, concat({lengths_of(x, 0, 2), lengths_of(samples, 2, 4)}, 0));
 
@@ -129,7 +131,7 @@ Values lower_deform_conv(NodeContext& node) {
   return {reshape(y, concat({lengths_of(y, 0, 2), positions}, 0))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kSamplingTable[] = {
     {"AffineGrid", lower_affine_grid},
     {"DeformConv", lower_deform_conv},
     {"GridSample", lower_grid_sample},
@@ -138,6 +140,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kSamplingOperators = kTable;
+extern constexpr Family kSamplingOperators = kSamplingTable;
 
 }  // namespace ferrule::onnx

@@ -21,7 +21,7 @@ Values lower_log_cum_sum_exp(NodeContext& node) {
   return {node.graph().add(ops::RunningTotal{TotalKind::log_sum_exp, node.axis(x, 0)}, {x})};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kScanningTable[] = {
     {"CumProd", running_total<TotalKind::product>},
     {"CumSum", running_total<TotalKind::sum>},
     {"LogCumSumExp", lower_log_cum_sum_exp},
@@ -29,6 +29,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kScanningOperators = kTable;
+extern constexpr Family kScanningOperators = kScanningTable;
 
 }  // namespace ferrule::onnx

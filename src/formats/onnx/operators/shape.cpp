@@ -201,7 +201,7 @@ Values lower_space_to_depth(NodeContext& node) {
                     {batch, channels * side * side, rows, columns})};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kShapeTable[] = {
     {"Concat", lower_concat, Halves::kept},
     {"DepthToSpace", lower_depth_to_space, Halves::kept},
     {"Dropout", lower_dropout, Halves::kept},
@@ -223,6 +223,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kShapeOperators = kTable;
+extern constexpr Family kShapeOperators = kShapeTable;
 
 }  // namespace ferrule::onnx

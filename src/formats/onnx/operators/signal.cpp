@@ -90,7 +90,7 @@ Values lower_mel_weight_matrix(NodeContext& node) {
   return {as_output_type(node, apply(ops::kRelu, min(rise, fall) + one))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kSignalTable[] = {
     {"BlackmanWindow", lower_blackman_window},
     {"DFT", lower_dft},
     {"HammingWindow", lower_hamming_window},
@@ -101,6 +101,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kSignalOperators = kTable;
+extern constexpr Family kSignalOperators = kSignalTable;
 
 }  // namespace ferrule::onnx

@@ -31,13 +31,13 @@ Values lower_unique(NodeContext& node) {
           per_group(groups[3])};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kSortingTable[] = {
     {"TopK", lower_top_k},
     {"Unique", lower_unique},
 };
 
 }  // namespace
 
-extern constexpr Family kSortingOperators = kTable;
+extern constexpr Family kSortingOperators = kSortingTable;
 
 }  // namespace ferrule::onnx

@@ -196,7 +196,7 @@ Values lower_tf_idf(NodeContext& node) {
   return {y * node.graph().add_constant(weights_by_column(weights, columns, width))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kTextTable[] = {
     {"Equal", lower_equal},
     {"StringConcat", lower_string_concat},
     {"StringNormalizer", lower_string_normalizer},
@@ -206,6 +206,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kTextOperators = kTable;
+extern constexpr Family kTextOperators = kTextTable;
 
 }  // namespace ferrule::onnx

@@ -77,7 +77,7 @@ Values lower_grouped_matmul(NodeContext& node) {
   return {y + look_up(bias, choices)};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kTransformerTable[] = {
     {"GeGLU", lower_geglu},
     {"GroupedMatMul", lower_grouped_matmul},
     {"RotaryEmbedding", lower_rotary_embedding},
@@ -88,6 +88,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kTransformerOperators = kTable;
+extern constexpr Family kTransformerOperators = kTransformerTable;
 
 }  // namespace ferrule::onnx

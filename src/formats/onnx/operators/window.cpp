@@ -187,7 +187,7 @@ Values global_pool(NodeContext& node) {
   return {reduce(Kind, x, axes_between(2, x.rank()))};
 }
 
-constexpr Lowering kTable[] = {
+constexpr Lowering kWindowTable[] = {
     {"AveragePool", lower_average_pool},
     {"Col2Im", lower_col2im},
     {"Conv", lower_conv},
@@ -202,6 +202,6 @@ constexpr Lowering kTable[] = {
 
 }  // namespace
 
-extern constexpr Family kWindowOperators = kTable;
+extern constexpr Family kWindowOperators = kWindowTable;
 
 }  // namespace ferrule::onnx
