@@ -63,6 +63,11 @@ class Device {
   virtual ~Device() = default;
   /// Adds the facts about the device. Throws if it can never honour a setting.
   virtual void describe(Settings& settings) const = 0;
+  /// It runs every core operator, and models that are cut into stages. A device that does not is
+  /// given only whole graphs, of nodes and types that it supports.
+  virtual bool supports_everything() const { return true; }
+  virtual bool supports(const Node& /*node*/) const { return true; }
+  virtual bool supports(element::Type /*type*/) const { return true; }
   /// `graph` has been optimised. The program keeps no argument.
   virtual std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& cost,
                                            const Config& config) = 0;

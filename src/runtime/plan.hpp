@@ -10,6 +10,8 @@
 
 namespace ferrule {
 
+class Workspace;
+
 /// A place in one of a plan's buffers.
 struct Address {
   size_t buffer = 0;
@@ -32,7 +34,9 @@ struct Operand {
 /// What a step has when it runs.
 struct Frame {
   std::span<const Address> operands;
+  /// For a device with its own memory, addresses there, which the host cannot follow.
   std::byte* const* buffers;
+  Workspace& workspace;
   Team& team;
   std::byte* scratch_memory;
   size_t scratch_stride;
@@ -73,7 +77,7 @@ struct Segment {
   std::vector<Step> steps;
   /// Numbered on from those of the segments before.
   std::vector<Buffer> buffers;
-  std::vector<Tensor> constants;  // keeps alive those that planning computed
+  std::vector<std::shared_ptr<const void>> constants;  // keeps alive those that planning computed
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;
 

@@ -1,14 +1,11 @@
 #include "runtime/planned_program.hpp"
 
 #include <algorithm>
-#include <chrono>
-
-#include "base/memory.hpp"
 
 namespace ferrule {
 namespace {
 
-// Making one again takes half a millisecond for MiniLM, and one for BERT-base.
+// Making one again takes under half a millisecond for MiniLM.
 constexpr size_t kMaxSegments = 128;
 
 void append_bytes(std::string& key, const void* data, size_t bytes) {
@@ -33,50 +30,21 @@ std::vector<CpuList> first_seats(const std::vector<std::shared_ptr<ThreadPool>>&
   return seats;
 }
 
-/// Memory that only grows, and keeps nothing when it does.
-class Block {
- public:
-  std::byte* at_least(size_t bytes) {
-    if (bytes > size_ || !memory_) {
-      // With room to spare, so that inputs that creep up in size do not each fault in new pages.
-      const size_t size = bytes + bytes / 2;
-      memory_.reset();
-      size_ = 0;
-      memory_ = allocate_pages(size);
-      size_ = size;
-    }
-    return memory_.get();
-  }
-
- private:
-  std::shared_ptr<std::byte> memory_;
-  size_t size_ = 0;
-};
-
 }  // namespace
-
-/// What one stream has to itself.
-struct alignas(kCacheLine) PlannedProgram::Workspace {
-  std::shared_ptr<ThreadPool> pool;
-  std::vector<Block> arenas;  // by segment
-  Block scratch;
-  std::vector<std::byte*> buffers;
-};
 
 class PlannedProgram::Run final : public Execution {
  public:
-  explicit Run(const PlannedProgram& program)
-      : program_(program), is_profiled_(program.settings_.get(enable_profiling)) {}
+  explicit Run(const PlannedProgram& program) : program_(program) {}
 
   void run(const Call& call) override {
     call.throw_if_cancelled();
-    Workspace& workspace = program_.workspaces_[call.stream];
-    workspace.buffers.clear();
+    Workspace& workspace = *program_.workspaces_[call.stream];
+    ThreadPool& pool = *program_.pools_[call.stream];
     for (size_t index = 0;; ++index) {
       const Segment& segment =
-          index == 0 ? first_segment(call, *workspace.pool) : next_segment(index, workspace);
-      bind_buffers(segment, index, call, workspace);
-      run_steps(segment, call, workspace);
+          index == 0 ? first_segment(call, pool) : next_segment(index, workspace, pool);
+      Team team(pool);
+      workspace.run(segment, index, call, team);
       if (!segment.cut) break;
     }
   }
@@ -92,17 +60,15 @@ class PlannedProgram::Run final : public Execution {
     });
   }
 
-  const Segment& next_segment(size_t index, const Workspace& workspace) {
+  const Segment& next_segment(size_t index, Workspace& workspace, ThreadPool& pool) {
     const Segment::Cut& cut = recent_[index - 1].second->cut.value();
     std::vector<Tensor> probes;
     key_ += '|';  // a probe may be empty
     for (const size_t probe : cut.probes) {
-      const Operand& operand = cut.values[probe].operand.value();
-      std::byte* data = workspace.buffers[operand.address.buffer] + operand.address.byte_offset;
-      append_bytes(key_, data,
-                   probes.emplace_back(operand.type, operand.shape(), data).get_byte_size());
+      const Tensor& value = probes.emplace_back(workspace.probe(cut.values[probe].operand.value()));
+      append_bytes(key_, value.data(), value.get_byte_size());
     }
-    return segment_for_key(index, *workspace.pool,
+    return segment_for_key(index, pool,
                            [&](Team& team) { return program_.planner_.resume(cut, probes, team); });
   }
 
@@ -116,53 +82,10 @@ class PlannedProgram::Run final : public Execution {
     return *segment;
   }
 
-  void bind_buffers(const Segment& segment, size_t index, const Call& call, Workspace& workspace) {
-    if (index == workspace.arenas.size()) workspace.arenas.emplace_back();
-    std::byte* arena = workspace.arenas[index].at_least(segment.arena_bytes);
-    outputs_.clear();
-    for (const auto& [type, shape] : segment.outputs) {
-      outputs_.push_back(call.allocate_output(outputs_.size(), type, shape).data());
-    }
-    const auto locate = [&](const Buffer& buffer) -> void* {
-      switch (buffer.kind) {
-        case Buffer::Kind::arena: return arena + buffer.position;
-        case Buffer::Kind::input: return call.inputs[buffer.position].data();
-        case Buffer::Kind::output: return outputs_[buffer.position];
-        default: return buffer.constant;
-      }
-    };
-    for (const Buffer& buffer : segment.buffers) {
-      workspace.buffers.push_back(static_cast<std::byte*>(locate(buffer)));
-    }
-  }
-
-  void run_steps(const Segment& segment, const Call& call, Workspace& workspace) const {
-    using Clock = std::chrono::steady_clock;
-    Team team(*workspace.pool);
-    std::byte* scratch = workspace.scratch.at_least(segment.scratch_bytes * (team.size() + 1));
-    Frame frame{{}, workspace.buffers.data(), team, scratch, size_t(segment.scratch_bytes)};
-    for (const Step& step : segment.steps) {
-      call.throw_if_cancelled();
-      frame.operands = step.operands;
-      const auto start = is_profiled_ ? Clock::now() : Clock::time_point();
-      try {
-        step.run(frame);
-      } catch (const Error& error) {
-        fail("{}: {}", step.origin->describe(), error.what());
-      }
-      if (!is_profiled_) continue;
-      const auto time = Clock::now() - start;
-      call.profile.push_back({step.origin->name, std::string(step.op), std::string(step.kernel),
-                              time, step.flops, step.bytes, start, call.stream});
-    }
-  }
-
   const PlannedProgram& program_;
-  bool is_profiled_;
   Key key_;
   /// The segments of the last run: a request that keeps its shapes never takes the planning lock.
   std::vector<std::pair<Key, SegmentPointer>> recent_;
-  std::vector<void*> outputs_;
 };
 
 PlannedProgram::PlannedProgram(const Graph& graph, Backend backend,
@@ -171,9 +94,12 @@ PlannedProgram::PlannedProgram(const Graph& graph, Backend backend,
     : backend_(std::move(backend)),
       graph_(backend_.prepare(graph)),
       settings_(std::move(settings)),
-      planner_(*graph_, backend_.plan_node),
+      pools_(pools),
+      planner_(*graph_, backend_.plan_node, backend_.remote),
       streams_(first_seats(pools)) {
-  for (const auto& pool : pools) workspaces_.push_back({pool});
+  while (workspaces_.size() < pools.size()) {
+    workspaces_.push_back(backend_.make_workspace(settings_.get(enable_profiling)));
+  }
   Key key;
   start_key(key, *pools.front());
   std::vector<Shape> shapes;
@@ -191,9 +117,7 @@ std::unique_ptr<Execution> PlannedProgram::create_execution() const {
 }
 
 std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const {
-  std::vector<std::shared_ptr<ThreadPool>> pools(workspaces_.size());
-  std::ranges::transform(workspaces_, pools.begin(), &Workspace::pool);
-  return std::make_unique<PlannedProgram>(graph, backend_, pools, settings_);
+  return std::make_unique<PlannedProgram>(graph, backend_, pools_, settings_);
 }
 
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(

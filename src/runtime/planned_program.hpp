@@ -7,6 +7,7 @@
 
 #include "runtime/device.hpp"
 #include "runtime/planner.hpp"
+#include "runtime/workspace.hpp"
 
 namespace ferrule {
 
@@ -15,9 +16,11 @@ struct Backend {
   /// Puts the device's own operators into an optimised graph.
   std::function<std::unique_ptr<Graph>(const Graph&)> prepare;
   NodePlanner plan_node;
+  Remote remote = {};
+  std::function<std::unique_ptr<Workspace>(bool is_profiled)> make_workspace = make_host_workspace;
 };
 
-/// A program that runs on the host: it plans for each new set of input shapes, remembers the plans,
+/// A program that plans for each new set of input shapes, remembers the plans,
 /// and runs their steps. Streams share the plans and the weights, and differ only in their threads
 /// and their activations.
 class PlannedProgram final : public Program {
@@ -34,7 +37,6 @@ class PlannedProgram final : public Program {
 
  private:
   class Run;
-  struct Workspace;
   using SegmentPointer = std::shared_ptr<const Segment>;
   /// The bytes of the number of threads, of the input shapes, and of each probe that has been read.
   using Key = std::string;
@@ -45,7 +47,9 @@ class PlannedProgram final : public Program {
   Backend backend_;
   std::unique_ptr<Graph> graph_;
   Settings settings_;
-  mutable std::vector<Workspace> workspaces_;  // by stream
+  // By stream.
+  std::vector<std::shared_ptr<ThreadPool>> pools_;
+  std::vector<std::unique_ptr<Workspace>> workspaces_;
 
   mutable std::mutex planning_mutex_;
   mutable Planner planner_;

@@ -18,7 +18,7 @@ class Planner::Walk {
   Walk(Planner& planner, Team& team, size_t first_buffer)
       : planner_(planner),
         graph_(planner.graph_),
-        steps_(planner.weights_, team, first_buffer),
+        steps_(planner.weights_, planner.remote_, team, first_buffer),
         values_(planner.values_) {}
   Walk(const Walk&) = delete;
   Walk& operator=(const Walk&) = delete;
@@ -72,8 +72,8 @@ class Planner::Walk {
   const Operand& operand_of(Value value) {
     std::optional<Operand>& operand = values_[value.id()].operand;
     if (!operand) {
-      operand = steps_.constant(info_of(value).constant);
-      operand->weight = value.constant();
+      operand = value.constant() ? steps_.weight(value.constant())
+                                 : steps_.constant(info_of(value).constant);
       placed_constants_.push_back(value.id());
     }
     return *operand;
@@ -167,9 +167,11 @@ class Planner::Walk {
   std::vector<size_t> placed_constants_;
 };
 
-Planner::Planner(const Graph& graph, NodePlanner plan_node)
+Planner::Planner(const Graph& graph, NodePlanner plan_node, Remote remote)
     : graph_(graph),
       plan_node_(std::move(plan_node)),
+      remote_(std::move(remote)),
+      weights_(remote_.upload),
       uses_(graph.count_uses()),
       last_reader_(graph.value_count()),
       decides_shape_(graph.value_count()),
@@ -203,6 +205,20 @@ Segment Planner::resume(const Segment::Cut& cut, std::span<const Tensor> probes,
   Walk walk(*this, team, cut.next_buffer);
   walk.restore(cut, probes);
   return std::move(walk).walk_from(cut.next_node);
+}
+
+Operand plan_concat(StepBuilder& steps, int64_t axis, const NodeTask& node) {
+  const auto size = [](const Operand& input) { return input.view.size(); };
+  const Operand& largest = *std::ranges::max_element(node.inputs, {}, size);
+  Operand output =
+      steps.allocate(largest.type, View::dense(node.output_shape(), largest.view.order()));
+  int64_t start = 0;
+  for (const Operand& input : node.inputs) {
+    const int64_t length = input.shape()[axis];
+    steps.copy(input, output.with(output.view.sliced(axis, start, length)));
+    start += length;
+  }
+  return output;
 }
 
 std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& node) {

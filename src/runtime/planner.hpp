@@ -21,11 +21,14 @@ using NodePlanner = std::function<std::vector<Operand>(StepBuilder&, const NodeT
 /// The node planner that runs every operator's reference kernel.
 std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& node);
 
+/// Concat, as copies into the parts of a result that keeps its largest input's layout.
+Operand plan_concat(StepBuilder& steps, int64_t axis, const NodeTask& node);
+
 /// Turns a graph and the shapes of its inputs into steps. Shape arithmetic is done on the way, and
 /// views only change strides, so neither leaves a step. It plans one segment at a time.
 class Planner {
  public:
-  Planner(const Graph& graph, NodePlanner plan_node);
+  Planner(const Graph& graph, NodePlanner plan_node, Remote remote);
   ~Planner();
 
   Segment plan(std::span<const Shape> input_shapes, Team& team);
@@ -38,6 +41,7 @@ class Planner {
 
   const Graph& graph_;
   NodePlanner plan_node_;
+  Remote remote_;
   WeightStore weights_;
   std::vector<int> uses_;
   std::vector<size_t> last_reader_;  // by value, the index of a node; past the last for an output

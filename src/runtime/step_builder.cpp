@@ -1,6 +1,7 @@
 #include "runtime/step_builder.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "base/memory.hpp"
@@ -20,6 +21,18 @@ int64_t extent(const View& view) {
   for (size_t axis = 0; axis < view.rank(); ++axis)
     last += (view.shape[axis] - 1) * view.strides[axis];
   return last + 1;
+}
+
+// From the lowest address of a tensor that is not empty to the highest.
+std::span<const std::byte> bytes_spanned(const Tensor& tensor) {
+  View view = view_of(tensor);
+  for (size_t axis = 0; axis < view.rank(); ++axis) {
+    if (view.strides[axis] < 0)
+      view = view.sliced(axis, view.shape[axis] - 1, view.shape[axis], -1);
+  }
+  const int64_t size = element_size(tensor.get_element_type());
+  return {static_cast<const std::byte*>(tensor.data()) + view.offset * size,
+          size_t(extent(view) * size)};
 }
 
 }  // namespace
@@ -45,8 +58,7 @@ Address StepBuilder::add_buffer(Buffer buffer, int64_t bytes) {
 
 Lifetime* StepBuilder::lifetime_of(const Operand& operand) {
   if (operand.address.buffer < first_buffer_) return nullptr;
-  const size_t index = operand.address.buffer - first_buffer_;
-  return segment_.buffers[index].kind == Buffer::Kind::arena ? &lifetimes_[index] : nullptr;
+  return &lifetimes_[operand.address.buffer - first_buffer_];
 }
 
 Operand StepBuilder::allocate(element::Type type, View view) {
@@ -55,16 +67,44 @@ Operand StepBuilder::allocate(element::Type type, View view) {
 }
 
 Operand StepBuilder::constant(const Tensor& tensor) {
-  segment_.constants.push_back(tensor);
+  segment_.constants.push_back(tensor.get_owner());
+  Operand operand = weight(tensor);
+  operand.weight = {};
+  if (remote_.upload) pending_.back().is_weight = false;
+  return operand;
+}
+
+Operand StepBuilder::weight(const Tensor& tensor) {
+  if (remote_.upload) pending_.push_back({segment_.buffers.size(), tensor, true});
   return {tensor.get_element_type(), view_of(tensor),
-          add_buffer({Buffer::Kind::constant, 0, static_cast<std::byte*>(tensor.data())})};
+          add_buffer({Buffer::Kind::constant, 0, static_cast<std::byte*>(tensor.data())}), tensor};
+}
+
+void StepBuilder::upload_constants() {
+  for (const Pending& pending : pending_) {
+    if (lifetimes_[pending.index].last_step < 0 || pending.tensor.get_size() == 0) continue;
+    const std::span<const std::byte> bytes = bytes_spanned(pending.tensor);
+    std::byte* copy = nullptr;
+    if (pending.is_weight) {
+      copy = weights_.get(pending.tensor, {"as it is"}, bytes.size(),
+                          [&](void* memory) { std::memcpy(memory, bytes.data(), bytes.size()); });
+    } else {
+      const std::shared_ptr<std::byte> memory = remote_.upload(bytes);
+      copy = memory.get();
+      segment_.constants.push_back(memory);
+    }
+    std::byte*& first = segment_.buffers[pending.index].constant;
+    first = copy + (first - bytes.data());
+  }
 }
 
 Operand StepBuilder::prepared(const Tensor& weight, WeightStore::Form form, View view,
-                              const std::function<void(void*)>& fill) {
-  const element::Type type = weight.get_element_type();
-  std::byte* memory = weights_.get(weight, std::move(form), view.size() * element_size(type), fill);
-  return {type, std::move(view), add_buffer({Buffer::Kind::constant, 0, memory})};
+                              const std::function<void(void*)>& fill,
+                              std::optional<element::Type> type) {
+  if (!type) type = weight.get_element_type();
+  std::byte* memory =
+      weights_.get(weight, std::move(form), view.size() * element_size(*type), fill);
+  return {*type, std::move(view), add_buffer({Buffer::Kind::constant, 0, memory})};
 }
 
 Operand StepBuilder::input(size_t index, element::Type type, Shape shape) {
@@ -95,6 +135,7 @@ Operand StepBuilder::in_order(const Operand& operand, const Axes& order) {
 
 void StepBuilder::copy(const Operand& source, const Operand& destination) {
   if (source.view.size() == 0) return;
+  if (remote_.copy) return remote_.copy(*this, source, destination);
   const StridedCopy copy(source.type, source.view, destination.view);
   constexpr int64_t bytes_per_cycle = 8;
   const int64_t cycles = source.view.size() * element_size(source.type) / bytes_per_cycle;
@@ -126,7 +167,9 @@ void StepBuilder::output(size_t index, const Operand& operand) {
   segment_.outputs.push_back({operand.type, operand.shape()});
   const Buffer buffer{Buffer::Kind::output, static_cast<int64_t>(index)};
   const Lifetime* lifetime = lifetime_of(operand);
-  if (lifetime != nullptr && operand.view.is_dense() &&
+  if (lifetime != nullptr &&
+      segment_.buffers[operand.address.buffer - first_buffer_].kind == Buffer::Kind::arena &&
+      operand.view.is_dense() &&
       lifetime->bytes == operand.view.size() * element_size(operand.type)) {
     segment_.buffers[operand.address.buffer - first_buffer_] = buffer;
   } else {
@@ -139,6 +182,7 @@ void StepBuilder::keep(const Operand& operand) {
 }
 
 Segment StepBuilder::finish() && {
+  upload_constants();
   std::vector<Lifetime> blocks;
   std::vector<Buffer*> tenants;
   for (size_t i = 0; i < lifetimes_.size(); ++i) {

@@ -16,11 +16,20 @@ inline constexpr int64_t kLeastTaskCycles = 4000;
 /// cost more than it saves, and otherwise several for each thread, so that they can even out.
 int64_t task_count(int64_t cycles, int threads);
 
+class StepBuilder;
+
+/// What a device with memory of its own has to do for the planner. The host leaves both empty.
+struct Remote {
+  Upload upload;
+  /// Adds a step that copies between two operands of one shape.
+  std::function<void(StepBuilder&, const Operand& source, const Operand& destination)> copy;
+};
+
 /// Collects the steps and buffers of one segment. A device plans each node through it.
 class StepBuilder {
  public:
-  StepBuilder(WeightStore& weights, Team& team, size_t first_buffer)
-      : weights_(weights), team_(team), first_buffer_(first_buffer) {}
+  StepBuilder(WeightStore& weights, const Remote& remote, Team& team, size_t first_buffer)
+      : weights_(weights), remote_(remote), team_(team), first_buffer_(first_buffer) {}
 
   /// For packing weights now. Steps get theirs when they run.
   Team& team() { return team_; }
@@ -29,9 +38,10 @@ class StepBuilder {
   /// Memory that lasts from the first step that has it as an operand to the last.
   Operand allocate(element::Type type, View view);
   Operand constant(const Tensor& tensor);
-  /// A form of a weight, dense in `view`, which `fill` makes unless an earlier plan has.
+  /// A form of a weight, dense in `view`, which `fill` makes on the host unless an earlier plan
+  /// has. It has the weight's type, unless `type` is given.
   Operand prepared(const Tensor& weight, WeightStore::Form form, View view,
-                   const std::function<void(void*)>& fill);
+                   const std::function<void(void*)>& fill, std::optional<element::Type> type = {});
   /// The operand itself if it is dense in this order of axes, and otherwise a copy that is.
   Operand in_order(const Operand& operand, const Axes& order);
   Operand dense(const Operand& operand) { return in_order(operand, all_axes(operand.view.rank())); }
@@ -46,12 +56,15 @@ class StepBuilder {
     origin_ = &origin;
     op_ = op;
   }
+  void name_node(std::string_view op) { op_ = op; }
   void credit_last_step(int64_t flops) {
     if (flops > 0) segment_.steps.back().flops += flops;
   }
 
   // The rest is for the planner.
 
+  /// For one of the graph's constants, which outlives the plan.
+  Operand weight(const Tensor& tensor);
   Operand input(size_t index, element::Type type, Shape shape);
   /// Has the result computed in place in the caller's tensor if it can be, and copied there if not.
   void output(size_t index, const Operand& operand);
@@ -62,16 +75,25 @@ class StepBuilder {
 
  private:
   Address add_buffer(Buffer buffer, int64_t bytes = 0);
-  /// Null unless the operand is in this segment's arena.
+  /// Null unless the operand's buffer is this segment's.
   Lifetime* lifetime_of(const Operand& operand);
+  void upload_constants();
 
   WeightStore& weights_;
+  const Remote& remote_;
   Team& team_;
   size_t first_buffer_;
   const Origin* origin_ = nullptr;
   std::string_view op_;
   Segment segment_;
   std::vector<Lifetime> lifetimes_;  // by buffer
+  /// A remote device gets a constant only if a step turns out to read it as it is.
+  struct Pending {
+    size_t index;  // among the segment's buffers
+    Tensor tensor;
+    bool is_weight;
+  };
+  std::vector<Pending> pending_;
   /// What `in_order` has copied, so that each value is rearranged once.
   std::map<std::tuple<size_t, int64_t, View, Axes>, Operand> copies_;
 };

@@ -12,6 +12,11 @@ std::byte* WeightStore::get(const Tensor& weight, Form form, size_t bytes,
                             const std::function<void(void*)>& fill) {
   Key key{weight.data(), view_of(weight), form.name, std::move(form.parameters)};
   if (const auto found = forms_.find(key); found != forms_.end()) return found->second;
+  if (upload_) {
+    std::vector<std::byte> staged(bytes);
+    fill(staged.data());
+    return forms_[std::move(key)] = chunks_.emplace_back(upload_(staged)).get();
+  }
   std::byte* memory = allocate(bytes);
   fill(memory);
   return forms_[std::move(key)] = memory;

@@ -1,23 +1,7 @@
-// Concat and Pad, as copies into parts of a result that keeps its inputs' layout.
-#include <algorithm>
-
+// Pad, as copies into parts of a result that keeps its input's layout.
 #include "devices/cpu/planners.hpp"
 
 namespace ferrule::cpu {
-
-Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node) {
-  const auto size = [](const Operand& input) { return input.view.size(); };
-  const Operand& largest = *std::ranges::max_element(node.inputs, {}, size);
-  Operand output =
-      planning.steps.allocate(largest.type, View::dense(node.output_shape(), largest.view.order()));
-  int64_t start = 0;
-  for (const Operand& input : node.inputs) {
-    const int64_t length = input.shape()[op.axis];
-    planning.steps.copy(input, output.with(output.view.sliced(op.axis, start, length)));
-    start += length;
-  }
-  return output;
-}
 
 Operand plan_pad(const Planning& planning, const Operand& input, const Shape& pads,
                  const Operand& filler, const Axes& order) {

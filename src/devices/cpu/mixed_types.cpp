@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "devices/cpu/checked_tasks.hpp"
-#include "devices/cpu/layouts.hpp"
 #include "devices/cpu/planners.hpp"
 #include "ops/block_loop.hpp"
+#include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
 namespace {

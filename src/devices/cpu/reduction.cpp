@@ -5,11 +5,11 @@
 #include <limits>
 
 #include "devices/cpu/checked_tasks.hpp"
-#include "devices/cpu/layouts.hpp"
 #include "devices/cpu/planners.hpp"
 #include "ops/scanning.hpp"
 #include "ops/sorting.hpp"
 #include "ops/spread.hpp"
+#include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/strided_loop.hpp"
-#include "devices/cpu/layouts.hpp"
 #include "devices/cpu/planners.hpp"
+#include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include "runtime/plan.hpp"
 
 // How steps choose a layout that suits their inputs.
-namespace ferrule::cpu {
+namespace ferrule {
 
 /// For an elementwise result of this shape: the order of the input with the most elements of its
 /// own.
@@ -25,4 +25,4 @@ struct LaneLayout {
   int64_t lanes() const { return outer * inner; }
 };
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule

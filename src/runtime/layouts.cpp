@@ -1,9 +1,9 @@
-#include "devices/cpu/layouts.hpp"
+#include "runtime/layouts.hpp"
 
 #include <algorithm>
 #include <utility>
 
-namespace ferrule::cpu {
+namespace ferrule {
 
 Axes order_of_largest(std::span<const Operand> inputs, const Shape& shape) {
   const auto own_elements = [](const Operand& input) {
@@ -29,4 +29,4 @@ LaneLayout::LaneLayout(const View& view, const Axes& axes)
   outer = element_count(reduced_shape) / inner;
 }
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule
