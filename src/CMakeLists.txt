@@ -7,10 +7,11 @@ ferrule_layer(config USES base)
 target_link_libraries(ferrule_config PRIVATE nlohmann_json::nlohmann_json)
 ferrule_layer(runtime USES passes config)
 ferrule_layer(devices/cpu USES runtime LINKS hwy::hwy)
-ferrule_layer(api USES onnx cpu)
+ferrule_layer(devices/gpu USES runtime)
+ferrule_layer(api USES onnx cpu gpu)
 add_subdirectory(devices/cpu/kernels)
 ferrule_precompile_headers(
-  ferrule_base ferrule_ops ferrule_onnx ferrule_passes ferrule_runtime ferrule_cpu ferrule_api)
+  ferrule_base ferrule_ops ferrule_onnx ferrule_passes ferrule_runtime ferrule_cpu ferrule_gpu ferrule_api)
 ferrule_compile_in_batches(ferrule_base ferrule_graph ferrule_onnx ferrule_config)
 
 target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")

@@ -48,6 +48,11 @@ class FERRULE_API Core {
     return compile_model(model, device, AnyMap{first, rest...});
   }
 
+  /// From the name of each node that the device can run to the device's name.
+  std::map<std::string, std::string> query_model(const std::shared_ptr<const Model>& model,
+                                                 const std::string& device,
+                                                 const AnyMap& config = {}) const;
+
   std::vector<std::string> get_available_devices() const;
 
   /// Defaults for the models that are compiled from now on, for one device or, with none named, for

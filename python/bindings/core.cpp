@@ -1,9 +1,11 @@
 #include "ferrule/core.hpp"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,6 +62,15 @@ CallableModel compile(const Core& core, const Source& model, const std::string& 
   return CallableModel(core.compile_model(source, device, settings));
 }
 
+std::map<std::string, std::string> query_model(const Core& core, const Model& model,
+                                               const std::string& device,
+                                               const std::optional<Config>& config) {
+  const AnyMap settings = config ? to_settings(*config) : AnyMap();
+  const auto source = to_source(model);
+  const GilRelease released;
+  return core.query_model(source, device, settings);
+}
+
 template <class Source>
 void bind_compile(nb::class_<Core>& core) {
   core.def("compile_model", compile<Source>, "model"_a, "device_name"_a = kDefaultDevice,
@@ -72,6 +83,8 @@ void bind_core(nb::module_& module) {
   nb::class_<Core> core(module, "Core", "Reads models and compiles them for devices.");
   core.def(nb::init<>())
       .def_prop_ro("available_devices", &Core::get_available_devices)
+      .def("query_model", query_model, "model"_a, "device_name"_a, "config"_a = nb::none(),
+           "From the name of each node that the device can run to the device's name.")
       .def("get_property", get_property, "device_name"_a, "key"_a,
            "A fact about the device, or what `set_property` gave, or else the default.")
       .def("set_property", set_property, "device_name"_a, "properties"_a,

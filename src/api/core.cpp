@@ -2,6 +2,7 @@
 
 #include "api/compiled_model_state.hpp"
 #include "api/ports.hpp"
+#include "api/support.hpp"
 #include "devices/cpu/device.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "passes/optimize.hpp"
@@ -51,6 +52,8 @@ CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
   Device& target = state_->devices.get(device);
   Config whole = state_->config();
   whole.add_compile_argument(config);
+  require_known_operators(*model->source_, Ports{model->outputs()}.names());
+  require_support(target, device, *model, *model->source_);
   Script script =
       model->source_->script(Ports{model->inputs()}.names(), Ports{model->outputs()}.names());
   const Opening opening = Tracer::trace_opening(script, model->inputs(), model->outputs());
@@ -77,6 +80,20 @@ CompiledModel Core::compile_model(const std::filesystem::path& path, const std::
 CompiledModel Core::compile_model(std::span<const std::byte> bytes, const std::string& device,
                                   const AnyMap& config) const {
   return compile_model(read_model(bytes), device, config);
+}
+
+std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const Model>& model,
+                                                     const std::string& device,
+                                                     const AnyMap& config) const {
+  require(model != nullptr, "there is no model to query");
+  Config().add_compile_argument(
+      config);  // no setting changes the answer, but a bad one is an error
+  std::map<std::string, std::string> supported;
+  for (const Operation& operation :
+       operations_on(state_->devices.get(device), *model, *model->source_)) {
+    if (operation.supported) supported.emplace(operation.name, device);
+  }
+  return supported;
 }
 
 std::vector<std::string> Core::get_available_devices() const { return state_->devices.names(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/ports.hpp"
+#include "api/support.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "graph/tracer.hpp"
 
@@ -94,6 +95,7 @@ void Model::select_outputs(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     require(source_->has_value(name), "the model has no value '{}'", name);
   }
+  require_known_operators(*source_, names);
   outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names));
 }
 

@@ -57,7 +57,7 @@ class Host {
   ~Host() = default;
 };
 
-/// One node of the model. It has at least one of the two functions.
+/// One node of the model.
 struct Instruction {
   std::shared_ptr<const Origin> origin;
   /// With those that its own routines read.
@@ -88,6 +88,8 @@ struct Script {
   /// From a branch's result to the slot that it is passed on to, so that a model's output can be
   /// computed in place.
   std::map<Slot, Slot> successors;
+  /// From the origin of an instruction in a subgraph to that of the main routine's that holds it.
+  std::map<const Origin*, const Origin*> owners;
 };
 
 }  // namespace ferrule

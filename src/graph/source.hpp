@@ -29,8 +29,8 @@ class ModelSource {
   virtual std::vector<std::string> missing_operators(
       const std::vector<std::string>& outputs) const = 0;
 
-  /// From these inputs, which may also name weights, to these values. It refers to the source. An
-  /// error names the node at fault, or all the missing operators at once.
+  /// From these inputs, which may also name weights, to these values. It refers to the source. A
+  /// missing operator becomes an instruction that can be neither lowered nor executed.
   virtual Script script(const std::vector<std::string>& inputs,
                         const std::vector<std::string>& outputs) const = 0;
 };

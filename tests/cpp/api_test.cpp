@@ -25,11 +25,11 @@ TEST(Model, InfersItsOutputsAgainWhenReshaped) {
   EXPECT_EQ(model->input().get_shape(), (Shape{7, 2}));
 }
 
-TEST(Model, ThatNeedsFixedShapesCanBeReadAndGivenThem) {
+TEST(Model, WhoseRankDependsOnItsShapesHasOneOnceTheyAreFixed) {
   ModelBuilder builder = swapper();
   builder.nodes[0].op_type = "Squeeze";
   const auto model = builder.build();
-  EXPECT_ERROR(Core().compile_model(model), "(Squeeze)");
+  EXPECT_FALSE(Core().compile_model(model).output().get_partial_shape().has_rank());
   model->reshape({1, 2});
   EXPECT_EQ(Core().compile_model(model).output().get_shape(), Shape{2});
 }

@@ -53,6 +53,8 @@ class Writer {
       instruction.origin = std::make_shared<const Origin>(
           Origin{node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name,
                  qualified_type(node)});
+      owner_ = outer_ == nullptr ? instruction.origin.get() : outer_->owner_;
+      if (outer_ != nullptr) script_.owners[instruction.origin.get()] = owner_;
       concerning(instruction.origin->describe(), [&] { write(node, instruction); });
     }
     routine.results = find(outputs);
@@ -129,6 +131,7 @@ class Writer {
   const ModelBuilder& graph_;
   const Topology& topology_;
   Writer* outer_;
+  const Origin* owner_ = nullptr;  // of the model's own node that is being written
   std::unordered_map<std::string, Slot> slots_;
   Graph unused_;
 };

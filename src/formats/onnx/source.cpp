@@ -86,8 +86,6 @@ class Source final : public ModelSource {
 
   Script script(const std::vector<std::string>& inputs,
                 const std::vector<std::string>& outputs) const override {
-    const std::vector<std::string> missing = missing_operators(outputs);
-    require(missing.empty(), "the model needs operators that are not supported: {}", join(missing));
     return write_script(model_, topology_, inputs, outputs);
   }
 

@@ -1,0 +1,7 @@
+#include "devices/gpu/kernel_builder.hpp"
+
+namespace ferrule::gpu {
+
+extern constexpr Techniques kMatMulTechniques{};
+
+}  // namespace ferrule::gpu
