@@ -2,16 +2,13 @@
 
 #include "formats/onnx/catalog.hpp"
 #include "formats/onnx/domain.hpp"
+#include "formats/onnx/operators/idioms.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
 // A later opset could change a meaning unseen.
 constexpr int64_t kNewestOpset = 29;
-
-bool is_half(Value value) {
-  return value && (value.type() == element::f16 || value.type() == element::bf16);
-}
 
 // The f32 value that an earlier operator's result was rounded from, or an empty handle. Going on
 // from there is closer to the truth, and lets a model of f16 fuse as one of f32 does. A rounding
@@ -62,12 +59,12 @@ Values lower_node(const OnnxNode& node, Values inputs, const Opsets& opsets, Gra
   const bool computes = lowering.halves != Halves::kept;
   const Value first = inputs.empty() ? Value() : inputs.front();
   for (Value& input : inputs) {
-    if (computes && is_half(input)) input = widen(input);
+    if (computes && input && is_half(input.type())) input = widen(input);
   }
   NodeContext context(node, std::move(inputs), opset_of(node, opsets), graph);
   Values results = lowering.lower(context);
   for (Value& result : results) {
-    if (!computes || !is_half(first)) break;
+    if (!computes || !first || !is_half(first.type())) break;
     if (result && result.type() == element::f32) result = cast(result, first.type());
     if (lowering.halves == Halves::widened) break;
   }

@@ -25,8 +25,9 @@ std::optional<Names> items_of(const std::string& sequence, const Producers& prod
     appended.push_back(node->inputs[1]);
   }
   if (node == nullptr) return std::nullopt;
-  if (!is(node, "SequenceEmpty", 0) && !is(node, "SequenceConstruct", node->inputs.size()))
+  if (!is(node, "SequenceEmpty", 0) && !is(node, "SequenceConstruct", node->inputs.size())) {
     return std::nullopt;
+  }
   Names items = node->inputs;
   items.insert(items.end(), appended.rbegin(), appended.rend());
   return items.empty() ? std::nullopt : std::optional(items);
@@ -89,8 +90,9 @@ std::optional<Shortcut> find_shortcut(const OnnxNode& node, const Producers& pro
         }};
   }
   const OnnxNode* split = producer_of(node.inputs[0]);
-  if (!picks || (!is(split, "SplitToSequence", 1) && !is(split, "SplitToSequence", 2)))
+  if (!picks || (!is(split, "SplitToSequence", 1) && !is(split, "SplitToSequence", 2))) {
     return std::nullopt;
+  }
   Names inputs = split->inputs;
   inputs.insert(inputs.begin(), node.inputs[1]);
   return Shortcut{inputs, std::bind_front(part_of_split, std::cref(*split))};

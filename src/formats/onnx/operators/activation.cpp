@@ -40,7 +40,7 @@ Values lower_thresholded_relu(NodeContext& node) {
 
 Values lower_shrink(NodeContext& node) {
   const element::Type type = node.input(0).type();
-  const Value x = element::is_real(type) ? node.input(0) : cast(node.input(0), element::f64);
+  const Value x = as_reals(node.input(0), element::f64);
   const float bias = node.real("bias", 0), threshold = node.real("lambd", 0.5F);
   const Value upper = select(less(scalar_like(x, threshold), x), x - bias, scalar_like(x, 0));
   return {cast(select(less(x, scalar_like(x, -threshold)), x + bias, upper), type)};
@@ -81,10 +81,7 @@ Values lower_softsign(NodeContext& node) {
   return {x / (abs(x) + 1)};
 }
 
-Values lower_swish(NodeContext& node) {
-  const Value x = node.input(0);
-  return {x * apply(UnaryKind::sigmoid, scaled(x, node.real("alpha", 1)))};
-}
+Values lower_swish(NodeContext& node) { return {swish(node.input(0), node.real("alpha", 1))}; }
 
 constexpr Lowering kActivationTable[] = {
     {"Celu", lower_celu},

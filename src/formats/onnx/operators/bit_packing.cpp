@@ -7,7 +7,6 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/quantization.hpp"
-#include "ops/indexing.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -33,7 +32,7 @@ Value split_digits(Value numbers, int64_t radix, int64_t count) {
 // The digits as u8. Looking them up makes it an error if one is out of range.
 Value checked_digits(Value digits, int64_t radix) {
   const Value all = cast(integers(digits.graph(), all_axes(radix)), element::u8);
-  return digits.graph().add(ops::Gather{0}, {all, cast(digits, element::i64)});
+  return take(all, 0, cast(digits, element::i64));
 }
 
 // Cuts the bits of the numbers on the last axis, which have `from` each, into numbers of `to`.
@@ -128,9 +127,8 @@ Value decode_bytes(Value bytes, int count, const ByteDecoder& decode) {
           "expected packed bytes of u8, found {} {}", bytes.type(), bytes.shape());
   std::vector<float> numbers(256 * count);
   for (int i = 0; i < 256 * count; ++i) numbers[i] = decode(i / count, i % count);
-  Graph& graph = bytes.graph();
-  const Value table = graph.add_constant(make_tensor({256, count}, numbers));
-  return merge_last_axes(graph.add(ops::Gather{0}, {table, cast(bytes, element::i64)}));
+  const Value table = bytes.graph().add_constant(make_tensor({256, count}, numbers));
+  return merge_last_axes(take(table, 0, cast(bytes, element::i64)));
 }
 
 Value unpack_bytes(Value bytes, int bits) {

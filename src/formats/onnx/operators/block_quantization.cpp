@@ -7,7 +7,6 @@
 #include "formats/onnx/operators/gguf.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/quantization.hpp"
-#include "ops/indexing.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -19,10 +18,6 @@ constexpr std::array<std::array<float, 16>, 2> kBnb4Levels{{
     {-1, -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
      0.079580300F, 0.16093020F, 0.24611230F, 0.33791524F, 0.44070983F, 0.56261700F, 0.72295684F, 1},
 }};
-
-Value gather_along(Value data, int64_t axis, Value indices) {
-  return data.graph().add(ops::Gather{axis}, {data, cast(indices, element::i64)});
-}
 
 int64_t size_attribute(NodeContext& node, std::string_view name, int64_t least) {
   const auto size = node.get<int64_t>(name);
@@ -47,10 +42,6 @@ Value unpack_zero_points(Value packed, int bits, Value scales) {
   return slice(unpack_bytes(rows, bits), last, integers(scales.graph(), {0}), count);
 }
 
-Value multiply_by_weights(Value a, Value weights) {
-  return a.rank() == 1 ? squeeze(matmul(unsqueeze(a, {0}), weights), {0}) : matmul(a, weights);
-}
-
 Values lower_matmul_n_bits(NodeContext& node) {
   const int64_t depth = size_attribute(node, "K", 0), columns = size_attribute(node, "N", 0);
   const int64_t block_size = size_attribute(node, "block_size", 1);
@@ -71,7 +62,7 @@ Values lower_matmul_n_bits(NodeContext& node) {
     // With g_idx, each position names its block.
     const auto spread = [&](Value parameter) {
       if (parameter.rank() == 0) return parameter;
-      return groups ? gather_along(parameter, 1, slice(groups, 0, 0, depth))
+      return groups ? take(parameter, 1, cast(slice(groups, 0, 0, depth), element::i64))
                     : unsqueeze(parameter, {2});
     };
     const Value rows = dequantize({groups ? as_rows(codes) : codes, spread(scales), spread(zeros)});
@@ -84,9 +75,9 @@ Values lower_matmul_n_bits(NodeContext& node) {
       is_omitted
           ? expand(scalar_like(a, 0),
                    concat({lengths_of(a, 0, a.rank() - 1), integers(a.graph(), {columns})}, 0))
-          : multiply_by_weights(a, precomputed({packed, node.input(2), node.optional_input(3),
-                                                node.optional_input(4)},
-                                               decode));
+          : multiply_arrays(a, precomputed({packed, node.input(2), node.optional_input(3),
+                                            node.optional_input(4)},
+                                           decode));
   return {bias ? y + reshape(bias, Shape{columns}) : y};
 }
 
@@ -105,7 +96,7 @@ Values lower_matmul_bnb4(NodeContext& node) {
     return reshape(levels * over_blocks(reshape(in[1], Shape{-1}), levels, 0, block_size), shape);
   });
   const Value weights = node.flag("transB", true) ? transpose(rows, {1, 0}) : rows;
-  return {multiply_by_weights(node.input(0), weights)};
+  return {multiply_arrays(node.input(0), weights)};
 }
 
 // The table stays quantised: only what is gathered is decoded.
@@ -135,15 +126,15 @@ Values lower_gather_block_quantized(NodeContext& node) {
 
   // An index that is out of range gives zeros.
   const Value zero = scalar_like(indices, 0), length = scalar_like(indices, shape[axis]);
-  const Value from_front = select(less(indices, zero), indices + length, indices);
+  const Value from_front = counted_from_front(indices, length);
   const Value is_inside = min(less_equal(zero, from_front), less(from_front, length));
   const Value positions = select(is_inside, from_front, zero);
   const Value block_positions = scale_shape[axis] == 1 ? positions * zero
                                 : axis == block_axis   ? positions / scalar_like(zero, block_size)
                                                        : positions;
-  const auto of_blocks = [&](Value x) { return x ? gather_along(x, axis, block_positions) : x; };
+  const auto of_blocks = [&](Value x) { return x ? take(x, axis, block_positions) : x; };
 
-  Quantized y{gather_along(data, axis, positions), cast(of_blocks(scales), element::f32),
+  Quantized y{take(data, axis, positions), cast(of_blocks(scales), element::f32),
               of_blocks(zero_points)};
   if (is_packed) {
     y.codes = unpack_bytes(y.codes, bits);

@@ -20,7 +20,7 @@ std::optional<float> scale_of(NodeContext& node) {
 // Cuts the last axis into queries, keys and values, in these proportions.
 std::array<Value, 3> split_in_three(Value x, const Integers& shares) {
   const int64_t last = x.rank() - 1, total = shares[0] + shares[1] + shares[2];
-  require(last >= 0 && may_equal(floor_div(x.shape()[last], total) * total, x.shape()[last]),
+  require(last >= 0 && may_be_multiple(x.shape()[last], total),
           "cannot cut {} into queries, keys and values as {}", x.shape(), shares);
   const Value unit = length_of(x, last) / integers(x.graph(), {total});
   const auto cut = [&](int64_t count) { return unit * integers(x.graph(), {count}); };

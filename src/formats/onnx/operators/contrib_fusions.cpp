@@ -1,7 +1,8 @@
 // What ONNX Runtime's optimisers make of several standard operators. Here they come apart again.
 #include <algorithm>
 
-#include "formats/onnx/catalog.hpp"
+#include "formats/onnx/operators/delegation.hpp"
+#include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/heads.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/normalization.hpp"
@@ -11,17 +12,12 @@ namespace {
 
 using Attributes = decltype(OnnxNode::attributes);
 
-// As if the node were of this standard type. It may have more inputs and attributes.
-Value as_standard(std::string_view type, NodeContext& node) {
-  return catalog().at(type).lower(node).front();
-}
-
-// A node of a standard type, in the last opset in which Clip's bounds were attributes.
-Value apply_standard(const std::string& type, const Values& inputs, Attributes attributes = {}) {
-  constexpr int64_t opset = 10;
-  const OnnxNode node{type, std::vector<std::string>(inputs.size()), {"y"}, std::move(attributes)};
-  NodeContext context(node, inputs, opset, inputs.front().graph());
-  return as_standard(type, context);
+// Unlike a `Delegate`, it lets the activation pass over parameters that it has no use for.
+Value apply_standard(const std::string& type, Value x, Attributes parameters) {
+  constexpr int64_t opset = 10;  // the last in which Clip's bounds were attributes
+  const OnnxNode node{type, {"x"}, {"y"}, std::move(parameters)};
+  NodeContext context(node, {x}, opset, x.graph());
+  return lower_as(type, context);
 }
 
 Value activate(const std::string& name, Value x, Attributes parameters) {
@@ -37,15 +33,14 @@ Value activate(const std::string& name, Value x, Attributes parameters) {
       "Clip", "Elu",     "HardSigmoid", "HardSwish", "LeakyRelu", "Relu",
       "Selu", "Sigmoid", "Softplus",    "Softsign",  "Tanh",      "ThresholdedRelu"};
   require(std::ranges::count(standard, name) > 0, "the activation '{}' is not supported", name);
-  return apply_standard(name, {x}, std::move(parameters));
+  return apply_standard(name, x, std::move(parameters));
 }
 
 Values lower_fused_conv(NodeContext& node) {
-  Value y = as_standard("Conv", node);
+  Value y = lower_as("Conv", node);
   if (const Value residual = node.optional_input(3)) y = y + residual;
   const auto name = node.find<std::string>("activation");
-  const auto numbers =
-      node.find<std::vector<float>>("activation_params").value_or(std::vector<float>());
+  const auto numbers = node.list<Reals>("activation_params");
   const auto keys = name == "Clip" ? std::array{"min", "max"} : std::array{"alpha", "beta"};
   require(numbers.size() <= keys.size(), "an activation cannot have {} parameters", numbers.size());
   Attributes parameters;
@@ -54,7 +49,7 @@ Values lower_fused_conv(NodeContext& node) {
 }
 
 Values lower_fused_gemm(NodeContext& node) {
-  const Value y = as_standard("Gemm", node);
+  const Value y = lower_as("Gemm", node);
   Attributes parameters;
   for (const std::string key : {"alpha", "beta", "gamma"}) {
     if (const auto number = node.find<float>("activation_" + key)) parameters[key] = *number;
@@ -74,8 +69,8 @@ Values lower_fused_matmul(NodeContext& node) {
     if (swaps) std::swap(order.back(), order[order.size() - 2]);
     return transpose(x, order);
   };
-  const Value product = apply_standard(
-      "MatMul", {operand(0, "transA", "transBatchA"), operand(1, "transB", "transBatchB")});
+  const Value product =
+      multiply_arrays(operand(0, "transA", "transBatchA"), operand(1, "transB", "transBatchB"));
   return {scaled(product, node.real("alpha", 1))};
 }
 
@@ -92,8 +87,7 @@ Values lower_fast_gelu(NodeContext& node) {
 }
 
 Values lower_quick_gelu(NodeContext& node) {
-  const Value x = node.input(0);
-  return {x * apply(UnaryKind::sigmoid, scaled(x, node.real("alpha", 1.702F)))};
+  return {swish(node.input(0), node.real("alpha", 1.702F))};
 }
 
 Value inverse_root_mean_square(Value x, const Axes& axes, float epsilon) {
@@ -101,7 +95,7 @@ Value inverse_root_mean_square(Value x, const Axes& axes, float epsilon) {
 }
 
 Values lower_simplified_layer_normalization(NodeContext& node) {
-  const Value x = node.input(0), y = as_standard("RMSNormalization", node);
+  const Value x = node.input(0), y = lower_as("RMSNormalization", node);
   if (!node.wants_output(1)) return {y};
   return {y, inverse_root_mean_square(x, axes_between(node.axis(x, -1), x.rank()),
                                       node.real("epsilon", 1e-5F))};

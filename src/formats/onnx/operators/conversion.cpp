@@ -139,8 +139,7 @@ Value cast(Value x, element::Type type, const CastRules& rules) {
   if (is_plain || x.type() == type || !is_narrow(type) || !element::is_real(type)) {
     return cast(x, type);
   }
-  const bool fits_f32 = x.type() == element::f32 || element::size_of(x.type()) <= 2;
-  x = cast(x, fits_f32 ? element::f32 : element::f64);
+  x = cast(x, fits_f32(x.type()) ? element::f32 : element::f64);
   return type == element::f8e8m0 ? cast_to_power_of_two(x, rules) : cast_unsaturated(x, type);
 }
 

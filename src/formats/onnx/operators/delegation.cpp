@@ -1,8 +1,13 @@
 #include "formats/onnx/operators/delegation.hpp"
 
+#include "formats/onnx/catalog.hpp"
 #include "formats/onnx/lowering.hpp"
 
 namespace ferrule::onnx {
+
+Value lower_as(std::string_view type, NodeContext& node) {
+  return catalog().at(type).lower(node).front();
+}
 
 Delegate::Delegate(std::string op_type, int64_t opset, std::string domain)
     : node_{.op_type = std::move(op_type), .domain = std::move(domain)}, opset_(opset) {}

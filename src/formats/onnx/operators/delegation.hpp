@@ -4,6 +4,9 @@
 
 namespace ferrule::onnx {
 
+/// The first result of the node as if it were of this type. It may have more inputs and attributes.
+Value lower_as(std::string_view type, NodeContext& node);
+
 /// Another ONNX operator, which does a part of a node's work.
 class Delegate {
  public:

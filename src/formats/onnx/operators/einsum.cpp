@@ -4,7 +4,6 @@
 
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
-#include "ops/indexing.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -110,7 +109,7 @@ Term take_diagonals(Term term) {
           transpose(x, ending_with(second, ending_with(first, all_axes(x.rank()))));
       const Value rows =
           reshape(squares, concat({lengths_of(squares, 0, outer), length * length}, 0));
-      term.value = x.graph().add(ops::Gather{outer}, {rows, count_to(length) * (length + 1)});
+      term.value = take(rows, outer, count_to(length) * (length + 1));
       term.labels.erase(second, 1).erase(first, 1).push_back(label);
     }
   }
@@ -164,8 +163,7 @@ Term contract(const Term& left, const Term& right, const Labels& kept) {
     x = merge_axes(broadcast_last(x, other, depth_rank), first_summed, x.rank());
     return merge_axes(x, batch_rank, first_summed);
   };
-  const Axes swap = ending_with(batch_rank, all_axes(batch_rank + 2));
-  const Value product = matmul(as_matrices(a, b), transpose(as_matrices(b, a), swap));
+  const Value product = matmul(as_matrices(a, b), transpose_matrices(as_matrices(b, a)));
   const Values lengths{lengths_of(product, 0, batch_rank),
                        lengths_of(a, batch_rank, a.rank() - depth_rank),
                        lengths_of(b, batch_rank, b.rank() - depth_rank)};

@@ -8,7 +8,6 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/generation.hpp"
-#include "ops/normalization.hpp"
 #include "ops/scanning.hpp"
 
 namespace ferrule::onnx {
@@ -20,17 +19,19 @@ Tensor value_of_constant(NodeContext& node) {
   if (const auto tensor = node.find<Tensor>("value")) return *tensor;
   if (const auto tensor = node.find<Tensor>("sparse_value")) return *tensor;  // dense by now
   if (const auto number = node.find<float>("value_float")) return make_tensor<float>({}, {*number});
-  if (const auto number = node.find<int64_t>("value_int"))
+  if (const auto number = node.find<int64_t>("value_int")) {
     return make_tensor<int64_t>({}, {*number});
-  if (const auto list = node.find<std::vector<float>>("value_floats")) {
+  }
+  if (const auto list = node.find<Reals>("value_floats")) {
     return make_tensor({std::ssize(*list)}, *list);
   }
   if (const auto list = node.find<Integers>("value_ints")) {
     return make_tensor({std::ssize(*list)}, *list);
   }
-  if (const auto text = node.find<std::string>("value_string"))
+  if (const auto text = node.find<std::string>("value_string")) {
     return Tensor::of_strings({}, {*text});
-  if (const auto list = node.find<std::vector<std::string>>("value_strings")) {
+  }
+  if (const auto list = node.find<Strings>("value_strings")) {
     return Tensor::of_strings({std::ssize(*list)}, *list);
   }
   fail("it has no value");
@@ -107,7 +108,7 @@ Values lower_multinomial(NodeContext& node) {
   require(count > 0, "the sample_size must be positive, not {}", count);
   require(type == element::i32 || type == element::i64, "classes cannot be {}", type);
 
-  const Value chances = graph.add(ops::Softmax{1}, {logits});
+  const Value chances = softmax(logits, 1);
   const Value bounds =
       graph.add(ops::RunningTotal{ops::RunningTotal::Kind::sum, 1}, {slice(chances, 1, 0, -1)});
   const Value shape = concat({length_of(logits, 0), integers(graph, {count, 1})}, 0);
@@ -119,10 +120,8 @@ Values lower_multinomial(NodeContext& node) {
 Values lower_eye_like(NodeContext& node) {
   const Value x = node.input(0);
   require(x.rank() == 2, "expected a matrix, found {}", x.shape());
-  const Value rows = unsqueeze(count_to(length_of(x, 0)), {1});
-  const Value diagonals = count_to(length_of(x, 1)) - rows;
   const Value chosen = integers(node.graph(), {node.integer("k", 0)});
-  return {cast(equal(diagonals, chosen), dtype_of(node, x.type()))};
+  return {cast(equal(diagonals_of(x), chosen), dtype_of(node, x.type()))};
 }
 
 constexpr Lowering kGeneratingTable[] = {

@@ -11,7 +11,6 @@
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/quantization.hpp"
 #include "ops/bit_cast.hpp"
-#include "ops/indexing.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -54,7 +53,7 @@ Value times(Value scales, Value codes) { return for_each_of(codes, scales) * cod
 
 Value levels_of(const std::vector<float>& levels, Value codes) {
   const Value table = codes.graph().add_constant(make_tensor({std::ssize(levels)}, levels));
-  return codes.graph().add(ops::Gather{0}, {table, cast(codes, element::i64)});
+  return take(table, 0, cast(codes, element::i64));
 }
 
 Value nonlinear_levels(Value codes) {

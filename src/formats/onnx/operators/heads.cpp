@@ -4,8 +4,6 @@
 
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/attention.hpp"
-#include "ops/indexing.hpp"
-#include "ops/normalization.hpp"
 #include "ops/views.hpp"
 
 namespace ferrule::onnx {
@@ -14,12 +12,6 @@ namespace {
 Value with_rank_4(Value x) {
   require(x.rank() <= 4, "a mask of {} has more axes than the scores", x.shape());
   return unsqueeze(x, axes_between(0, 4 - x.rank()));
-}
-
-Value reversed(Value x, int64_t axis) {
-  Graph& graph = x.graph();
-  const Value back = integers(graph, {-1});
-  return graph.add(ops::Slice{{axis}}, {x, back, integers(graph, {INT64_MIN}), back});
 }
 
 /// Gives the heads that share keys an axis of their own, along which the keys broadcast.
@@ -31,8 +23,7 @@ class Groups {
             "expected heads with four axes, found {}, {} and {}", queries_.shape(), keys_.shape(),
             values.shape());
     const Dim &heads = queries_.shape()[1], &shared = keys_.shape()[1];
-    require(shared != 0 && may_equal(floor_div(heads, shared) * shared, heads) &&
-                may_equal(values.shape()[1], shared),
+    require(shared != 0 && may_be_multiple(heads, shared) && may_equal(values.shape()[1], shared),
             "{} heads of queries cannot share {} of keys and {} of values", heads, shared,
             values.shape()[1]);
     is_needed_ = heads != shared;
@@ -81,9 +72,9 @@ Value weights_of(const Attending& attending, Value scores) {
   if (attending.sinks) {
     const Value column = concat({lengths_of(scores, 0, 3), integers(graph, {1})}, 0);
     const Value sinks = expand(reshape(attending.sinks, Shape{-1, 1, 1}), column);
-    return slice(graph.add(ops::Softmax{3}, {concat({scores, sinks}, 3)}), 3, 0, -1);
+    return slice(softmax(concat({scores, sinks}, 3), 3), 3, 0, -1);
   }
-  const Value weights = graph.add(ops::Softmax{3}, {scores}), zero = scalar_like(scores, 0);
+  const Value weights = softmax(scores, 3), zero = scalar_like(scores, 0);
   if (!attending.visible && !attending.bias) return weights;
   const Value best = reduce(ReduceKind::max, with_rank_4(apply_masks(attending, zero)), {3});
   return select(equal(best, scalar_like(best, -ops::kInfinity)), zero, weights);
@@ -141,7 +132,7 @@ Value rotate(Value heads, Value cos, Value sin, bool interleaved) {
 Value look_up(Value table, Value indices) {
   require(table.rank() == 2 && !element::is_real(indices.type()),
           "expected a matrix and integers, found {} and {}", table.shape(), indices.type());
-  return table.graph().add(ops::Gather{0}, {table, cast(indices, element::i64)});
+  return take(table, 0, cast(indices, element::i64));
 }
 
 void Attending::add_bias(Value term) {
@@ -168,8 +159,7 @@ Value Attending::key_positions() const { return count_to(length_of(keys, 2)); }
 Value Attending::scores(Stage stage) const {
   const Groups groups(*this);
   const auto [left, factor] = scaled_queries(*this);
-  const Value products =
-      matmul(groups.of_queries(left), groups.of_keys(transpose(keys, {0, 1, 3, 2})));
+  const Value products = matmul(groups.of_queries(left), groups.of_keys(transpose_matrices(keys)));
   Value x = scaled(groups.ungrouped(products), factor);
   if (stage >= Stage::capped && softcap > 0) {
     x = apply(UnaryKind::tanh, x / scalar_like(x, softcap)) * softcap;
@@ -185,7 +175,7 @@ Value Attending::output() const {
         matmul(groups.of_queries(scores(Stage::weights)), groups.of_keys(values)));
   }
   const auto [left, factor] = scaled_queries(*this);
-  Values inputs{groups.of_queries(left), groups.of_keys(transpose(keys, {0, 1, 3, 2})),
+  Values inputs{groups.of_queries(left), groups.of_keys(transpose_matrices(keys)),
                 groups.of_keys(values)};
   if (bias) inputs.push_back(groups.of_queries(bias));
   if (visible) inputs.push_back(groups.of_queries(visible));
@@ -196,10 +186,6 @@ Value Attending::output() const {
 Value per_sequence(Value vector) {
   require(vector.rank() == 1, "expected a number for each sequence, found {}", vector.shape());
   return unsqueeze(cast(vector, element::i64), {1, 2, 3});
-}
-
-Value widened(Value x) {
-  return x.type() == element::f16 || x.type() == element::bf16 ? cast(x, element::f32) : x;
 }
 
 }  // namespace ferrule::onnx

@@ -59,7 +59,5 @@ struct Attending {
 
 /// A vector with an element for each sequence, shaped to broadcast over the scores.
 Value per_sequence(Value vector);
-/// f32 in place of f16 and bf16.
-Value widened(Value x);
 
 }  // namespace ferrule::onnx

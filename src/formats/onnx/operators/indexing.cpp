@@ -29,7 +29,7 @@ Values lower_gather(NodeContext& node) {
   if (indices.rank() == 0 && indices.constant() && !data.constant() && !data.info().contents) {
     return {take_one(data, axis, constant_integers(indices, "the indices").front())};
   }
-  return {node.graph().add(ops::Gather{axis}, {data, indices})};
+  return {take(data, axis, indices)};
 }
 
 Values lower_gather_elements(NodeContext& node) {
@@ -111,14 +111,8 @@ Values lower_compress(NodeContext& node) {
   Value data = node.input(0);
   const Value condition = node.input(1);
   require(condition.rank() == 1, "the condition must be a vector, not {}", condition.shape());
-  if (!node.find<int64_t>("axis")) data = merge_axes(data, 0, data.rank());
-  return {
-      node.graph().add(ops::Gather{node.axis(data, 0)}, {data, squeeze(non_zero(condition), {0})})};
-}
-
-// A vector, shaped to broadcast along one axis of a tensor of this rank.
-Value along(int64_t axis, int64_t rank, Value vector) {
-  return unsqueeze(vector, axes_between(1, rank - axis));
+  if (!node.find<int64_t>("axis")) data = flattened(data);
+  return {take(data, node.axis(data, 0), squeeze(non_zero(condition), {0}))};
 }
 
 Values lower_one_hot(NodeContext& node) {
@@ -127,8 +121,7 @@ Values lower_one_hot(NodeContext& node) {
   require(values.rank() == 1 && may_equal(values.shape()[0], 2),
           "expected the two values for off and on, found {}", values.shape());
   const int64_t rank = indices.rank() + 1, axis = resolve_axis(node.integer("axis", -1), rank);
-  if (node.opset() >= 11)
-    indices = select(less(indices, scalar_like(indices, 0)), indices + depth, indices);
+  if (node.opset() >= 11) indices = counted_from_front(indices, depth);
   // The expansion fails for a negative depth.
   const Value classes = expand(count_to(depth), unsqueeze(depth, {0}));
   const Value is_on = equal(unsqueeze(indices, {axis}), along(axis, rank, classes));
@@ -165,8 +158,7 @@ Values lower_reverse_sequence(NodeContext& node) {
 Values lower_trilu(NodeContext& node) {
   const Value x = node.input(0), offset = node.optional_input(1);
   require(x.rank() >= 2, "expected matrices, found {}", x.shape());
-  const Value row = unsqueeze(count_to(length_of(x, x.rank() - 2)), {1});
-  const Value diagonal = count_to(length_of(x, x.rank() - 1)) - row;
+  const Value diagonal = diagonals_of(x);
   const Value edge = offset ? as_scalar(offset) : scalar_like(diagonal, 0);
   const Value is_kept =
       node.flag("upper", true) ? less_equal(edge, diagonal) : less_equal(diagonal, edge);

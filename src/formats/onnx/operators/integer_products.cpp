@@ -1,6 +1,5 @@
 #include "formats/onnx/operators/integer_products.hpp"
 
-#include "formats/onnx/operators/delegation.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/quantization.hpp"
 #include "ops/exact_convolution.hpp"
@@ -52,15 +51,14 @@ Value multiply_in_runs(Value a, Value b) {
 
 Value multiply_integers(Value a, Value b) {
   require(a.rank() > 0 && b.rank() > 0, "cannot multiply {} and {}", a.shape(), b.shape());
-  const Delegate product("MatMul");
   const int64_t axis = std::max<int64_t>(b.rank() - 2, 0);
   const Dim& depth = b.shape()[axis];
   require(may_equal(a.shape().back(), depth), "cannot multiply {} and {}", a.shape(), b.shape());
   if (!depth.is_constant()) {
     if (a.rank() > 1 && b.rank() > 1) return multiply_in_runs(a, b);
-    return wrapped(product({wide(a), wide(b)}));
+    return wrapped(multiply_arrays(wide(a), wide(b)));
   }
-  if (sums_exactly(b, {axis})) return cast(product({a, b}), element::i32);
+  if (sums_exactly(b, {axis})) return cast(multiply_arrays(a, b), element::i32);
   const int64_t middle = round_up(depth.value() / 2, kSafeDepth);
   const auto [a_first, a_rest] = cut(a, a.rank() - 1, middle);
   const auto [b_first, b_rest] = cut(b, axis, middle);

@@ -30,10 +30,9 @@ Value negative_log_likelihood(NodeContext& node, Value scores) {
   };
   labels = counted(labels);
 
-  const Value weights =
-      class_weights
-          ? graph.add(ops::Gather{0}, {reshape(class_weights, length_of(scores, 1)), labels})
-          : expand(scalar_like(scores, 1), shape);
+  const Value weights = class_weights
+                            ? take(reshape(class_weights, length_of(scores, 1)), 0, labels)
+                            : expand(scalar_like(scores, 1), shape);
   const Value chosen =
       squeeze(graph.add(ops::GatherElements{1}, {scores, unsqueeze(labels, {1})}), {1});
   const Value losses = counted(apply(UnaryKind::negate, chosen) * weights);

@@ -7,24 +7,7 @@
 namespace ferrule::onnx {
 namespace {
 
-// A vector is a row on the left and a column on the right, and the result loses that axis.
-Value multiply(Value a, Value b) {
-  const bool is_row = a.rank() == 1, is_column = b.rank() == 1;
-  const Value product = matmul(is_row ? unsqueeze(a, {0}) : a, is_column ? unsqueeze(b, {1}) : b);
-  Axes added;
-  if (is_row) added.push_back(product.rank() - 2);
-  if (is_column) added.push_back(product.rank() - 1);
-  return added.empty() ? product : squeeze(product, added);
-}
-
-Value transpose_matrices(Value x) {
-  if (x.rank() < 2) return x;
-  Axes order = all_axes(x.rank());
-  std::swap(order.back(), order[order.size() - 2]);
-  return transpose(x, order);
-}
-
-Values lower_matmul(NodeContext& node) { return {multiply(node.input(0), node.input(1))}; }
+Values lower_matmul(NodeContext& node) { return {multiply_arrays(node.input(0), node.input(1))}; }
 
 Values lower_gemm(NodeContext& node) {
   const Value a = node.flag("transA") ? transpose_matrices(node.input(0)) : node.input(0);
@@ -34,7 +17,7 @@ Values lower_gemm(NodeContext& node) {
   const float alpha = node.real("alpha", 1), beta = node.real("beta", 1);
   require(element::is_real(a.type()) || (alpha == std::trunc(alpha) && beta == std::trunc(beta)),
           "integers cannot be scaled by alpha {} and beta {}", alpha, beta);
-  const Value product = scaled(multiply(a, b), alpha);
+  const Value product = scaled(multiply_arrays(a, b), alpha);
   return {c && beta != 0 ? product + scaled(c, beta) : product};
 }
 

@@ -3,20 +3,15 @@
 #include <algorithm>
 #include <numbers>
 
-#include "ops/indexing.hpp"
-#include "ops/normalization.hpp"
 #include "ops/scanning.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
-Value softmax_of_rows(Value scores) { return scores.graph().add(ops::Softmax{1}, {scores}); }
-
 // Scores of about zero take no part, and stay zero.
 Value softmax_of_nonzero(Value scores) {
   const Value is_zero = less_equal(abs(scores), scalar_like(scores, 1e-7));
-  const Value shares =
-      softmax_of_rows(select(is_zero, scalar_like(scores, -ops::kInfinity), scores));
+  const Value shares = softmax(select(is_zero, scalar_like(scores, -ops::kInfinity), scores), 1);
   return select(is_zero, scalar_like(scores, 0), shares);
 }
 
@@ -57,10 +52,6 @@ Value with_columns(Value x, int64_t count) {
   return reshape(x, concat({lengths_of(x, 0, x.rank() - 1), integers(x.graph(), {count})}, 0));
 }
 
-Value take(Value data, int64_t axis, Value indices) {
-  return data.graph().add(ops::Gather{axis}, {data, indices});
-}
-
 Value dot_rows(Value x, Value others) { return matmul(x, transpose(others, {1, 0})); }
 
 Transform transform_of(NodeContext& node) {
@@ -73,7 +64,7 @@ Transform transform_of(NodeContext& node) {
 
 Value transformed(Value scores, Transform transform) {
   switch (transform) {
-    case Transform::softmax: return softmax_of_rows(scores);
+    case Transform::softmax: return softmax(scores, 1);
     case Transform::logistic: return apply(UnaryKind::sigmoid, scores);
     case Transform::softmax_zero: return softmax_of_nonzero(scores);
     case Transform::probit: return probit(scores);

@@ -6,19 +6,10 @@
 // Phrases that the operators of ai.onnx.ml share. Their data has a row for each sample.
 namespace ferrule::onnx {
 
-using Reals = std::vector<float>;
-using Strings = std::vector<std::string>;
-
-/// A list attribute, which is empty if it is left out.
-template <class List>
-List list_of(NodeContext& node, std::string_view name) {
-  return node.find<List>(name).value_or(List());
-}
-
 /// A list attribute as a vector, or an empty handle if it is left out or empty.
 template <class List>
 Tensor find_vector(NodeContext& node, std::string_view name) {
-  const List list = list_of<List>(node, name);
+  const List list = node.list<List>(name);
   if (list.empty()) return {};
   if constexpr (std::same_as<List, Strings>) {
     return Tensor::of_strings({std::ssize(list)}, list);
@@ -36,7 +27,7 @@ Value parameters(NodeContext& node, std::string_view name, const Shape& shape);
 Value as_rows(Value x);
 /// `x`, whose last axis must have this length. A length of 1 would otherwise broadcast unnoticed.
 Value with_columns(Value x, int64_t count);
-Value take(Value data, int64_t axis, Value indices);
+
 /// For each row of `x`, its product with each row of `others`.
 Value dot_rows(Value x, Value others);
 

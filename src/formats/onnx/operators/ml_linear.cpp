@@ -8,7 +8,7 @@ Value linear_scores(NodeContext& node, Value x, int64_t targets) {
   require(targets > 0, "there cannot be {} targets", targets);
   const Value products =
       dot_rows(cast(x, element::f32), parameters(node, "coefficients", {targets, -1}));
-  if (list_of<Reals>(node, "intercepts").empty()) return products;
+  if (node.list<Reals>("intercepts").empty()) return products;
   return products + parameters(node, "intercepts", {targets});
 }
 
@@ -20,7 +20,7 @@ Values lower_linear_regressor(NodeContext& node) {
 Values lower_linear_classifier(NodeContext& node) {
   node.ignore({"multi_class"});  // how it was trained; the transform says what follows from that
   const Value x = as_rows(node.input(0)), labels = class_labels(node, "classlabels_ints");
-  int64_t columns = std::ssize(list_of<Reals>(node, "intercepts"));
+  int64_t columns = std::ssize(node.list<Reals>("intercepts"));
   if (columns == 0) {
     const int64_t features = x.shape()[1].value();
     columns = features == 0 ? 0 : std::ssize(node.get<Reals>("coefficients")) / features;

@@ -10,8 +10,6 @@ namespace {
 
 using Strangers = ops::IndexOf::Strangers;
 
-Value as_reals(Value x) { return element::is_real(x.type()) ? x : cast(x, element::f32); }
-
 // One number for all the features, or one for each, and then `x` is held to having as many.
 Value per_feature(const Tensor& numbers, Value& x) {
   const Value vector = cast(x.graph().add_constant(numbers), x.type());
@@ -21,7 +19,7 @@ Value per_feature(const Tensor& numbers, Value& x) {
 }
 
 Values lower_scaler(NodeContext& node) {
-  Value x = as_reals(node.input(0));
+  Value x = as_reals(node.input(0), element::f32);
   for (const auto& [name, kind] :
        {std::pair{"offset", BinaryKind::subtract}, {"scale", BinaryKind::multiply}}) {
     const Tensor numbers = find_vector<Reals>(node, name);
@@ -33,7 +31,7 @@ Values lower_scaler(NodeContext& node) {
 }
 
 Values lower_normalizer(NodeContext& node) {
-  const Value x = as_reals(node.input(0));
+  const Value x = as_reals(node.input(0), element::f32);
   const Axes features{resolve_axis(-1, x.rank())};
   enum class Norm : uint8_t { max, l1, l2 };
   const auto norm =
@@ -63,7 +61,7 @@ Values lower_imputer(NodeContext& node) {
 }
 
 Values lower_binarizer(NodeContext& node) {
-  const Value x = node.input(0), reals = element::is_real(x.type()) ? x : cast(x, element::f64);
+  const Value x = node.input(0), reals = as_reals(x, element::f64);
   return {cast(less(scalar_like(reals, node.real("threshold", 0)), reals), x.type())};
 }
 
@@ -142,8 +140,7 @@ Values lower_label_encoder(NodeContext& node) {
 Values lower_array_feature_extractor(NodeContext& node) {
   Value x = node.input(0);
   if (x.rank() < 2) x = as_rows(x);
-  const Value indices = node.input(1);
-  return {take(x, x.rank() - 1, merge_axes(indices, 0, indices.rank()))};
+  return {take(x, x.rank() - 1, flattened(node.input(1)))};
 }
 
 Values lower_feature_vectorizer(NodeContext& node) {

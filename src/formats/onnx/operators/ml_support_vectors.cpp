@@ -39,7 +39,7 @@ Value radial_basis(Value x, Value vectors, double gamma) {
 Value similarities(NodeContext& node, Value x, int64_t vector_count) {
   const Value vectors = parameters(node, "support_vectors", {vector_count, -1});
   x = with_columns(x, vectors.shape()[1].value());
-  auto numbers = list_of<Reals>(node, "kernel_params");
+  auto numbers = node.list<Reals>("kernel_params");
   if (numbers.empty()) numbers.resize(3);
   require(numbers.size() == 3, "expected 3 kernel_params, found {}", numbers.size());
   const double gamma = numbers[0], offset = numbers[1], degree = numbers[2];
@@ -111,7 +111,7 @@ Values lower_svm_classifier(NodeContext& node) {
   const Value labels = class_labels(node, "classlabels_ints");
   const int64_t classes = labels.shape()[0].value();
   const Transform transform = transform_of(node);
-  const auto counts = list_of<Integers>(node, "vectors_per_class");
+  const auto counts = node.list<Integers>("vectors_per_class");
   int64_t vector_count = 0;
   for (const int64_t count : counts) {
     require(count >= 0 && !__builtin_add_overflow(vector_count, count, &vector_count),
@@ -143,7 +143,7 @@ Values lower_svm_classifier(NodeContext& node) {
 
   const Value wins = duels.tabulate(cast(less(scalar_like(margins, 0), margins), element::f32));
   const Value label = best_label(labels, squeeze(reduce(ReduceKind::sum, wins, {2}), {2}));
-  if (list_of<Reals>(node, "prob_a").empty() && list_of<Reals>(node, "prob_b").empty()) {
+  if (node.list<Reals>("prob_a").empty() && node.list<Reals>("prob_b").empty()) {
     return {label, transformed(classes == 2 ? mirrored(margins) : margins, transform)};
   }
 

@@ -36,7 +36,7 @@ struct Columns {
     return list;
   }
   Integers integers(std::string_view name) const {
-    return checked(name, list_of<Integers>(node, name));
+    return checked(name, node.list<Integers>(name));
   }
   std::vector<double> reals(std::string_view name, const Tensor& numbers) const {
     return checked(name, numbers ? to_vector<double>(numbers) : std::vector<double>());
@@ -47,7 +47,7 @@ struct Columns {
 std::vector<Trees::Node> read_branches(const Columns& columns, const std::vector<double>& splits) {
   constexpr std::string_view missing_name = "nodes_missing_value_tracks_true";
   const Integers features = columns.integers("nodes_featureids");
-  const Integers missing = list_of<Integers>(columns.node, missing_name).empty()
+  const Integers missing = columns.node.list<Integers>(missing_name).empty()
                                ? Integers(columns.size)
                                : columns.integers(missing_name);
   columns.node.ignore({"nodes_hitrates", "nodes_hitrates_as_tensor"});
@@ -158,7 +158,7 @@ class NodeIds {
 
 // `votes` is what the names of the leaves' attributes start with.
 Trees read_listed_trees(NodeContext& node, const Tensor& splits, const std::string& votes) {
-  const auto modes = list_of<Strings>(node, "nodes_modes");
+  const auto modes = node.list<Strings>("nodes_modes");
   const Columns nodes{node, modes.size()};
   const Integers tree_ids = nodes.integers("nodes_treeids"),
                  true_ids = nodes.integers("nodes_truenodeids"),
@@ -176,7 +176,7 @@ Trees read_listed_trees(NodeContext& node, const Tensor& splits, const std::stri
     branch.if_failed = ids.position(tree_ids[i], false_ids[i]);
   }
 
-  const auto targets = list_of<Integers>(node, votes + "_ids");
+  const auto targets = node.list<Integers>(votes + "_ids");
   const Columns entries{node, targets.size()};
   const Integers voting_trees = entries.integers(votes + "_treeids"),
                  voting_nodes = entries.integers(votes + "_nodeids");
@@ -226,7 +226,7 @@ Values lower_tree_classifier(NodeContext& node) {
   const Tensor splits = find_numbers(node, "nodes_values");
   Trees trees = read_listed_trees(node, splits, "class");
   trees.targets = labels.shape()[0].value();
-  const bool has_one_score = reduce_to_one_score(trees, list_of<Integers>(node, "class_ids"));
+  const bool has_one_score = reduce_to_one_score(trees, node.list<Integers>("class_ids"));
   // ONNX lets the base values of the last classes be left out.
   if (std::ssize(trees.base) < trees.targets) trees.base.resize(trees.targets);
 

@@ -41,7 +41,7 @@ Value NodeContext::optional_operand(size_t index, std::string_view name, int64_t
   if (const auto* number = std::get_if<float>(attribute)) {
     return graph_.add_constant(make_tensor<float>({}, {*number}));
   }
-  if (const auto* numbers = std::get_if<std::vector<float>>(attribute)) {
+  if (const auto* numbers = std::get_if<Reals>(attribute)) {
     return graph_.add_constant(make_tensor({std::ssize(*numbers)}, *numbers));
   }
   if (const auto* number = std::get_if<int64_t>(attribute)) return integers(graph_, {*number});

@@ -11,6 +11,8 @@
 namespace ferrule::onnx {
 
 using Integers = std::vector<int64_t>;
+using Reals = std::vector<float>;
+using Strings = std::vector<std::string>;
 
 /// Checked access to the node that is being lowered. It notes what the lowering reads, so that an
 /// input or attribute that the lowering does not know is refused, never ignored.
@@ -48,6 +50,11 @@ class NodeContext {
     std::optional<T> value = find<T>(name);
     if (!value) fail("the attribute '{}' is missing", name);
     return *std::move(value);
+  }
+  /// Empty if it is left out.
+  template <class List>
+  List list(std::string_view name) {
+    return find<List>(name).value_or(List());
   }
   int64_t integer(std::string_view name, int64_t otherwise);
   float real(std::string_view name, float otherwise);

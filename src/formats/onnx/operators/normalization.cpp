@@ -13,8 +13,6 @@ namespace {
 
 using SpreadKind = ops::Spread::Kind;
 
-Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{axis}, {x}); }
-
 // Before opset 13 these took all the axes from `axis` on as one.
 template <Value (*Function)(Value, int64_t)>
 Values lower_along_axis(NodeContext& node) {
@@ -81,8 +79,7 @@ Value normalize_channels(Value x, float epsilon, Value scale, Value bias, auto p
 
 // The number of groups, and of channels in each.
 Value shape_of_groups(Value x, int64_t groups) {
-  require(x.rank() >= 2 && groups > 0 &&
-              may_equal(floor_div(x.shape()[1], groups) * groups, x.shape()[1]),
+  require(x.rank() >= 2 && groups > 0 && may_be_multiple(x.shape()[1], groups),
           "{} cannot have {} groups of channels", x.shape(), groups);
   const Value count = integers(x.graph(), {groups});
   return concat({count, length_of(x, 1) / count}, 0);
@@ -115,8 +112,9 @@ bool is_grouped_image(Value x) {
 
 Values lower_instance_normalization(NodeContext& node) {
   const Value x = node.input(0), scale = node.input(1), bias = node.input(2);
-  if (!is_grouped_image(x))
+  if (!is_grouped_image(x)) {
     return {normalize_channels(x, epsilon_of(node), scale, bias, std::identity())};
+  }
   const Value image = x.input(0);
   const int64_t groups = x.shape()[1].value();
   const Value y =
@@ -128,8 +126,7 @@ Values lower_instance_normalization(NodeContext& node) {
 // It widens halves itself, since the running statistics have a type of their own.
 Values lower_batch_normalization(NodeContext& node) {
   const element::Type type = node.input(0).type();
-  const Value x =
-      cast(node.input(0), type == element::f16 || type == element::bf16 ? element::f32 : type);
+  const Value x = widened(node.input(0));
   const bool is_per_channel = node.flag("spatial", true) && x.rank() > 1;
   const auto parameter = [&](size_t index) {
     const Value given = cast(node.input(index), x.type());

@@ -192,7 +192,7 @@ Value along_axis(Value parameter, Value x, int64_t axis) {
               may_equal(parameter.shape()[0], x.shape()[axis]),
           "expected one scale or zero point, or a vector of them for axis {} of {}, found {}", axis,
           x.shape(), parameter.shape());
-  return unsqueeze(parameter, axes_between(1, x.rank() - axis));
+  return along(axis, x.rank(), parameter);
 }
 
 Value over_blocks(Value parameter, Value x, int64_t axis, int64_t block_size) {

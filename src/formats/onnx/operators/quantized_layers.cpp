@@ -60,8 +60,8 @@ struct Product {
   Value unit;
 
   Product(const Quantized& a, const Quantized& b)
-      : sums(Delegate("MatMul")(
-            {left_factor(a.codes, a.zero_point), right_factor(b.codes, b.zero_point)})),
+      : sums(multiply_arrays(left_factor(a.codes, a.zero_point),
+                             right_factor(b.codes, b.zero_point))),
         unit(by_row(a.scale) * scalar_if_single(b.scale)) {}
 
   /// `bias` may be an empty handle.

@@ -45,13 +45,11 @@ const NamedActivation& activation_named(std::string_view name) {
 
 // Each activation takes the next alpha and beta only if it has a use for them.
 std::vector<Activation> read_activations(NodeContext& node) {
-  using Reals = std::vector<float>;
-  using Names = std::vector<std::string>;
-  const Reals alphas = node.find<Reals>("activation_alpha").value_or(Reals());
-  const Reals betas = node.find<Reals>("activation_beta").value_or(Reals());
+  const Reals alphas = node.list<Reals>("activation_alpha");
+  const Reals betas = node.list<Reals>("activation_beta");
   auto alpha = alphas.begin(), beta = betas.begin();
   std::vector<Activation> activations;
-  for (const std::string& name : node.find<Names>("activations").value_or(Names())) {
+  for (const std::string& name : node.list<Strings>("activations")) {
     const NamedActivation& known = activation_named(name);
     Activation& activation = activations.emplace_back(known.defaults);
     if (known.parameter_count > 0 && alpha != alphas.end()) activation.alpha = *alpha++;
@@ -75,8 +73,9 @@ Recurrence read_recurrence(NodeContext& node, Cell cell) {
   for (size_t direction = 0; direction < reversals.size(); ++direction) {
     std::vector<Activation> own(each, {Activation::Kind::tanh});
     if (cell != Cell::rnn) own.front() = {Activation::Kind::sigmoid};
-    if (!given.empty())
+    if (!given.empty()) {
       std::ranges::copy(std::span(given).subspan(direction * each, each), own.begin());
+    }
     op.directions.push_back({reversals[direction], std::move(own)});
   }
   return op;
@@ -92,13 +91,15 @@ std::pair<Value, Value> read_biases(NodeContext& node, const Recurrence& op, Val
   const int64_t directions = std::ssize(op.directions), units = weights.shape()[1].value();
   const int64_t width = op.gate_count() * units;
   Value both = node.optional_input(3);
-  if (!both)
+  if (!both) {
     both = expand(scalar_like(weights, 0), integers(node.graph(), {directions, 2 * width}));
+  }
   ops::require_tensor(both.info(), weights.type(), to_dims({directions, 2 * width}), "the bias");
   both = reshape(both, Shape{directions, 2 * width});
   const Value of_input = slice(both, 1, 0, width);
-  if (op.cell != Cell::gru_linear_before_reset)
+  if (op.cell != Cell::gru_linear_before_reset) {
     return {of_input + slice(both, 1, width, 2 * width), {}};
+  }
 
   const Value of_gates =
       slice(of_input, 1, 0, 2 * units) + slice(both, 1, width, width + 2 * units);
@@ -128,8 +129,9 @@ Values finish(NodeContext& node, Cell cell, Value projection, Value weights, boo
                      : batch_first ? swap_first_axes(given)
                                    : given);
   }
-  if (const Value extra = op.is_lstm() ? node.optional_input(7) : reset_bias)
+  if (const Value extra = op.is_lstm() ? node.optional_input(7) : reset_bias) {
     inputs.push_back(extra);
+  }
 
   Values results = node.graph().add_node(op, inputs);
   if (batch_first) {

@@ -28,7 +28,7 @@ Value log_sum_exp(Value x, const Axes& axes) {
 // For formulas that need reals.
 template <Value (*Formula)(Value, const Axes&)>
 Value in_reals(Value x, const Axes& axes) {
-  return cast(Formula(element::is_real(x.type()) ? x : cast(x, element::f64), axes), x.type());
+  return cast(Formula(as_reals(x, element::f64), axes), x.type());
 }
 
 // The axes became an input in the opset `AxesInputSince`.

@@ -16,17 +16,9 @@ Value coordinates_within(Value lengths, element::Type type) {
   Values columns;
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Value line = cast(count_to(slice(lengths, 0, axis, axis + 1)), type);
-    columns.push_back(
-        unsqueeze(expand(unsqueeze(line, axes_between(1, rank - axis)), lengths), {rank}));
+    columns.push_back(unsqueeze(expand(along(axis, rank, line), lengths), {rank}));
   }
   return merge_axes(concat(columns, rank), 0, rank);
-}
-
-// From the first axis first to the last axis first, which is the order of a grid's coordinates.
-Value reverse_coordinates(Value coordinates) {
-  Graph& graph = coordinates.graph();
-  const Value back = integers(graph, {-1}), front = integers(graph, {INT64_MIN});
-  return graph.add(ops::Slice{{coordinates.rank() - 1}}, {coordinates, back, front, back});
 }
 
 Values lower_grid_sample(NodeContext& node) {
@@ -45,8 +37,8 @@ Values lower_grid_sample(NodeContext& node) {
   const Value x = node.input(0), grid = node.input(1);
   require(grid.rank() == x.rank(), "the grid {} does not suit the input {}", grid.shape(),
           x.shape());
-  const bool fits_f32 = x.type() == element::f32 || element::size_of(x.type()) <= 2;
-  const element::Type type = fits_f32 && grid.type() == element::f32 ? element::f32 : element::f64;
+  const element::Type type =
+      fits_f32(x.type()) && grid.type() == element::f32 ? element::f32 : element::f64;
   return {cast(node.graph().add(op, {cast(x, type), cast(grid, type)}), x.type())};
 }
 
@@ -58,12 +50,12 @@ Values lower_affine_grid(NodeContext& node) {
               may_equal(theta.shape()[2], rank + 1),
           "the matrices {} do not suit {} spatial axes", theta.shape(), rank);
   const bool aligns_corners = node.flag("align_corners");
-  // From -1 to 1 along these axes of the images.
+  // From -1 to 1 along these axes of the images. A grid has the last axis's coordinate first.
   const auto places_along = [&](int64_t first, int64_t end) {
     const Value lengths = slice(size, 0, 2 + first, 2 + end),
                 last = cast(lengths, theta.type()) - 1;
     const Value span = aligns_corners ? max(last, scalar_like(last, 1)) : last + 1;
-    return reverse_coordinates((coordinates_within(lengths, theta.type()) * 2 - last) / span);
+    return reversed((coordinates_within(lengths, theta.type()) * 2 - last) / span, 1);
   };
   // Each row of the grid is one long vector: the middle row's, plus a multiple of each other
   // axis's.
@@ -101,8 +93,7 @@ Values lower_deform_conv(NodeContext& node) {
   require(plain.window.padding == ops::Window::Padding::given, "the pads must be given");
   const Dims shape = convolve(plain, x, filters, bias).shape();  // which checks all but the offsets
   const int64_t taps = product({filters.shape().begin() + 2, filters.shape().end()}).value();
-  require(sets > 0 && sets <= INT32_MAX &&
-              may_equal(floor_div(x.shape()[1], sets) * sets, x.shape()[1]),
+  require(sets > 0 && sets <= INT32_MAX && may_be_multiple(x.shape()[1], sets),
           "the input {} does not divide into {} offset groups", x.shape(), sets);
 
   const Value batch = length_of(x, 0), images = batch * static_cast<double>(sets);
@@ -122,7 +113,7 @@ Values lower_deform_conv(NodeContext& node) {
   const Value split = reshape(x, concat({images, channels, lengths_of(x, 2, x.rank())}, 0));
   const GridSample sample{GridSample::Filter::linear, GridSample::Padding::zeros,
                           GridSample::Coordinates::pixels};
-  Value samples = graph.add(sample, {split, reverse_coordinates(points)});
+  Value samples = graph.add(sample, {split, reversed(points, 3)});
   if (mask) samples = samples * transpose(by_position(mask, 1), {0, 3, 1, 2});
   samples = reshape(samples, concat({lengths_of(x, 0, 2), lengths_of(samples, 2, 4)}, 0));
 

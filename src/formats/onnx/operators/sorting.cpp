@@ -2,7 +2,6 @@
 
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
-#include "ops/indexing.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -16,7 +15,7 @@ Values lower_top_k(NodeContext& node) {
 
 Values lower_unique(NodeContext& node) {
   Value x = node.input(0);
-  if (!node.find<int64_t>("axis")) x = merge_axes(x, 0, x.rank());
+  if (!node.find<int64_t>("axis")) x = flattened(x);
   const int64_t axis = node.axis(x, 0);
   Axes order = ending_with(axis, all_axes(x.rank()));
   std::ranges::rotate(order, order.end() - 1);
@@ -27,8 +26,7 @@ Values lower_unique(NodeContext& node) {
     return slice(buffer, 0, integers(node.graph(), {0}), groups[0]);
   };
   const Value firsts = per_group(groups[2]);
-  return {node.graph().add(ops::Gather{axis}, {x, firsts}), firsts, groups[1],
-          per_group(groups[3])};
+  return {take(x, axis, firsts), firsts, groups[1], per_group(groups[3])};
 }
 
 constexpr Lowering kSortingTable[] = {

@@ -13,8 +13,6 @@
 namespace ferrule::onnx {
 namespace {
 
-using Strings = std::vector<std::string>;
-
 Value text_input(NodeContext& node, size_t index) {
   const Value x = node.input(index);
   require(x.type() == element::string, "expected strings, found {}", x.type());
@@ -110,7 +108,7 @@ Values lower_string_normalizer(NodeContext& node) {
   require(!locale.starts_with("tr") && !locale.starts_with("az"),
           "the locale '{}' is not supported", locale);
   std::set<std::string> stop_words;
-  for (const std::string& word : node.find<Strings>("stopwords").value_or(Strings())) {
+  for (const std::string& word : node.list<Strings>("stopwords")) {
     stop_words.insert(change_case(word, compared));
   }
 
@@ -190,7 +188,7 @@ Values lower_tf_idf(NodeContext& node) {
   enum class Mode : uint8_t { tf, idf, tf_idf };
   const Mode mode =
       node.choice<Mode>("mode", {{"TF", Mode::tf}, {"IDF", Mode::idf}, {"TFIDF", Mode::tf_idf}});
-  const auto weights = node.find<std::vector<float>>("weights").value_or(std::vector<float>());
+  const auto weights = node.list<Reals>("weights");
   if (mode == Mode::idf) y = min(y, scalar_like(y, 1));
   if (mode == Mode::tf || weights.empty()) return {y};
   return {y * node.graph().add_constant(weights_by_column(weights, columns, width))};

@@ -1,5 +1,6 @@
 // The parts of a transformer around its attention.
-#include "formats/onnx/catalog.hpp"
+#include "formats/onnx/operators/delegation.hpp"
+#include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/heads.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/cache_update.hpp"
@@ -62,7 +63,7 @@ Values lower_tensor_scatter(NodeContext& node) {
 Value gated_by(std::string_view activation, NodeContext& node) {
   const Value gate = node.input(0), linear = node.input(1);
   ops::require_tensor(linear.info(), gate.type(), gate.shape(), "the gated input");
-  return catalog().at(activation).lower(node).front() * reshape(linear, shape_of(gate));
+  return lower_as(activation, node) * reshape(linear, shape_of(gate));
 }
 
 Values lower_geglu(NodeContext& node) { return {gated_by("Gelu", node)}; }

@@ -17,7 +17,7 @@ using ops::Window;
 
 // An attribute with a fixed number of elements, which are all `otherwise` by default.
 Integers list_of(NodeContext& node, std::string_view name, size_t size, int64_t otherwise) {
-  Integers list = node.find<Integers>(name).value_or(Integers());
+  Integers list = node.list<Integers>(name);
   if (list.empty()) list.assign(size, otherwise);
   require(list.size() == size, "expected {} {}, found {}", size, name, list);
   return list;
@@ -97,7 +97,7 @@ Values lower_conv_transpose(NodeContext& node) {
 
 Values lower_col2im(NodeContext& node) {
   const ops::Fold op{window_of(node, constant_integers(node.input(2), "the block's shape"))};
-  const Value x = node.input(0), terms = element::is_real(x.type()) ? x : cast(x, element::f64);
+  const Value x = node.input(0), terms = as_reals(x, element::f64);
   return {cast(node.graph().add(op, {terms, node.input(1)}), x.type())};
 }
 
@@ -137,9 +137,9 @@ Values lower_max_unpool(NodeContext& node) {
     }
     shape = shape_of(x) * integers(graph, strides) + integers(graph, margins);
   }
-  const auto flat = [](Value value) { return merge_axes(value, 0, value.rank()); };
-  const Value zeros = flat(expand(scalar_like(x, 0), shape));
-  return {reshape(graph.add(ops::ScatterElements{0}, {zeros, flat(indices), flat(x)}), shape)};
+  const Value zeros = flattened(expand(scalar_like(x, 0), shape));
+  return {reshape(graph.add(ops::ScatterElements{0}, {zeros, flattened(indices), flattened(x)}),
+                  shape)};
 }
 
 Values lower_average_pool(NodeContext& node) {
