@@ -1,5 +1,7 @@
 #include "formats/onnx/lowering.hpp"
 
+#include <algorithm>
+
 #include "formats/onnx/catalog.hpp"
 #include "formats/onnx/domain.hpp"
 #include "formats/onnx/operators/idioms.hpp"
@@ -57,7 +59,9 @@ Values lower_node(const OnnxNode& node, Values inputs, const Opsets& opsets, Gra
 
   // The 16-bit reals are for storage: an operator computes in f32, and rounds its main result.
   const bool computes = lowering.halves != Halves::kept;
-  const Value first = inputs.empty() ? Value() : inputs.front();
+  const auto data =
+      std::ranges::find_if(inputs, [](Value x) { return !x || x.type() != element::boolean; });
+  const Value first = data == inputs.end() ? Value() : *data;  // past Where's condition
   for (Value& input : inputs) {
     if (computes && input && is_half(input.type())) input = widen(input);
   }

@@ -134,7 +134,7 @@ constexpr Lowering kElementwiseTable[] = {
     {"Sum", variadic<BinaryKind::add>},
     {"Tan", unary<UnaryKind::tan>},
     {"Tanh", unary<UnaryKind::tanh>},
-    {"Where", lower_where, Halves::kept},
+    {"Where", lower_where},
     {"Xor", lower_xor},
 };
 
