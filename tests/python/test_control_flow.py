@@ -108,6 +108,29 @@ def test_an_error_in_a_branch_names_both_nodes_and_spares_the_other_branch():
     assert_same(compiled([True, x, [2]])[0], x[2:])
 
 
+@pytest.mark.parametrize("fetch", ["call", "request"])
+def test_stale_annotations_bind_neither_inside_nor_after_control_flow(fetch):
+    compiled = compile_text("""
+    g (bool c, int64 n, float[N, 3] x) => (int8[7] y, float[1, 1] steps) <double[9, 9] picked> {
+      picked = If(c) <then_branch = t () => (float[5] a) <int64[2] r> { r = Relu(x)
+                                                                       a = Neg(r) },
+                      else_branch = e () => (bool[1, 1, 1] b) { b = Transpose(x) }>
+      last, steps = Loop(n, "", picked) <body = b (int64 i, bool go, float[1] u)
+                                                => (bool go, float[2] v, float[4, 4] step) {
+        v = Add(u, u)
+        step = Neg(u)
+      }>
+      y = Abs(last)
+    }""")
+    infer = compiled if fetch == "call" else compiled.create_infer_request().infer
+    for condition, rows in [(True, 2), (False, 4), (True, 1)]:
+        x = noise(rows, 3)
+        picked = -np.maximum(x, 0) if condition else x.T
+        y, steps = infer([condition, 2, x]).values()
+        assert_same(y, abs(4 * picked))
+        assert_same(steps, np.stack([-picked, -2 * picked]))
+
+
 def test_operators_missing_in_a_branch_are_reported_when_compiling():
     with pytest.raises(ferrule.Error, match=r"not supported: local\.Unheard"):
         compile_text("""
@@ -286,7 +309,7 @@ def test_functions_take_attributes_defaults_and_omitted_inputs():
     }}
     {header} Twice <slope> (c, x) => (y) {{
       t = local.Leak <alpha: float = @slope> (x)
-      y = If(c) <then_branch = a () => (float[N] u) {{ u = local.Leak <alpha: float = @slope> (t) }},
+      y = If(c) <then_branch = a () => (float[] u) {{ u = local.Leak <alpha: float = @slope> (t) }},
                  else_branch = b () => (float[N] u) {{ u = Neg(t) }}>
     }}"""
     x = np.float32([-4, 0.25, 3])

@@ -30,6 +30,12 @@ def test_64_bit_integers_keep_every_bit(node, expected, dynamic):
     assert_same(run(node, {"x": LARGE}, weights, dynamic=dynamic), expected)
 
 
+def test_a_running_total_goes_past_32_bits(dynamic):
+    x = np.array([2**33, 2**34, 2**35, 5, 7])
+    y = run("y = CumSum(x, zero)", {"x": x}, {"zero": 0}, dynamic=dynamic)
+    assert_same(y, np.array([8589934592, 25769803776, 60129542144, 60129542149, 60129542156]))
+
+
 @pytest.mark.parametrize(
     ("node", "x", "expected"),
     [

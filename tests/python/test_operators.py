@@ -126,6 +126,24 @@ def test_16_bit_reals_are_computed_in_f32_and_rounded_once(dtype):
     assert_same(run("y = MatMul(x, w)", {"x": x}, {"w": x.T}), np.full((1, 1), 4096, dtype))
 
 
+@pytest.mark.parametrize(
+    ("between", "is_rounded"),
+    [
+        ("b = Identity(a)", False),
+        ("b = Transpose(a)", False),
+        ("b = Where(yes, a, x)", False),
+        ("wide = Cast <to = 1> (a)\nb = Cast <to = 10> (wide)", True),
+        ("wide = Cast <to = 1> (a)\nb = CastLike(wide, x)", True),
+    ],
+)
+def test_f16_is_rounded_at_outputs_and_casts_but_not_between_operators(between, is_rounded):
+    inputs = {"x": np.float16([2048]), "yes": np.array([True])}  # f16 has no 2049
+    nodes = f"a = Add(x, one)\n{between}\ny = Sub(b, x)"
+    a, y = run_model(make_model(nodes, inputs, {"one": np.float16(1)}, outputs=("a", "y")), inputs)
+    assert_same(a, np.float16([2048]), rtol=0, atol=0)
+    assert_same(y, np.float16([0 if is_rounded else 1]), rtol=0, atol=0)
+
+
 def test_non_zero_has_as_many_columns_as_each_run_finds():
     compiled = compile_model(make_model("y = NonZero(x)", {"x": noise(9, 11)}))
     for threshold in (0, 100, -100, 1):
@@ -171,6 +189,17 @@ def test_an_index_out_of_range_is_an_error(node, indices, is_weight):
     data, index = {"x": noise(3, 3)}, {"i": np.array(indices)}
     with pytest.raises(ferrule.Error, match=r"node '\w+' .* index -?\d+ is out of range"):
         run(node, *((data, index) if is_weight else (data | index,)))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_model_and_its_request_outlive_an_index_out_of_range(dynamic):
+    nodes = "[lookup] rows = Gather(table, i)\ny = MatMul(rows, table)"
+    table, good = noise(3, 3), {"i": np.array([2, -3])}
+    compiled = compile_model(make_model(nodes, good, {"table": table}, dynamic=dynamic))
+    for infer in (compiled, compiled.create_infer_request().infer):
+        with pytest.raises(ferrule.Error, match=r"'lookup'.*index 3 is out of range"):
+            infer({"i": [0, 3]})
+        assert_same(infer(good)["y"], table[[2, 0]] @ table)
 
 
 @pytest.mark.parametrize("index", [2, -3])
@@ -221,7 +250,21 @@ def test_a_bad_node_is_refused_by_name(node, error):
         run(node, inputs, {"w": noise(4, 3, 1, 1), "list": [1, 1], "zero": 0})
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
-def test_an_opset_out_of_range_is_refused(opset):
+@pytest.mark.parametrize(
+    ("opset", "node"),
+    [
+        (6, "BatchNormalization(x, x, x, x, x)"),
+        (6, "Dropout(x)"),
+        (6, "PRelu(x, x)"),
+        (1000, "Relu(x)"),
+    ],
+)
+def test_an_opset_that_may_mean_something_else_is_refused(opset, node):
     with pytest.raises(ferrule.Error, match=f"opset {opset}, but only 7 to"):
-        run("y = Relu(x)", {"x": noise(2)}, opset=opset)
+        run(f"y = {node}", {"x": noise(2)}, opset=opset)
+
+
+def test_opset_6_runs_unless_an_attribute_shows_an_old_meaning():
+    assert_same(run("y = Add(x, x)", {"x": noise(2)}, opset=6), 2 * noise(2))
+    with pytest.raises(ferrule.Error, match="the attribute 'broadcast' is not supported"):
+        run("y = Add <broadcast = 1> (x, x)", {"x": noise(2)}, opset=6)

@@ -90,6 +90,38 @@ def test_a_bad_tensor_is_refused(fields, error):
         compile_model(returning(tensor))
 
 
+def sparse(indices):
+    values = numpy_helper.from_array(np.float32([5, 7]), "y")
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3])
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_a_sparse_tensor_has_positions_or_coordinates(indices):
+    initializer = make_model([], {})
+    initializer.graph.sparse_initializer.append(sparse(indices))
+    constant = make_model(
+        [helper.make_node("Constant", [], ["y"], sparse_value=sparse(indices))], {}
+    )
+    for model in (initializer, constant):
+        assert_same(run_model(model, {})[0], np.float32([[0, 5, 0], [0, 0, 7]]))
+
+
+@pytest.mark.parametrize(
+    ("indices", "error"),
+    [
+        ([1, 6], "index 6 is outside"),
+        ([-1, 0], "index -1 is outside"),
+        ([[0, 3], [1, 0]], "index 3 is outside"),
+        ([1], "2 values cannot have the indices"),
+    ],
+)
+def test_a_bad_sparse_tensor_is_refused(indices, error):
+    model = make_model([], {})
+    model.graph.sparse_initializer.append(sparse(indices))
+    with pytest.raises(ferrule.Error, match=f"sparse tensor 'y': {error}"):
+        compile_model(model)
+
+
 def test_an_error_names_the_file_and_the_cause(core, bad_model):
     path, cause = bad_model
     with pytest.raises(ferrule.Error, match=f"{re.escape(str(path))}.*({cause})"):
@@ -125,6 +157,21 @@ def test_a_model_outlives_its_file(core, tmp_path):
 def test_a_weight_that_is_also_listed_as_an_input_is_a_weight():
     model = make_model("y = Add(x, w)", {"x": noise(2), "w": noise(2)}, {"w": noise(2)})
     assert_same(run_model(model, {"x": noise(2)})[0], 2 * noise(2))
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_weight_can_be_exposed_as_the_last_input(core, is_listed):
+    x, w, other = noise(2, 3), noise(3, 4), np.ones((3, 4), np.float32)
+    inputs = {"w": w, "x": x} if is_listed else {"x": x}
+    model = core.read_model(make_model("y = MatMul(x, w)", inputs, {"w": w}).SerializeToString())
+    before = core.compile_model(model)
+    model.expose_weight("w")
+    assert [(port.any_name, port.shape) for port in model.inputs] == [("x", (2, 3)), ("w", (3, 4))]
+    assert_same(core.compile_model(model)([x, other])["y"], x @ other)
+    assert_same(before(x)["y"], x @ w)
+    for name in ("w", "x", "y", "absent"):
+        with pytest.raises(ferrule.Error, match=f"has no weight '{name}'"):
+            model.expose_weight(name)
 
 
 def test_only_the_inputs_declared_shapes_bind():

@@ -1,5 +1,6 @@
 """Weights that lie in other files than the model."""
 
+import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
@@ -10,14 +11,18 @@ import ferrule
 WEIGHT = noise(2, 3)
 
 
-def save_model(path, **external_data):
-    """Saves a model whose output is `WEIGHT`, stored where the keywords say."""
-    model = make_model([], {})
+def add_external(model, name, shape, **external_data):
     tensor = model.graph.initializer.add(
-        name="y", data_type=TensorProto.FLOAT, dims=WEIGHT.shape, data_location=TensorProto.EXTERNAL
+        name=name, data_type=TensorProto.FLOAT, dims=shape, data_location=TensorProto.EXTERNAL
     )
     for key, value in external_data.items():
         tensor.external_data.append(onnx.StringStringEntryProto(key=key, value=str(value)))
+
+
+def save_model(path, **external_data):
+    """Saves a model whose output is `WEIGHT`, stored where the keywords say."""
+    model = make_model([], {})
+    add_external(model, "y", WEIGHT.shape, **external_data)
     path.write_bytes(model.SerializeToString())
     return path
 
@@ -28,6 +33,25 @@ def test_data_may_start_at_any_offset_of_a_file_in_a_subfolder(core, tmp_path, l
     (tmp_path / "data" / "w.bin").write_bytes(b"abc" + WEIGHT.tobytes() + b"xyz")
     path = save_model(tmp_path / "model.onnx", location="data/w.bin", offset=3, **length)
     assert_same(core.compile_model(path)({})["y"], WEIGHT)
+
+
+def test_weights_may_pass_2_gb(core, tmp_path):
+    rows, width = 2**21 + 1, 256
+    last_row, bias = noise(width), noise(1, width)
+    # Only the last row is written, so the file takes no room. The bias lies past 2^32.
+    with (tmp_path / "w.bin").open("wb") as data:
+        data.seek(2**31)
+        data.write(last_row.tobytes())
+        data.seek(2**32)
+        data.write(bias.tobytes())
+    inputs = {"i": np.array([0, rows - 1])}
+    model = make_model("rows = Gather(table, i)\ny = Add(rows, bias)", inputs)
+    add_external(model, "table", (rows, width), location="w.bin")
+    add_external(model, "bias", bias.shape, location="w.bin", offset=2**32)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    large = core.read_model(tmp_path / "model.onnx")
+    assert large.weight_bytes == 2**31 + last_row.nbytes + bias.nbytes
+    assert_same(core.compile_model(large)(inputs)["y"], np.stack([0 * last_row, last_row]) + bias)
 
 
 def test_a_download_cache_of_links_to_blobs(core, tmp_path):
