@@ -46,6 +46,19 @@ endif()
 add_library(protozero::protozero INTERFACE IMPORTED)
 target_include_directories(protozero::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
 
+# OpenCL's loader is opened at run time, so only its headers are needed.
+find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+if(NOT OPENCL_INCLUDE_DIR)
+  FetchContent_Declare(opencl_headers
+    GIT_REPOSITORY https://github.com/KhronosGroup/OpenCL-Headers.git
+    GIT_TAG v2023.02.06
+    SOURCE_SUBDIR CL)
+  FetchContent_MakeAvailable(opencl_headers)
+  set(OPENCL_INCLUDE_DIR ${opencl_headers_SOURCE_DIR})
+endif()
+add_library(OpenCL::Headers INTERFACE IMPORTED)
+target_include_directories(OpenCL::Headers INTERFACE ${OPENCL_INCLUDE_DIR})
+
 if(FERRULE_BUILD_CLI)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
   FetchContent_Declare(CLI11

@@ -4,6 +4,7 @@
 #include "api/ports.hpp"
 #include "api/support.hpp"
 #include "devices/cpu/device.hpp"
+#include "devices/gpu/device.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "passes/optimize.hpp"
 #include "runtime/interpreter.hpp"
@@ -16,7 +17,13 @@ std::vector<std::string> get_supported_operators() { return onnx::supported_oper
 
 struct Core::State {
   DeviceRegistry devices{{
-      {"CPU", [](DeviceRegistry&) { return cpu::make_device(); }},
+      {"CPU",
+       [](DeviceRegistry&) {
+         DeviceRegistry::Devices only;
+         only.push_back(cpu::make_device());
+         return only;
+       }},
+      {"GPU", [](DeviceRegistry&) { return gpu::make_devices(); }},
   }};
   std::mutex mutex;
   Config defaults;  // from `set_property`
@@ -102,9 +109,8 @@ void Core::set_property(const std::string& device, const AnyMap& properties) {
   const std::lock_guard lock(state_->mutex);
   Config changed = state_->defaults;
   changed.add_set_property(device, properties);
-  for (const std::string& name : device.empty() ? get_available_devices() : std::vector{device}) {
-    state_->describe(name, changed);  // which throws if the device refuses
-  }
+  // This throws if the device refuses. Other devices than the CPU are not woken to be asked.
+  state_->describe(device.empty() ? "CPU" : device, changed);
   state_->defaults = std::move(changed);
 }
 

@@ -73,22 +73,31 @@ class Device {
                                            const Config& config) = 0;
 };
 
-/// The devices of one Core. Each is made when it is first asked for.
+/// The devices of one Core. Those of a kind are made when one of them is first asked for.
 class DeviceRegistry {
  public:
-  /// A virtual device keeps the registry, to reach the devices under it by name.
-  using Factory = std::function<std::unique_ptr<Device>(DeviceRegistry&)>;
+  using Devices = std::vector<std::unique_ptr<Device>>;
+  /// Makes all the devices of a kind, or throws and says why there is none. A virtual device keeps
+  /// the registry, to reach the devices under it by name.
+  using Factory = std::function<Devices(DeviceRegistry&)>;
 
   explicit DeviceRegistry(std::map<std::string, Factory> factories)
       : factories_(std::move(factories)) {}
 
-  std::vector<std::string> names() const;
+  /// "GPU" for the only one of its kind, and otherwise "GPU.0", "GPU.1" and so on.
+  static std::string name_of(const std::string& kind, size_t number, size_t count);
+
+  /// Of the devices that are present, which takes looking for every kind.
+  std::vector<std::string> names();
+  /// "GPU" and "GPU.0" are the same.
   Device& get(const std::string& name);
 
  private:
+  const Devices& of_kind(const std::string& kind);
+
   const std::map<std::string, Factory> factories_;
   std::recursive_mutex mutex_;
-  std::map<std::string, std::unique_ptr<Device>> devices_;
+  std::map<std::string, Devices> devices_;
 };
 
 }  // namespace ferrule

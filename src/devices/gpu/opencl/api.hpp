@@ -1,0 +1,100 @@
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <CL/cl_ext.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/shared_library.hpp"
+
+namespace ferrule::gpu::opencl {
+
+/// The functions of the OpenCL loader. It is not linked, so that Ferrule runs without it.
+struct Api {
+  SharedLibrary loader{"libOpenCL.so.1"};
+
+#define FERRULE_IMPORT(name) decltype(::name)* name = loader.find<decltype(::name)>(#name)
+  FERRULE_IMPORT(clGetPlatformIDs);
+  FERRULE_IMPORT(clGetPlatformInfo);
+  FERRULE_IMPORT(clGetDeviceIDs);
+  FERRULE_IMPORT(clGetDeviceInfo);
+  FERRULE_IMPORT(clCreateContext);
+  FERRULE_IMPORT(clReleaseContext);
+  FERRULE_IMPORT(clCreateCommandQueue);
+  FERRULE_IMPORT(clReleaseCommandQueue);
+  FERRULE_IMPORT(clCreateBuffer);
+  FERRULE_IMPORT(clReleaseMemObject);
+  FERRULE_IMPORT(clCreateProgramWithSource);
+  FERRULE_IMPORT(clCreateProgramWithBinary);
+  FERRULE_IMPORT(clBuildProgram);
+  FERRULE_IMPORT(clGetProgramInfo);
+  FERRULE_IMPORT(clGetProgramBuildInfo);
+  FERRULE_IMPORT(clReleaseProgram);
+  FERRULE_IMPORT(clCreateKernel);
+  FERRULE_IMPORT(clSetKernelArg);
+  FERRULE_IMPORT(clReleaseKernel);
+  FERRULE_IMPORT(clEnqueueWriteBuffer);
+  FERRULE_IMPORT(clEnqueueReadBuffer);
+  FERRULE_IMPORT(clEnqueueNDRangeKernel);
+  FERRULE_IMPORT(clFlush);
+  FERRULE_IMPORT(clFinish);
+  FERRULE_IMPORT(clGetEventProfilingInfo);
+  FERRULE_IMPORT(clReleaseEvent);
+#undef FERRULE_IMPORT
+};
+
+/// Loads it on the first call. Throws if it is missing, or `is_inherited`.
+const Api& api();
+/// This process was forked from one that had loaded OpenCL. It lacks the drivers' threads, so any
+/// call could wait for ever.
+bool is_inherited();
+
+/// Throws "the GPU could not <action>: <reason>" for any status but success.
+void check(cl_int status, std::string_view action);
+
+template <auto kRelease>
+struct Releaser {
+  void operator()(auto* object) const {
+    if (!is_inherited()) (api().*kRelease)(object);
+  }
+};
+template <class Pointer, auto kRelease>
+using Owned = std::unique_ptr<std::remove_pointer_t<Pointer>, Releaser<kRelease>>;
+
+using OwnedContext = Owned<cl_context, &Api::clReleaseContext>;
+using OwnedQueue = Owned<cl_command_queue, &Api::clReleaseCommandQueue>;
+using OwnedBuffer = Owned<cl_mem, &Api::clReleaseMemObject>;
+using OwnedProgram = Owned<cl_program, &Api::clReleaseProgram>;
+using OwnedKernel = Owned<cl_kernel, &Api::clReleaseKernel>;
+using OwnedEvent = Owned<cl_event, &Api::clReleaseEvent>;
+
+/// Calls a clCreate function, whose last parameter receives the status.
+auto create(std::string_view action, auto function, auto... arguments) {
+  cl_int status = CL_SUCCESS;
+  const auto object = function(arguments..., &status);
+  check(status, action);
+  return object;
+}
+
+/// These call a clGet...Info function, with the arguments that come before the size.
+template <class T>
+T ask(auto function, auto... arguments) {
+  T answer{};
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a handle
+  check(function(arguments..., sizeof(T), &answer, nullptr), "answer a query");
+  return answer;
+}
+
+std::string ask_text(auto function, auto... arguments) {
+  size_t size = 0;
+  check(function(arguments..., 0, nullptr, &size), "answer a query");
+  std::string text(size + 1, '\0');
+  check(function(arguments..., text.size(), text.data(), nullptr), "answer a query");
+  text.resize(text.find('\0'));
+  return text;
+}
+
+}  // namespace ferrule::gpu::opencl
