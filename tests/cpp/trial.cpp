@@ -8,6 +8,8 @@
 #include <cstring>
 
 #include "devices/cpu/planners.hpp"
+#include "devices/gpu/backend.hpp"
+#include "gpu_target.hpp"
 #include "passes/optimize.hpp"
 #include "passes/rewrite.hpp"
 #include "runtime/planned_program.hpp"
@@ -143,6 +145,14 @@ Names Trial::compare(const Values& outputs, const Allowance& allowance) {
   kernels.clear();
 
   const std::unique_ptr<Graph> optimized = optimize(graph_);
+  const auto expect_same_on = [&](const Backend& backend, int threads) {
+    const std::vector<Tensor> actual = run(*optimized, backend, threads, inputs_, kernels);
+    for (size_t i = 0; i < expected.size(); ++i) expect_close(actual[i], expected[i], allowance);
+  };
+  if (gpu_) {
+    expect_same_on(gpu::make_backend(test_driver(), *gpu_), 1);
+    return kernels;
+  }
   for (const cpu::InstructionSet& set : cpu::available_instruction_sets()) {
     // More threads and less cache than there are bring large models' partitions to small shapes.
     for (const int threads : {1, pick({2, 3, 7})}) {
@@ -151,20 +161,23 @@ Names Trial::compare(const Values& outputs, const Allowance& allowance) {
       const auto plan = [&](StepBuilder& steps, const NodeTask& node) {
         return cpu::plan_node({steps, hardware}, node);
       };
-      const std::vector<Tensor> actual =
-          run(*optimized, {cpu::fuse, plan}, threads, inputs_, kernels);
-      for (size_t i = 0; i < expected.size(); ++i) expect_close(actual[i], expected[i], allowance);
+      expect_same_on({cpu::fuse, plan}, threads);
     }
   }
   return kernels;
 }
 
-void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body) {
+void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body,
+                   const std::optional<gpu::Target>& gpu) {
   for (uint32_t seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    Trial trial(seed);
+    Trial trial(seed, gpu);
     body(trial);
   }
+}
+
+void for_each_gpu_seed(uint32_t count, const std::function<void(Trial&)>& body) {
+  for_each_seed(count, body, test_target());
 }
 
 }  // namespace ferrule::testing

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "devices/gpu/planners.hpp"
 #include "dice.hpp"
 #include "ops/formula.hpp"
 
@@ -16,7 +18,9 @@ using Names = std::set<std::string>;
 /// optimised, on every instruction set that this CPU has and on several numbers of threads.
 class Trial : public Dice {
  public:
-  explicit Trial(uint32_t seed) : Dice(seed) {}
+  /// With a target, the optimised graph runs on that GPU and not on the CPU.
+  explicit Trial(uint32_t seed, std::optional<gpu::Target> gpu = {})
+      : Dice(seed), gpu_(std::move(gpu)) {}
 
   Graph& graph() { return graph_; }
   /// Uniform in [-spread, spread].
@@ -45,11 +49,15 @@ class Trial : public Dice {
   Value add_input(const Tensor& elements, const PartialShape& shape);
   Names compare(const Values& outputs, const Allowance& allowance);
 
+  std::optional<gpu::Target> gpu_;
   Graph graph_;
   std::vector<Tensor> inputs_;
 };
 
 /// Runs `body` with seeds from 0, until one fails.
-void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body);
+void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body,
+                   const std::optional<gpu::Target>& gpu = {});
+/// The same, on `test_target`.
+void for_each_gpu_seed(uint32_t count, const std::function<void(Trial&)>& body);
 
 }  // namespace ferrule::testing
