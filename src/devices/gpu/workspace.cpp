@@ -17,18 +17,20 @@ DeviceWorkspace::DeviceWorkspace(std::shared_ptr<Driver> driver, bool is_profile
     : driver_(std::move(driver)), queue_(driver_->create_queue(is_profiled)) {}
 
 void DeviceWorkspace::run(const Segment& segment, size_t index, const Call& call, Team& team) {
+  // The caller's tensors are held until the device is done with them, and no longer.
+  const auto let_go = [&segment](DeviceWorkspace* self) {
+    self->results_.clear();
+    if (!segment.cut) self->downloads_.clear();
+  };
+  const std::unique_ptr<DeviceWorkspace, decltype(let_go)> loan(this, let_go);
   try {
     enqueue(segment, index, call, team);
   } catch (...) {
     queue_->finish();
     failure_memory_.reset();  // it may hold a failure that nobody has read
-    downloads_.clear();
-    results_.clear();
     throw;
   }
   const std::vector<Queue::Timing> timings = queue_->finish();
-  if (!segment.cut) downloads_.clear();
-  results_.clear();
   for (size_t i = 0; i < timings.size(); ++i) {
     call.profile.push_back(
         profile_of(segment.steps[i], timings[i].start, timings[i].duration, call.stream));
