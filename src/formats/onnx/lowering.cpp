@@ -21,9 +21,10 @@ Value before_rounding(Value half) {
     const bool is_asked_for = node.origin->type == "Cast" || node.origin->type == "CastLike";
     return !is_asked_for && half.input(0).type() == element::f32 ? half.input(0) : Value();
   }
+  if (!node.op.is_view()) return {};
   Values inputs = node.inputs;
-  if (!node.op.is_view() || !(inputs.front() = before_rounding(inputs.front()))) return {};
-  return half.graph().add(node.op, inputs);
+  inputs.front() = before_rounding(inputs.front());
+  return inputs.front() ? half.graph().add(node.op, inputs) : Value();
 }
 
 Value widen(Value half) {

@@ -60,6 +60,7 @@ Tensor concatenate(const std::vector<Tensor>& arrays, int64_t axis) {
   std::vector<ValueInfo> infos;
   std::vector<const ValueInfo*> inputs;
   infos.reserve(arrays.size());
+  inputs.reserve(arrays.size());
   for (const Tensor& array : arrays) {
     inputs.push_back(&infos.emplace_back(
         ValueInfo{array.get_element_type(), to_dims(array.get_shape()), {}, array}));
