@@ -86,6 +86,8 @@ void add_device_flags(CLI::App& command, DeviceOptions& options) {
   command.add_option("--nthreads,--number_threads", options.threads, "Threads, over all streams");
   command.add_option("--pin,--infer_threads_pinning", options.pinning, "Pin threads: YES or NO");
   command.add_option("--infer_precision", options.precision, "The type to compute in");
+  command.add_option("--cdir,--cache_dir", options.cache_folder, "Where a GPU keeps its kernels")
+      ->type_name("FOLDER");
   add_load_config(command, options.config_file);
 }
 
@@ -111,11 +113,10 @@ std::string flag_name(const CLI::Option& option) {
 }
 
 void refuse_unsupported_flags(CLI::App& command) {
-  for (const char* names :
-       {"--ip,--input_precision", "--op,--output_precision", "--iop,--input_output_precision",
-        "--mean_values", "--scale_values", "--cdir,--cache_dir", "--lfile,--load_from_file",
-        "--max_irate,--maximum_inference_rate", "--exec_graph_path", "--extensions",
-        "-c,--path_to_cldnn_config"}) {
+  for (const char* names : {"--ip,--input_precision", "--op,--output_precision",
+                            "--iop,--input_output_precision", "--mean_values", "--scale_values",
+                            "--lfile,--load_from_file", "--max_irate,--maximum_inference_rate",
+                            "--exec_graph_path", "--extensions", "-c,--path_to_cldnn_config"}) {
     CLI::Option* option = command.add_option(names)->expected(0, 1)->default_str("true")->group("");
     option->each([option](const std::string& /*value*/) {
       throw CLI::ParseError(fmt::format("benchmark_app's {} is not supported", flag_name(*option)),

@@ -9,6 +9,7 @@ void properties() {
         {"meaning", property.help},
         {"values", property.values},
         {"default", property.default_value},
+        {"devices", join(property.devices, ", ")},
     };
     erase_if(rows, [](const Row& row) { return row.back().empty(); });
     print_section(property.key + (property.is_writable ? "" : " (read-only)"), rows);

@@ -47,6 +47,7 @@ AnyMap configure_device(Core& core, const BenchOptions& options) {
   set(hint::inference_precision, value_for(device.name, "-infer_precision", device.precision));
   set(inference_num_threads, device.threads);
   set(hint::enable_cpu_pinning, device.pinning);
+  set(cache_dir, device.cache_folder);
   if (options.requests > 0) settings.insert(hint::num_requests(options.requests));
   if (needs_profiling(options.report)) settings.insert(enable_profiling(true));
   return make_config(device.config_file, device.name, settings);

@@ -32,6 +32,7 @@ struct DeviceOptions {
   std::string streams;
   std::string threads;
   std::string pinning;
+  std::string cache_folder;
   std::string precision;
   std::string config_file;
 };

@@ -153,6 +153,9 @@ class Tuner {
 }  // namespace
 
 void tune(const TuneOptions& options) {
+  if (options.device.starts_with("GPU")) {
+    throw Error("tune tries the CPU's threads and streams; on a GPU, compare `bench -nstreams N`");
+  }
   if (!options.output.empty()) check_destination(options.output, options.model);
   const Tuner tuner(options);
   const std::vector<Trial> ranked = tuner.rank();

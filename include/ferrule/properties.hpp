@@ -95,12 +95,16 @@ inline constexpr ReadOnlyProperty<std::string> full_name{"FULL_DEVICE_NAME"};
 inline constexpr ReadOnlyProperty<std::vector<std::string>> capabilities{
     "OPTIMIZATION_CAPABILITIES"};
 inline constexpr ReadOnlyProperty<int64_t> max_threads{"MAX_NUM_THREADS"};
+inline constexpr ReadOnlyProperty<std::string> type{"DEVICE_TYPE"};
+inline constexpr ReadOnlyProperty<int64_t> compute_units{"GPU_EXECUTION_UNITS_COUNT"};
+inline constexpr ReadOnlyProperty<int64_t> memory_bytes{"GPU_DEVICE_TOTAL_MEM_SIZE"};
 
 }  // namespace device
 
 inline constexpr Property<int64_t> num_streams = streams::num;
 inline constexpr Property<int64_t> inference_num_threads{"INFERENCE_NUM_THREADS"};
 inline constexpr Property<bool> enable_profiling{"PERF_COUNT"};
+inline constexpr Property<std::string> cache_dir{"CACHE_DIR"};
 inline constexpr Property<std::string> cpu_instruction_set{"CPU_INSTRUCTION_SET"};
 inline constexpr ReadOnlyProperty<std::vector<PropertyName>> supported_properties{
     "SUPPORTED_PROPERTIES"};
@@ -108,6 +112,7 @@ inline constexpr ReadOnlyProperty<std::vector<std::string>> available_devices{"A
 inline constexpr ReadOnlyProperty<std::vector<std::string>> execution_devices{"EXECUTION_DEVICES"};
 inline constexpr ReadOnlyProperty<int64_t> optimal_number_of_infer_requests{
     "OPTIMAL_NUMBER_OF_INFER_REQUESTS"};
+inline constexpr ReadOnlyProperty<int64_t> optimal_batch_size{"OPTIMAL_BATCH_SIZE"};
 inline constexpr ReadOnlyProperty<std::string> model_name{"NETWORK_NAME"};
 
 /// A row of the property table, for help texts.
@@ -118,6 +123,8 @@ struct PropertyDescription {
   /// "auto" where the device works it out; empty for a read-only key.
   std::string default_value;
   std::string help;
+  /// The kinds of device that have it.
+  std::vector<std::string> devices;
 };
 
 FERRULE_API std::vector<PropertyDescription> describe_properties();

@@ -1,6 +1,8 @@
 #include "properties.hpp"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "ferrule/properties.hpp"
 
@@ -18,7 +20,8 @@ void bind_properties(nb::module_& module) {
       .def_ro("is_writable", &PropertyDescription::is_writable)
       .def_ro("values", &PropertyDescription::values)
       .def_ro("default_value", &PropertyDescription::default_value)
-      .def_ro("help", &PropertyDescription::help);
+      .def_ro("help", &PropertyDescription::help)
+      .def_ro("devices", &PropertyDescription::devices);
   module.def("describe_properties", describe_properties);
   module.def("load_config", load_config, "json_text_or_path"_a,
              "Reads JSON with a section for each device into a config for `compile_model`.");

@@ -1,5 +1,6 @@
 """Converts properties, as a caller gives them, to the few types that the engine holds."""
 
+import os
 from collections.abc import Mapping
 
 import numpy as np
@@ -33,11 +34,13 @@ def _convert_value(key: str, value: object) -> object:
             return int(value) if int(value) in INT64_RANGE else str(value)
         case str():
             return value
+        case os.PathLike():
+            return os.fsdecode(value)
         case Mapping():
             return convert_config(value)
         case [*items] if all(isinstance(item, str) for item in items):
             return items
     raise Error(
-        f"{key}: expected a bool, an int, a str, a list of str or a dict, "
+        f"{key}: expected a bool, an int, a str, a path, a list of str or a dict, "
         f"found the {type(value).__name__} {value!r}"
     )

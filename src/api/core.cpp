@@ -36,8 +36,9 @@ struct Core::State {
   }
 
   Settings describe(const std::string& device, const Config& config) {
+    const Device& found = devices.get(device);
     Settings settings = config.for_device(device);
-    devices.get(device).describe(settings);
+    found.describe(settings);
     return settings;
   }
 };
@@ -58,7 +59,7 @@ CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
   require(model != nullptr, "there is no model to compile");
   Device& target = state_->devices.get(device);
   Config whole = state_->config();
-  whole.add_compile_argument(config);
+  whole.add_compile_argument(config, device);
   require_known_operators(*model->source_, Ports{model->outputs()}.names());
   require_support(target, device, *model, *model->source_);
   Script script =
@@ -93,11 +94,12 @@ std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const
                                                      const std::string& device,
                                                      const AnyMap& config) const {
   require(model != nullptr, "there is no model to query");
-  Config().add_compile_argument(
-      config);  // no setting changes the answer, but a bad one is an error
+  const Device& target = state_->devices.get(device);
+  Config given;  // no setting changes the answer, but a bad one is an error
+  given.add_compile_argument(config, device);
+  given.for_device(device);
   std::map<std::string, std::string> supported;
-  for (const Operation& operation :
-       operations_on(state_->devices.get(device), *model, *model->source_)) {
+  for (const Operation& operation : operations_on(target, *model, *model->source_)) {
     if (operation.supported) supported.emplace(operation.name, device);
   }
   return supported;
@@ -107,10 +109,12 @@ std::vector<std::string> Core::get_available_devices() const { return state_->de
 
 void Core::set_property(const std::string& device, const AnyMap& properties) {
   const std::lock_guard lock(state_->mutex);
+  // Other devices than the CPU are not woken to be asked about what is for all.
+  const std::string asked = device.empty() ? "CPU" : device;
+  state_->devices.get(asked);
   Config changed = state_->defaults;
   changed.add_set_property(device, properties);
-  // This throws if the device refuses. Other devices than the CPU are not woken to be asked.
-  state_->describe(device.empty() ? "CPU" : device, changed);
+  state_->describe(asked, changed);  // which throws if the device refuses
   state_->defaults = std::move(changed);
 }
 

@@ -15,8 +15,11 @@ constexpr auto kKindsOfDevice =
     std::to_array<std::string_view>({"CPU", "GPU", "NPU", "AUTO", "MULTI", "HETERO", "BATCH"});
 constexpr const char* kSetProperty = "set_property";
 
-// "GPU" for "GPU.1".
-std::string_view kind_of(std::string_view device) { return device.substr(0, device.find('.')); }
+// The only GPU is called "GPU", and is also "GPU.0".
+bool is_covered(const std::string& device, const std::string& section) {
+  return section.empty() || section == device || section == kind_of(device) ||
+         section == device + ".0";
+}
 
 std::string parse_section_name(std::string_view name) {
   std::string device = to_upper(trim(name));
@@ -32,14 +35,6 @@ std::string parse_section_name(std::string_view name) {
       "{0} is a property, not a device: put it in a section, as in {{\"CPU\": {{\"{0}\": ...}}}}",
       device);
   fail("unknown section '{}'; did you mean {}?", name, nearest(device, kKindsOfDevice));
-}
-
-// Sections for other kinds cannot be checked, and are never applied.
-bool has_properties(std::string_view device) {
-  const auto is_for_device = [&](const PropertyRow& row) {
-    return std::ranges::count(row.devices, kind_of(device)) > 0;
-  };
-  return device.empty() || std::ranges::any_of(property_table(), is_for_device);
 }
 
 AnyMap with_upper_case_keys(const AnyMap& map) {
@@ -65,11 +60,10 @@ Config Config::from_environment() {
 void Config::add_section(const std::string& device, const std::string& origin,
                          const AnyMap& settings) {
   Section section{device, origin, {}};
-  if (has_properties(device)) {
-    for (const auto& [key, value] : settings) {
-      require(section.settings.insert(parse_setting(key, value)).second,
-              "'{}' is given twice, in different letter cases", key);
-    }
+  for (const auto& [key, value] : settings) {
+    if (!device.empty()) find_property(key).require_for(device);
+    require(section.settings.insert(parse_setting(key, value)).second,
+            "'{}' is given twice, in different letter cases", key);
   }
   sections_.push_back(std::move(section));
 }
@@ -81,8 +75,15 @@ void Config::add_sections(const std::string& source, const Any& by_device) {
     const std::string device =
         concerning(source, [&, &name = name] { return parse_section_name(name); });
     const std::string origin = fmt::format("{} section {}", source, device);
-    concerning(origin,
-               [&, &settings = settings] { add_section(device, origin, settings.as<AnyMap>()); });
+    const AnyMap entries =
+        concerning(origin, [&, &settings = settings] { return settings.as<AnyMap>(); });
+    try {
+      concerning(origin, [&] { add_section(device, origin, entries); });
+    } catch (const Error& error) {
+      // One file may serve machines with other devices, and other runtimes' keys for them.
+      if (device == "CPU") throw;
+      sections_.push_back({device, origin, {}, error.what()});
+    }
   }
 }
 
@@ -97,7 +98,7 @@ void Config::add_set_property(const std::string& device, const AnyMap& propertie
   erase_if(sections_, [](const Section& section) { return section.settings.empty(); });
 }
 
-void Config::add_compile_argument(const AnyMap& config) {
+void Config::add_compile_argument(const AnyMap& config, const std::string& device) {
   const std::string nested = device::properties.name();
   AnyMap plain, sections, for_one_device;
   for (const auto& [key, value] : config) {
@@ -111,7 +112,7 @@ void Config::add_compile_argument(const AnyMap& config) {
       plain[key] = value;
     }
   }
-  add_section("", "compile argument", plain);
+  add_section(device, "compile argument", plain);
   if (sections.contains(kLoadedConfig)) add_sections("load_config", sections[kLoadedConfig]);
   if (sections.contains(nested)) add_sections(nested, sections[nested]);
   add_sections(nested, for_one_device);
@@ -124,8 +125,11 @@ void Config::add(const Config& stronger) {
 Settings Config::for_device(const std::string& device) const {
   Settings settings(device);
   for (const Section& section : sections_) {
-    if (section.device.empty() || section.device == device || section.device == kind_of(device)) {
-      for (const auto& entry : section.settings) settings.give(entry, section.origin);
+    if (is_covered(device, section.device)) {
+      require(section.problem.empty(), "{}", section.problem);
+      for (const auto& entry : section.settings) {
+        if (find_property(entry.first).is_for(device)) settings.give(entry, section.origin);
+      }
     } else if (section.origin != kSetProperty) {
       settings.warn(fmt::format("Skipped {}: that device is not in use.", section.origin));
     }

@@ -9,7 +9,7 @@ namespace ferrule {
 
 /// All that a user has said, for any devices, from the weakest source to the strongest: the
 /// environment, `set_property`, a compile argument, a `load_config` section, DEVICE_PROPERTIES, and
-/// DEVICE_PROPERTIES_<device>. What is added has been checked.
+/// DEVICE_PROPERTIES_<device>. What is used has been checked.
 class Config {
  public:
   /// With what FERRULE_LOG_LEVEL says.
@@ -17,10 +17,12 @@ class Config {
 
   /// An empty `device` stands for all.
   void add_set_property(const std::string& device, const AnyMap& properties);
-  void add_compile_argument(const AnyMap& config);
+  /// Its plain entries are refused unless they are properties of `device`, if that is named.
+  void add_compile_argument(const AnyMap& config, const std::string& device = "");
   void add(const Config& stronger);
 
-  /// Sections for other devices are reported as skipped.
+  /// Sections for other devices are reported as skipped. What was given for all devices is left out
+  /// if this one has no such property.
   Settings for_device(const std::string& device) const;
 
  private:
@@ -28,6 +30,8 @@ class Config {
     std::string device;  // empty for all
     std::string origin;
     AnyMap settings;
+    /// Why it is invalid, which matters only if its device is used.
+    std::string problem;
   };
 
   void add_section(const std::string& device, const std::string& origin, const AnyMap& settings);

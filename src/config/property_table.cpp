@@ -47,6 +47,17 @@ Any parse_log_level(const Any& value) {
   return (lacks_prefix ? Any("LOG_" + word) : value).as<log::Level>();
 }
 
+Any parse_folder(const Any& value) {
+  const auto path = value.as<std::string>();
+  require(path.find('\0') == std::string::npos, "a path cannot hold a null character");
+  return path;
+}
+
+PropertyRow only_on(std::string_view kind, PropertyRow row) {
+  row.devices = {kind};
+  return row;
+}
+
 constexpr auto kPrecisions =
     std::to_array<std::string_view>({"f32", "bf16", "f16", "dynamic", "undefined"});
 constexpr auto kInstructionSets =
@@ -73,18 +84,25 @@ std::vector<PropertyRow> make_table() {
       automatic(
           num_streams, {"1 or more, AUTO, NUMA", parse_streams}, 1,
           "Inferences that can run at once. AUTO means THROUGHPUT, and NUMA one for each node."),
-      automatic(inference_num_threads, count, 0,
-                "Threads in all the streams together; 0 leaves it to the hint."),
-      automatic(hint::enable_cpu_pinning, yes_or_no, true, "Keeps each thread on one core."),
-      automatic(hint::enable_hyper_threading, yes_or_no, true,
-                "Uses every hardware thread of a core."),
-      setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(),
-              hint::SchedulingCoreType::ANY_CORE, "Which cores of a hybrid CPU to use."),
-      setting(hint::execution_mode, one_of<hint::ExecutionMode>(), hint::ExecutionMode::ACCURACY,
-              "PERFORMANCE allows cheaper arithmetic. The CPU has none yet."),
+      only_on("CPU", automatic(inference_num_threads, count, 0,
+                               "Threads in all the streams together; 0 leaves it to the hint.")),
+      only_on("CPU", automatic(hint::enable_cpu_pinning, yes_or_no, true,
+                               "Keeps each thread on one core.")),
+      only_on("CPU", automatic(hint::enable_hyper_threading, yes_or_no, true,
+                               "Uses every hardware thread of a core.")),
+      only_on("CPU",
+              setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(),
+                      hint::SchedulingCoreType::ANY_CORE, "Which cores of a hybrid CPU to use.")),
+      setting(
+          hint::execution_mode, one_of<hint::ExecutionMode>(), hint::ExecutionMode::ACCURACY,
+          "PERFORMANCE allows cheaper arithmetic: f16 weights on a GPU, and none yet on the CPU."),
       setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
               "The least precision allowed. It reads back as the one in use."),
-      automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO", "Which kernels to run."),
+      only_on("CPU", automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO",
+                               "Which kernels to run.")),
+      setting(cache_dir, {"a folder", parse_folder}, "",
+              "Where a GPU keeps its compiled kernels for later runs. It has no effect on the CPU "
+              "yet."),
       setting(enable_profiling, yes_or_no, false,
               "Times each step, for a request's profiling info."),
       setting(log::level, {listed(spellings(log::Level())), parse_log_level}, log::Level::NO,
@@ -95,16 +113,31 @@ std::vector<PropertyRow> make_table() {
       fact(device::full_name, "text", "Of a device: its product name."),
       fact(device::capabilities, "list",
            "Of a device: the arithmetic that it has fast kernels for."),
-      fact(device::max_threads, "number",
-           "Of a device: the hardware threads that this process may use."),
+      only_on("CPU", fact(device::max_threads, "number",
+                          "Of a device: the hardware threads that this process may use.")),
+      only_on("GPU", fact(device::type, "discrete, integrated",
+                          "Of a device: whether it has its own memory or shares the host's.")),
+      only_on("GPU", fact(device::compute_units, "number", "Of a device: its compute units.")),
+      only_on("GPU", fact(device::memory_bytes, "number", "Of a device: its memory, in bytes.")),
       fact(optimal_number_of_infer_requests, "number",
            "Of a compiled model: how many requests keep every stream busy."),
+      only_on("GPU", fact(optimal_batch_size, "number",
+                          "Of a compiled model: how many of its inferences, as one batch, would "
+                          "fill the device.")),
       fact(execution_devices, "list", "Of a compiled model: where it runs."),
       fact(model_name, "text", "Of a compiled model: the name in its file."),
   };
 }
 
 }  // namespace
+
+bool PropertyRow::is_for(std::string_view device) const {
+  return std::ranges::count(devices, kind_of(device)) > 0;
+}
+
+void PropertyRow::require_for(std::string_view device) const {
+  if (!is_for(device)) fail("{} is a property of {}, not of {}", key, listed(devices), device);
+}
 
 std::span<const PropertyRow> property_table() {
   static const auto& table = *new std::vector(make_table());  // threads may outlast the statics
@@ -133,8 +166,12 @@ std::vector<PropertyDescription> describe_properties() {
   std::vector<PropertyDescription> descriptions;
   for (const PropertyRow& row : property_table()) {
     const std::string initial = row.is_automatic ? "auto" : row.default_value.as<std::string>();
-    descriptions.push_back({std::string(row.key), row.is_writable(), row.values.description,
-                            row.is_writable() ? initial : "", std::string(row.help)});
+    descriptions.push_back({std::string(row.key),
+                            row.is_writable(),
+                            row.values.description,
+                            row.is_writable() ? initial : "",
+                            std::string(row.help),
+                            {row.devices.begin(), row.devices.end()}});
   }
   return descriptions;
 }

@@ -22,10 +22,18 @@ struct PropertyRow {
   bool is_automatic;
   std::string_view help;
   /// The kinds of device that have it.
-  std::vector<std::string_view> devices{"CPU"};
+  std::vector<std::string_view> devices{"CPU", "GPU"};
 
   bool is_writable() const { return values.parse != nullptr; }
+  bool is_for(std::string_view device) const;
+  /// Throws, naming the devices that have it, unless it `is_for` this one.
+  void require_for(std::string_view device) const;
 };
+
+/// "GPU" for "GPU.1".
+inline std::string_view kind_of(std::string_view device) {
+  return device.substr(0, device.find('.'));
+}
 
 std::span<const PropertyRow> property_table();
 

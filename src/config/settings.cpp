@@ -10,7 +10,8 @@ namespace ferrule {
 
 Settings::Settings(std::string device) : device_(std::move(device)) {
   for (const PropertyRow& row : property_table()) {
-    if (row.is_writable()) entries_.push_back({std::string(row.key), row.default_value, "default"});
+    if (row.is_writable() && row.is_for(device_))
+      entries_.push_back({std::string(row.key), row.default_value, "default"});
   }
 }
 
@@ -48,7 +49,9 @@ void Settings::settle(std::string_view key, const Any& value, std::string origin
 }
 
 Any Settings::look_up(std::string_view key, bool is_open) const {
-  const std::string_view name = find_property(key).key;
+  const PropertyRow& row = find_property(key);
+  row.require_for(device_);
+  const std::string_view name = row.key;
   if (name == supported_properties.name()) {
     AnyMap access{{std::string(name), "RO"}};
     for (const Entry& entry : entries_) {

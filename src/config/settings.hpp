@@ -28,6 +28,7 @@ class Settings {
   T get(const ReadOnlyProperty<T>& property) const {
     return look_up(property.name(), false).template as<T>();
   }
+  bool is_given(std::string_view key) const;
   /// None unless the user gave it.
   template <class T>
   std::optional<T> given(const Property<T>& property) const {
@@ -49,7 +50,6 @@ class Settings {
   };
 
   Entry& entry_for(std::string_view key);
-  bool is_given(std::string_view key) const;
 
   std::string device_;
   std::vector<Entry> entries_;

@@ -13,9 +13,16 @@ constexpr double kLossPerDoubling = 0.04;
 constexpr double kTie = 0.02;
 // Threads that gain less than this are better left to the rest of the program.
 constexpr double kLeastSpeedUp = 1.1;
+// Two let one transfer while the other computes. Four cover an upload, a download, the launching
+// and the computing, all at once.
+constexpr int64_t kFewestQueues = 2, kMostQueues = 4;
+// A batch adds to the latency, so it is not doubled for the last tenth of the throughput.
+constexpr double kEnoughOfBatching = 0.9;
+constexpr int64_t kLargestBatch = 256;
 
 struct Estimate {
-  double cycles = 0;  // of one inference, while all the streams are at work
+  double cycles = 0;       // of one inference, while all the streams are at work
+  double unit_cycles = 0;  // the same, summed over the units that each step uses
   double widest_step = 1;
   double weight_traffic = 0;  // bytes from memory
   double activation_traffic = 0;
@@ -50,8 +57,10 @@ Estimate estimate(const ModelCost& cost, const Processor& processor, int64_t str
         cycles_to_read(step.weight_bytes, weights_are_near, weights_are_cached,
                        result.weight_traffic) +
         cycles_to_read(step.activation_bytes, are_near, are_cached, result.activation_traffic);
-    result.cycles +=
+    const double cycles =
         std::max(arithmetic / units, reading) * (1 + kLossPerDoubling * std::log2(units));
+    result.cycles += cycles;
+    result.unit_cycles += cycles * units;
     if (units > 1) result.cycles += processor.sharing_cycles;
     result.widest_step = std::max(result.widest_step, units);
   }
@@ -72,6 +81,20 @@ std::string describe(const ModelCost& cost) {
                      cost.is_partial ? "The first stage of an" : "An",
                      cost.is_nominal ? " of a usual size" : "", scaled(total.flops),
                      scaled(total.weight_bytes));
+}
+
+double launching_cycles(const ModelCost& cost, const Accelerator& device) {
+  return static_cast<double>(cost.steps.size()) * device.launch_cycles;
+}
+
+// How many inferences the memory holds at once. An arena takes about twice the largest step, and
+// half of the memory is left to the display and to other models.
+double room_for(const ModelCost& cost, const Accelerator& device) {
+  double largest_step = 1;
+  for (const ModelCost::Step& step : cost.steps)
+    largest_step = std::max(largest_step, step.activation_bytes);
+  return (device.memory_bytes - cost.total().weight_bytes) / 2 /
+         (2 * largest_step + cost.port_bytes);
 }
 
 }  // namespace
@@ -120,6 +143,44 @@ Advice advise_for_throughput(const ModelCost& cost, const Processor& processor,
           ? "More streams would each pull those weights through memory, and finish no more."
           : "With more streams the activations would overflow the caches and wait for memory.";
   return {widths[choice], fmt::format("{}. {}", describe(cost), finding)};
+}
+
+QueueAdvice advise_on_queues(const ModelCost& cost, const Accelerator& device) {
+  const Processor& processor = device.processor;
+  const Estimate alone = estimate(cost, processor, 1, processor.units);
+  const double transfer = cost.port_bytes / device.link_rate;
+  // Little's law: as many are under way as finish in the time that one takes.
+  const double duration = transfer + launching_cycles(cost, device) + alone.cycles;
+  const double interval =
+      std::max({transfer, alone.unit_cycles / static_cast<double>(processor.units), 1.0});
+  const double wanted =
+      std::clamp<double>(std::ceil(duration / interval), kFewestQueues, kMostQueues);
+  const double queues = std::clamp(std::floor(room_for(cost, device)), 1.0, wanted);
+
+  const char* finding = queues < wanted ? "The device's memory has no room for more queues."
+                        : queues == kFewestQueues
+                            ? "One queue computes while the other transfers."
+                            : "That leaves the device partly idle, so several queues share it.";
+  return {static_cast<int64_t>(queues), fmt::format("{}. {}", describe(cost), finding)};
+}
+
+int64_t advise_on_batch(const ModelCost& cost, const Accelerator& device, int64_t queues) {
+  const double room =
+      std::clamp<double>(room_for(cost, device) / static_cast<double>(queues), 1, kLargestBatch);
+  std::vector<double> rates;
+  ModelCost batched = cost;
+  for (int batch = 1; batch <= room; batch *= 2) {
+    const double cycles = estimate(batched, device.processor, 1, device.processor.units).cycles +
+                          launching_cycles(cost, device);
+    rates.push_back(batch / std::max(cycles, batch * cost.port_bytes / device.link_rate));
+    for (ModelCost::Step& step : batched.steps) {
+      step.flops *= 2;
+      step.activation_bytes *= 2;
+    }
+  }
+  const double enough = std::ranges::max(rates) * kEnoughOfBatching;
+  return int64_t{1} << (std::ranges::find_if(rates, [&](double rate) { return rate >= enough; }) -
+                        rates.begin());
 }
 
 }  // namespace ferrule

@@ -38,4 +38,23 @@ Advice advise_for_latency(const ModelCost& cost, const Processor& processor);
 Advice advise_for_throughput(const ModelCost& cost, const Processor& processor,
                              std::span<const int64_t> widths);
 
+/// A processor that the host feeds through queues. Any queue's step may use all of its units.
+struct Accelerator {
+  Processor processor;
+  double memory_bytes;
+  /// Bytes to or from the host in a cycle, and what it takes to start a step.
+  double link_rate;
+  double launch_cycles;
+};
+
+/// For THROUGHPUT: enough to keep the device busy while inputs and results are on their way.
+struct QueueAdvice {
+  int64_t queues;
+  std::string reason;
+};
+QueueAdvice advise_on_queues(const ModelCost& cost, const Accelerator& device);
+
+/// How many inferences to run as one: the least power of two that gets most of what batching can.
+int64_t advise_on_batch(const ModelCost& cost, const Accelerator& device, int64_t queues);
+
 }  // namespace ferrule

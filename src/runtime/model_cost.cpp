@@ -86,6 +86,8 @@ ModelCost ModelCost::of(const Graph& optimized) {
     }
     cost.steps.push_back(step);
   }
+  for (const Value input : optimized.inputs()) cost.port_bytes += bytes_of(infos[input.id()]);
+  for (const Value output : optimized.outputs()) cost.port_bytes += bytes_of(infos[output.id()]);
   return cost;
 }
 

@@ -14,6 +14,8 @@ struct ModelCost {
     double weight_bytes = 0;
   };
   std::vector<Step> steps;
+  /// Of the inputs and the outputs, which cross to and from a device with memory of its own.
+  double port_bytes = 0;
   /// The model has dynamic shapes, and these are the costs at a usual size: one sample, images of
   /// 224 by 224, and 128 for any other length.
   bool is_nominal = false;

@@ -186,7 +186,9 @@ def test_a_bad_config_says_where(compile_with, source, message):
 
 def test_the_docs_have_the_table_of_properties():
     page = (Path(__file__).parents[2] / "docs" / "properties.md").read_text().splitlines()
-    assert [line for line in page if line.startswith("| `")] == [
-        f"| `{row.key}` | {row.values} | {row.default_value or 'read-only'} | {row.help} |"
+    assert [line for line in page if line.startswith("| `") and line.count("|") == 6] == [
+        f"| `{row.key}` | {row.values} "
+        f"| {(row.default_value or 'none') if row.is_writable else 'read-only'} "
+        f"| {', '.join(row.devices)} | {row.help} |"
         for row in ferrule.describe_properties()
     ]

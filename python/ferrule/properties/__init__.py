@@ -1,21 +1,26 @@
 """Typed keys, under OpenVINO's names: `{hint.performance_mode: hint.PerformanceMode.LATENCY}`."""
 
+import os
+
 from ferrule.properties import device, hint, log, streams
 from ferrule.properties._keys import Key, ReadOnlyKey
 
 num_streams = streams.num
 inference_num_threads = Key[int]("INFERENCE_NUM_THREADS")
 enable_profiling = Key[bool]("PERF_COUNT")
+cache_dir = Key[str | os.PathLike[str]]("CACHE_DIR")
 cpu_instruction_set = Key[str]("CPU_INSTRUCTION_SET")
 
 supported_properties = ReadOnlyKey("SUPPORTED_PROPERTIES")
 available_devices = ReadOnlyKey("AVAILABLE_DEVICES")
 execution_devices = ReadOnlyKey("EXECUTION_DEVICES")
 optimal_number_of_infer_requests = ReadOnlyKey("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+optimal_batch_size = ReadOnlyKey("OPTIMAL_BATCH_SIZE")
 model_name = ReadOnlyKey("NETWORK_NAME")
 
 __all__ = [
     "available_devices",
+    "cache_dir",
     "cpu_instruction_set",
     "device",
     "enable_profiling",
@@ -25,6 +30,7 @@ __all__ = [
     "log",
     "model_name",
     "num_streams",
+    "optimal_batch_size",
     "optimal_number_of_infer_requests",
     "streams",
     "supported_properties",

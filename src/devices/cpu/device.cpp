@@ -42,6 +42,8 @@ class CpuDevice final : public Device {
         place_streams(machine_.within_limits(), cost, hardware.kernels->lanes, settings);
     settings.settle(hint::inference_precision.name(), element::f32, "default",
                     "the CPU has only f32 kernels");
+    if (!settings.get(cache_dir).empty())
+      settings.remark(fmt::format("{} has no effect on the CPU yet.", cache_dir.name()));
     settings.settle(execution_devices.name(), std::vector<std::string>{"CPU"}, "device");
 
     std::vector<std::shared_ptr<ThreadPool>> pools(seats.size());

@@ -9,6 +9,7 @@
 #include "base/arithmetic.hpp"
 #include "runtime/hint_heuristic.hpp"
 #include "runtime/step_builder.hpp"
+#include "runtime/stream_settings.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -77,14 +78,14 @@ class Placement {
         lanes_(lanes),
         settings_(settings),
         cores_(machine.cores),
-        wanted_streams_(settings.given(num_streams).value_or(0)),
-        wanted_threads_(settings.get(inference_num_threads)) {
+        wanted_streams_(requested_streams(settings, count_distinct(cores_, &Core::numa_node))),
+        wanted_threads_(settings.get(inference_num_threads)),
+        wants_throughput_(settings.get(hint::performance_mode) != hint::PerformanceMode::LATENCY) {
     // The faster cores first, since the first are the ones that are kept.
     std::ranges::stable_sort(cores_, {}, &Core::is_efficient);
   }
 
   std::vector<ThreadPool::Seats> decide() {
-    choose_goal();
     keep_core_type();
     const CpuList anywhere = cpus_of(cores_);
     if (has_one_stream()) keep_cores_that_work_well_together();
@@ -104,18 +105,6 @@ class Placement {
  private:
   bool has_one_stream() const {
     return wanted_streams_ == 1 || (wanted_streams_ == 0 && !wants_throughput_);
-  }
-
-  void choose_goal() {
-    using enum hint::PerformanceMode;
-    if (wanted_streams_ < 0) {
-      const bool is_auto = wanted_streams_ == streams::AUTO;
-      settings_.settle(
-          hint::performance_mode.name(), is_auto ? THROUGHPUT : LATENCY, num_streams.name(),
-          is_auto ? "NUM_STREAMS=AUTO means THROUGHPUT" : "NUM_STREAMS=NUMA means LATENCY");
-      wanted_streams_ = is_auto ? 0 : count_distinct(cores_, &Core::numa_node);
-    }
-    wants_throughput_ = settings_.get(hint::performance_mode) != LATENCY;
   }
 
   void keep_core_type() {
@@ -194,20 +183,8 @@ class Placement {
                       wanted_streams_ > 1 ? num_streams.name() : inference_num_threads.name()));
     }
 
-    std::string obstacle;
-    const auto cap = [&](int64_t limit, const std::string& reason) {
-      if (limit == 0 || count <= limit) return;
-      count = limit;
-      obstacle = reason;
-    };
-    cap(thread_count(cores_),
-        fmt::format("each needs one of the {} threads", thread_count(cores_)));
-    cap(settings_.get(hint::num_requests),
-        fmt::format("{} allows no more", hint::num_requests.name()));
-    const bool is_number = settings_.given(num_streams) > 0;
-    if (!is_number && !obstacle.empty())
-      settings_.remark(fmt::format("The streams are cut to {}: {}.", count, obstacle));
-    settings_.settle(num_streams.name(), count, kFromHint, is_number ? obstacle : "");
+    count = settle_streams(settings_, count, thread_count(cores_),
+                           fmt::format("each needs one of the {} threads", thread_count(cores_)));
     settings_.settle(optimal_number_of_infer_requests.name(), count, "one for each stream");
     return count;
   }
@@ -255,7 +232,7 @@ class Placement {
   Cores cores_;
   int64_t wanted_streams_;  // 0 leaves these to the hint
   int64_t wanted_threads_;
-  bool wants_throughput_ = false;
+  bool wants_throughput_;
 };
 
 }  // namespace

@@ -2,39 +2,73 @@
 
 #include <cstdlib>
 
+#include "base/file_writing.hpp"
 #include "devices/gpu/backend.hpp"
 #include "devices/gpu/dialect.hpp"
+#include "devices/gpu/hints.hpp"
 #include "devices/gpu/kernel_cache.hpp"
 #include "devices/gpu/opencl/opencl.hpp"
 
 namespace ferrule::gpu {
 namespace {
 
+// Absolute, since a model with dynamic shapes may compile kernels after a change of directory.
+std::filesystem::path open_cache_folder(Settings& settings) {
+  const std::string given = settings.get(cache_dir);
+  if (given.empty()) return {};
+  std::error_code ignored;
+  std::filesystem::path folder = std::filesystem::absolute(given, ignored);
+  try {
+    prepare_folder(folder);
+  } catch (const Error& error) {
+    settings.warn(fmt::format("{}: new kernels cannot be kept in '{}': {}.", cache_dir.name(),
+                              given, error.what()));
+  }
+  return folder;
+}
+
 class GpuDevice final : public Device {
  public:
   GpuDevice(std::shared_ptr<Driver> driver, size_t number, size_t count)
       : driver_(std::move(driver)),
         kernels_(std::make_shared<KernelCache>(driver_)),
-        name_(DeviceRegistry::name_of("GPU", number, count)) {}
+        name_(DeviceRegistry::name_of("GPU", number, count)) {
+    while (numbers_.size() < count) numbers_.push_back(std::to_string(numbers_.size()));
+  }
 
   void describe(Settings& settings) const override {
-    settings.settle(device::full_name.name(), driver_->limits().name, "device");
+    const auto state = [&](auto property, const Any& value) {
+      settings.settle(property.name(), value, "device");
+    };
+    const Limits& limits = driver_->limits();
+    std::vector<std::string> capabilities{"FP32"};
+    if (limits.has_f16) capabilities.emplace_back("FP16");
+    state(available_devices, numbers_);
+    state(device::full_name, limits.name);
+    state(device::capabilities, capabilities);
+    state(device::type, limits.is_integrated ? "integrated" : "discrete");
+    state(device::compute_units, limits.compute_units);
+    state(device::memory_bytes, limits.memory_bytes);
+    state(optimal_batch_size, 1);  // for want of a model
   }
 
   bool supports_everything() const override { return false; }
   bool supports(const Node& node) const override { return gpu::supports(node); }
   bool supports(element::Type type) const override { return is_supported(type); }
 
-  std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& /*cost*/,
+  std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& cost,
                                    const Config& config) override {
     Settings settings = config.for_device(name_);
-    settings.settle(optimal_number_of_infer_requests.name(), 1, "one for each stream");
-    settings.settle(execution_devices.name(), std::vector{name_}, "device");
+    const Limits& limits = driver_->limits();
+    // A stream's one thread only feeds its queue.
+    std::vector<std::shared_ptr<ThreadPool>> pools(choose_queues(limits, cost, settings));
+    for (auto& pool : pools) pool = std::make_shared<ThreadPool>(ThreadPool::Seats{allowed_cpus()});
     const Target target{
-        driver_->limits(),
-        [kernels = kernels_](const std::string& source) { return kernels->get(source); },
-        settings.get(hint::inference_precision) == element::f16};
-    const std::vector pools{std::make_shared<ThreadPool>(ThreadPool::Seats(1))};
+        .limits = limits,
+        .compile = [kernels = kernels_, folder = open_cache_folder(settings)](
+                       const std::string& source) { return kernels->get(source, folder); },
+        .allows_f16 = choose_precision(limits, cost, settings) == element::f16};
+    settings.settle(execution_devices.name(), std::vector{name_}, "device");
     return std::make_unique<PlannedProgram>(graph, make_backend(driver_, target), pools,
                                             std::move(settings));
   }
@@ -43,6 +77,7 @@ class GpuDevice final : public Device {
   std::shared_ptr<Driver> driver_;
   std::shared_ptr<KernelCache> kernels_;
   std::string name_;
+  std::vector<std::string> numbers_;  // of all the GPUs
 };
 
 bool lists_all_kinds() {
