@@ -82,7 +82,11 @@ Operand StepBuilder::weight(const Tensor& tensor) {
 
 void StepBuilder::upload_constants() {
   for (const Pending& pending : pending_) {
-    if (lifetimes_[pending.index].last_step < 0 || pending.tensor.get_size() == 0) continue;
+    if (lifetimes_[pending.index].last_step < 0) continue;
+    if (pending.tensor.get_size() == 0) {
+      segment_.buffers[pending.index] = {Buffer::Kind::arena};  // any address on the device will do
+      continue;
+    }
     const std::span<const std::byte> bytes = bytes_spanned(pending.tensor);
     std::byte* copy = nullptr;
     if (pending.is_weight) {
