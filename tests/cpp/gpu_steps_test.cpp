@@ -11,7 +11,9 @@
 #include "ops/normalization.hpp"
 #include "ops/pooling.hpp"
 #include "ops/resize.hpp"
+#include "ops/sampling.hpp"
 #include "ops/scanning.hpp"
+#include "ops/sorting.hpp"
 #include "ops/spread.hpp"
 #include "trial.hpp"
 
@@ -119,6 +121,25 @@ TEST(GpuSteps, RunningTotalsGoEitherWay) {
   });
 }
 
+TEST(GpuSteps, TopKKeepsEqualElementsInOrder) {
+  for_each_gpu_seed(4, [](Trial& trial) {
+    const Shape shape{3, trial.between(5, 300)};
+    const Tensor numbers = convert(whole_numbers(trial, shape, 0, 20), element::f32);
+    const Value count = integers(trial.graph(), {trial.between(2, shape[1])});
+    const Value x = trial.input(with_specials(trial, numbers));
+    EXPECT_EQ(trial.check(trial.graph().add_node(ops::TopK{1}, {x, count}), 0), Names{"top_k"});
+  });
+}
+
+TEST(GpuSteps, NonZeroListsInRowMajorOrder) {
+  for_each_gpu_seed(3, [](Trial& trial) {
+    const Tensor ones = whole_numbers(trial, lanes_along(trial, 2), 0, 1);
+    const Value count = integers(trial.graph(), {std::ranges::count(to_vector<int64_t>(ones), 1)});
+    const Value mask = trial.input(convert(ones, element::boolean));
+    trial.check({trial.graph().add(ops::NonZero{}, {mask, count})}, 0);
+  });
+}
+
 TEST(GpuSteps, GathersFollowChannelsLast) {
   for_each_gpu_seed(4, [](Trial& trial) {
     const Shape shape = longer_than_one(trial, 4, 6);
@@ -136,7 +157,7 @@ TEST(GpuSteps, ScattersReduceRepeatedIndicesInOrder) {
   });
 }
 
-TEST(GpuSteps, ScattersReplaceWholeBlocks) {
+TEST(GpuSteps, ScattersElectOneOfRepeatedBlocks) {
   for_each_gpu_seed(4, [](Trial& trial) {
     const Shape shape = longer_than_one(trial, 3, 6);
     const Value x = trial.input(trial.random(shape)), other = trial.input(trial.random(shape));
@@ -178,6 +199,16 @@ TEST(GpuSteps, ResizingReadsTheHostsTables) {
     const Value sizes = integers(trial.graph(), {shape[2] + trial.between(1, 9), shape[3] / 2});
     const Value resized = trial.graph().add(op, {channels_last(trial, shape), sizes});
     EXPECT_EQ(trial.check({resized}, op.interpolates() ? 2e-6 : 0), Names{"resize"});
+  });
+}
+
+TEST(GpuSteps, GridSamplesReflectAtTheEdges) {
+  for_each_gpu_seed(3, [](Trial& trial) {
+    using Sample = ops::GridSample;
+    const Sample op{Sample::Filter::cubic, Sample::Padding::reflection, Sample::Coordinates::edges};
+    const Shape shape = longer_than_one(trial, 4, 6);
+    const Value grid = trial.input(trial.random({shape[0], 4, 5, 2}, 4));
+    trial.check({trial.graph().add(op, {trial.input(trial.random(shape)), grid})}, 1e-5);
   });
 }
 

@@ -1,9 +1,13 @@
-// Operators that total the elements of each lane. Each is a `Folding`, and they share the kernels.
+// Operators that total or count the elements of each lane. A `Folding` says how to total them.
 #include "ops/reduction.hpp"
+
+#include <algorithm>
 
 #include "devices/gpu/dialect.hpp"
 #include "devices/gpu/steps/lane_groups.hpp"
+#include "devices/gpu/steps/positions.hpp"
 #include "ops/scanning.hpp"
+#include "ops/sorting.hpp"
 #include "ops/spread.hpp"
 
 namespace ferrule::gpu {
@@ -211,10 +215,78 @@ Operand plan_running_total(const Task& task, const ops::RunningTotal& op) {
   return result;
 }
 
+constexpr std::string_view kNonZero = R"(
+  const int column = preceding(i);
+  if (mask(i) == 0 || column >= columns) return;
+  u32 rest = i;
+  {}
+)";
+
+// An element's column is the number of true ones before it.
+std::vector<Operand> plan_non_zero(const Task& task, const ops::NonZero& /*op*/) {
+  const Shape& shape = task.node.inputs[0].shape();
+  const int64_t size = element_count(shape);
+  const std::array mask{task.steps.dense(task.node.inputs[0]).with(View::dense({size}))};
+  const std::array counts{ValueInfo{element::i32, {size}}};
+  const NodeTask counting{task.node.op, task.node.infos, mask, counts};
+  const Operand preceding = plan_running_total({task.steps, task.target, counting, {element::i32}},
+                                               {ops::RunningTotal::Kind::sum, 0, true});
+
+  const Operand result = task.allocate_result({0, 1});
+  KernelBuilder kernel(task, "non_zero");
+  kernel.read("mask", mask[0], {Axes{0}});
+  kernel.read("preceding", preceding, {Axes{0}});
+  kernel.write("result", result, by_axis(result));
+  kernel.number("columns", result.shape()[1]);
+  Axes axes = all_axes(shape.size());
+  std::ranges::reverse(axes);
+  for (const int64_t axis : axes) kernel.number(fmt::format("length{}", axis), shape[axis]);
+  kernel.launch_each(
+      fmt::format(kNonZero,
+                  for_axes(axes, "result_set({0}, column, rest % length{0}); rest /= length{0}; ")),
+      size);
+  return {result};
+}
+
+// An element's place in the result is the number of those that beat it. Most elements soon meet
+// too many of those to have one.
+constexpr std::string_view kTopK = R"(
+  const int lane = i / full_length, index = i % full_length;
+  const x_type own = x(lane, index);
+  int place = 0;
+  for (int j = 0; j < full_length && place < count; ++j) {
+    const x_type other = x(lane, j);
+    const bool is_greater = other > own || (other != other && own == own);
+    const bool is_less = other < own || (own != own && other == other);
+    place += is_greater || is_less ? is_less == TAKES_LEAST : j < index;
+  }
+  if (place == count) return;
+  values_set(lane, place, own);
+  indices_set(lane, place, index);
+)";
+
+std::vector<Operand> plan_top_k(const Task& task, const ops::TopK& op) {
+  const Operand& x = task.node.inputs[0];
+  const LaneGroups lanes(task.target.limits, x.view, {op.axis});
+  const Operand values = task.allocate_result(lanes.layout().order);
+  const Operand indices = task.steps.allocate(element::i64, values.view);
+  KernelBuilder kernel(task, "top_k");
+  kernel.define("TAKES_LEAST", op.takes_least ? 1 : 0);
+  kernel.number("full_length", x.shape()[op.axis]);
+  kernel.number("count", values.shape()[op.axis]);
+  kernel.read("x", x, lanes.indexing());
+  kernel.write("values", values, lanes.indexing());
+  kernel.write("indices", indices, lanes.indexing());
+  kernel.launch_each(kTopK, x.view.size());
+  return {values, indices};
+}
+
 constexpr std::array kReductionTable{technique<ops::Reduce, plan_reduce>(),
                                      technique<ops::Spread, plan_spread>(),
                                      technique<ops::ArgExtreme, plan_arg_extreme>(),
-                                     technique<ops::RunningTotal, plan_running_total>()};
+                                     technique<ops::RunningTotal, plan_running_total>(),
+                                     plain_technique<ops::NonZero, plan_non_zero>(),
+                                     plain_technique<ops::TopK, plan_top_k>()};
 
 }  // namespace
 

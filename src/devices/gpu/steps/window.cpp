@@ -37,10 +37,10 @@ Operand plan_pool(const Task& task, const ops::Pool& op) {
   kernel.define("IS_MAX", op.kind == ops::Pool::Kind::max ? 1 : 0);
   kernel.define("COUNTS_PADS", op.kind == ops::Pool::Kind::average_with_padding ? 1 : 0);
   kernel.read("x", x, by_axis(x));
-  Axes axes;
-  for (const ops::WindowAxis& window : op.window.resolve(x.shape())) {
-    const int64_t axis = std::ssize(axes) + 2;
-    axes.push_back(axis);
+  const Axes axes = spatial_axes(x.view.rank());
+  const std::vector<ops::WindowAxis> windows = op.window.resolve(x.shape());
+  for (const int64_t axis : axes) {
+    const ops::WindowAxis& window = windows[axis - 2];
     const auto name = [&](std::string_view word) { return fmt::format("{}{}", word, axis); };
     kernel.number(name("length"), x.shape()[axis]);
     kernel.number(name("padded"), window.pad_begin + x.shape()[axis] + window.pad_end);
