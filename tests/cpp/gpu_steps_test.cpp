@@ -63,7 +63,8 @@ TEST(GpuSteps, SoftmaxTakesInnerAndOuterAxes) {
     const int64_t axis = 1;
     Shape shape = lanes_along(trial, axis);
     shape[trial.pick({0, 2})] = 1;
-    const Value x = trial.input(with_specials(trial, trial.random(shape, 200)));
+    const Tensor logits = trial.random(shape, trial.pick({2.0F, 200.0F}));
+    const Value x = trial.input(trial.one_in(3) ? with_specials(trial, logits) : logits);
     EXPECT_EQ(trial.check({trial.graph().add(ops::Softmax{axis}, {x})}), Names{"softmax"});
   });
 }
@@ -221,6 +222,13 @@ TEST(GpuSteps, PadsCropAndRepeatMoreThanOnce) {
       trial.check({trial.graph().add(ops::Pad{mode}, {x, pads, trial.weight({})})}, 0);
     });
   }
+}
+
+TEST(GpuSteps, AnEmptyConstantCanBePadded) {
+  for_each_gpu_seed(1, [](Trial& trial) {
+    const Value pads = integers(trial.graph(), {1, 0, 2, 1}), filler = trial.data({});
+    trial.check({trial.graph().add(ops::Pad{}, {trial.weight({0, 3}), pads, filler})}, 0);
+  });
 }
 
 TEST(GpuSteps, CachesWrapAround) {

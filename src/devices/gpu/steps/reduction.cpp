@@ -1,4 +1,4 @@
-// Operators that total or count the elements of each lane. A `Folding` says how to total them.
+// Operators that total or count the elements of each lane. A `Reducer` says how to total them.
 #include "ops/reduction.hpp"
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace ferrule::gpu {
 namespace {
 
 /// Pieces of source. Totals may be merged in any order.
-struct Folding {
+struct Reducer {
   /// The type `Total`, of at most 16 bytes, and the initialiser of that of no elements.
   std::string type;
   std::string nothing;
@@ -38,11 +38,11 @@ bool is_signed_integer(element::Type type) { return type >= element::i8 && type 
 
 // Integers wrap, as `ops::Accumulator` does.
 std::string accumulator_of(element::Type type) { return element::is_real(type) ? "float" : "u64"; }
-Folding sum_of(element::Type type) { return {accumulator_of(type), "0", "return a + b;"}; }
-Folding product_of(element::Type type) { return {accumulator_of(type), "1", "return a * b;"}; }
+Reducer sum_of(element::Type type) { return {accumulator_of(type), "0", "return a + b;"}; }
+Reducer product_of(element::Type type) { return {accumulator_of(type), "1", "return a * b;"}; }
 
-Folding mean_of(element::Type type) {
-  Folding mean = sum_of(type);
+Reducer mean_of(element::Type type) {
+  Reducer mean = sum_of(type);
   mean.finished = element::is_real(type)    ? "total / count"
                   : is_signed_integer(type) ? "(i64)total / max(count, 1)"
                                             : "total / max(count, 1)";
@@ -61,7 +61,7 @@ std::string least_of(element::Type type) {
   return is_signed_integer(type) ? "~" + greatest_of(type) : "0";
 }
 
-Folding folding_of(const ops::Reduce& op, element::Type type) {
+Reducer reducer_of(const ops::Reduce& op, element::Type type) {
   using enum ops::Reduce::Kind;
   const std::string own_type(value_type(type));
   switch (op.kind) {
@@ -73,9 +73,9 @@ Folding folding_of(const ops::Reduce& op, element::Type type) {
   }
 }
 
-Folding folding_of(const ops::Spread& op, element::Type type) {
+Reducer reducer_of(const ops::Spread& op, element::Type type) {
   if (op.kind == ops::Spread::Kind::variance) {
-    Folding variance = mean_of(type);
+    Reducer variance = mean_of(type);
     variance.term = "(value - centre(lane)) * (value - centre(lane))";
     return variance;
   }
@@ -97,7 +97,7 @@ Folding folding_of(const ops::Spread& op, element::Type type) {
           " total.plain < 0x1p-60f ? sqrt(total.small) * 0x1p-90f : sqrt(total.plain))"};
 }
 
-Folding folding_of(const ops::ArgExtreme& op, element::Type type) {
+Reducer reducer_of(const ops::ArgExtreme& op, element::Type type) {
   constexpr std::string_view better = R"(
   if (a.index < 0 || b.index < 0) return a.index < 0 ? b : a;
   const bool is_tie = a.value == b.value || (a.value != a.value && b.value != b.value);
@@ -109,14 +109,14 @@ Folding folding_of(const ops::ArgExtreme& op, element::Type type) {
           "{value, (int)j}", "total.index"};
 }
 
-Folding folding_of(const ops::RunningTotal& op, element::Type type) {
+Reducer reducer_of(const ops::RunningTotal& op, element::Type type) {
   if (op.kind == ops::RunningTotal::Kind::sum) return sum_of(type);
   if (op.kind == ops::RunningTotal::Kind::product) return product_of(type);
   return {"float", "-INFINITY",
           "return a == b ? a + 0.69314718f : fmax(a, b) + log1p(exp(-fabs(a - b)));"};
 }
 
-constexpr std::string_view kFold = R"(
+constexpr std::string_view kTotal = R"(
   LOCAL Total totals[THREADS];
   Total total = NOTHING;
   FOR_SHARE(j) {
@@ -137,8 +137,8 @@ constexpr std::string_view kFold = R"(
 )";
 
 // Where lanes are few and long, one launch totals their parts and a second one merges those.
-Operand plan_fold(const Task& task, std::string_view name, const Axes& axes,
-                  const Folding& folding) {
+Operand plan_totals(const Task& task, std::string_view name, const Axes& axes,
+                    const Reducer& reducer) {
   const std::span<const Operand> inputs = task.node.inputs;
   const LaneGroups lanes(task.target.limits, inputs[0].view, axes);
   const Indexing by_lane{lanes.indexing()[0]};
@@ -148,18 +148,18 @@ Operand plan_fold(const Task& task, std::string_view name, const Axes& axes,
 
   const auto launch = [&](bool is_first, bool is_last) {
     KernelBuilder kernel(task, name);
-    folding.define_in(kernel);
+    reducer.define_in(kernel);
     kernel.define("READS_PARTS", is_first ? 0 : 1);
     kernel.define("WRITES_PARTS", is_last ? 0 : 1);
     kernel.number("count", lanes.layout().length);
     if (partial) kernel.read("partial", *partial, {});
     if (is_last) kernel.store(task, result, by_lane);
     if (!is_first) {
-      return LaneGroups(task.target.limits, partial->view.axes(0, 2), {1}).launch(kernel, kFold);
+      return LaneGroups(task.target.limits, partial->view.axes(0, 2), {1}).launch(kernel, kTotal);
     }
     kernel.read("x", inputs[0], lanes.indexing());
     if (inputs.size() > 1) kernel.read("centre", inputs[1], by_lane);
-    lanes.launch(kernel, kFold, parts);
+    lanes.launch(kernel, kTotal, parts);
   };
   if (parts > 1) {
     partial = task.steps.allocate(element::u64, View::dense({lanes.layout().lanes(), parts, 2}));
@@ -170,15 +170,15 @@ Operand plan_fold(const Task& task, std::string_view name, const Axes& axes,
 }
 
 Operand plan_reduce(const Task& task, const ops::Reduce& op) {
-  return plan_fold(task, "reduce", op.axes, folding_of(op, task.node.inputs[0].type));
+  return plan_totals(task, "reduce", op.axes, reducer_of(op, task.node.inputs[0].type));
 }
 
 Operand plan_spread(const Task& task, const ops::Spread& op) {
-  return plan_fold(task, "spread", op.axes, folding_of(op, task.node.inputs[0].type));
+  return plan_totals(task, "spread", op.axes, reducer_of(op, task.node.inputs[0].type));
 }
 
 Operand plan_arg_extreme(const Task& task, const ops::ArgExtreme& op) {
-  return plan_fold(task, "arg_extreme", {op.axis}, folding_of(op, task.node.inputs[0].type));
+  return plan_totals(task, "arg_extreme", {op.axis}, reducer_of(op, task.node.inputs[0].type));
 }
 
 // Each member totals one stretch of the lane, and goes over it again when it knows what precedes.
@@ -205,7 +205,7 @@ Operand plan_running_total(const Task& task, const ops::RunningTotal& op) {
   const LaneGroups lanes(task.target.limits, x.view, {op.axis});
   Operand result = task.allocate_result(lanes.layout().order);
   KernelBuilder kernel(task, "running_total");
-  folding_of(op, x.type).define_in(kernel);
+  reducer_of(op, x.type).define_in(kernel);
   kernel.number("is_exclusive", op.is_exclusive ? 1 : 0);
   kernel.number("is_reversed", op.is_reversed ? 1 : 0);
   kernel.define("WALK(j)", "(is_reversed ? lane_length - 1 - (j) : (j))");
