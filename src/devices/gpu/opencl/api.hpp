@@ -16,6 +16,7 @@ namespace ferrule::gpu::opencl {
 struct Api {
   SharedLibrary loader{"libOpenCL.so.1"};
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration
 #define FERRULE_IMPORT(name) decltype(::name)* name = loader.find<decltype(::name)>(#name)
   FERRULE_IMPORT(clGetPlatformIDs);
   FERRULE_IMPORT(clGetPlatformInfo);
@@ -84,7 +85,7 @@ template <class T>
 T ask(auto function, auto... arguments) {
   T answer{};
   // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a handle
-  check(function(arguments..., sizeof(T), &answer, nullptr), "answer a query");
+  check(function(arguments..., sizeof(T), static_cast<void*>(&answer), nullptr), "answer a query");
   return answer;
 }
 

@@ -53,10 +53,10 @@ std::string options_for(cl_device_id device) {
 }  // namespace
 
 BuiltProgram::BuiltProgram(cl_context context, cl_device_id device, std::string_view source) {
-  std::array texts{kDefinitions.data(), source.data()};
-  const std::array sizes{kDefinitions.size(), source.size()};
-  program_.reset(create("read a kernel", api().clCreateProgramWithSource, context, texts.size(),
-                        texts.data(), sizes.data()));
+  const std::string whole = std::string(kDefinitions).append(source);
+  const char* text = whole.c_str();
+  program_.reset(
+      create("read a kernel", api().clCreateProgramWithSource, context, 1, &text, nullptr));
   build(device);
 }
 

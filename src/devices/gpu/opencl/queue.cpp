@@ -30,7 +30,8 @@ class CommandQueue final : public Queue {
     cl_uint parameter = 0;
     const auto pass = [&]<class T>(const T& argument) {
       // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a handle
-      check(cl.clSetKernelArg(kernel, parameter++, sizeof(T), &argument), "take an argument");
+      check(cl.clSetKernelArg(kernel, parameter++, sizeof(T), static_cast<const void*>(&argument)),
+            "take an argument");
     };
     for (DevicePointer pointer : pointers) {
       const Context::Place place = context_->locate(pointer);
