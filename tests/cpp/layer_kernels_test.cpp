@@ -12,6 +12,7 @@ namespace ferrule::testing {
 namespace {
 
 using ::testing::Contains;
+using ::testing::EndsWith;
 using ::testing::IsSupersetOf;
 using Kind = ops::Unary::Kind;
 
@@ -104,7 +105,22 @@ TEST(Product, MatchesOnBroadcastBatches) {
     const Value left = trial.data(operand(sides[0], sides[1]));
     const Shape right = operand(sides[1], sides[2]);
     const Value y = matmul(left, trial.one_in(4) ? trial.weight(right) : trial.data(right));
-    EXPECT_THAT(trial.check({y}), Contains("product"));
+    EXPECT_THAT(trial.check({y}), Contains(EndsWith("product")));
+  });
+}
+
+TEST(Product, OfAFewRowsReadsItsMatrixInPlace) {
+  for_each_seed(100, [](Trial& trial) {
+    const int64_t batch = trial.between(1, 3), rows = trial.between(1, 4);
+    const int64_t depth = trial.between(1, 150), columns = trial.between(1, trial.pick({20, 600}));
+    const Value x = trial.data({batch, rows, depth}, 2 / std::sqrt(static_cast<float>(depth)));
+    Value y =
+        matmul(x, trial.one_in(2)
+                      ? trial.input(trial.random({batch, depth, columns}))
+                      : transpose(trial.input(trial.random({batch, columns, depth})), {0, 2, 1}));
+    if (trial.one_in(2)) y = y + trial.weight({columns});
+    EXPECT_THAT(trial.check({with_epilogue(trial, y, {batch, rows, columns})}),
+                Contains("unpacked_product"));
   });
 }
 
@@ -145,6 +161,29 @@ TEST(DirectConvolution, Matches) {
     const Image y =
         convolve(trial, x, conv, filters == channels ? 2 * filters : filters, !trial.one_in(5));
     EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("direct"));
+  });
+}
+
+TEST(DirectConvolution, MatchesWhereMostTapsFallInThePadding) {
+  for_each_seed(30, [](Trial& trial) {
+    const int64_t dilation = trial.between(3, 20);
+    const ops::WindowAxis axis{3, 1, dilation, dilation, dilation};
+    const Image x = random_image(
+        trial, {trial.between(1, 2), trial.pick({5, 100, 800}), 7, trial.between(1, 14)});
+    const Image y = convolve(trial, x, {{{axis, axis}}}, trial.between(1, 20));
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("direct"));
+  });
+}
+
+TEST(DepthwiseConvolution, MatchesWhenDilated) {
+  for_each_seed(60, [](Trial& trial) {
+    const int64_t size = trial.pick({2, 3, 5, 7}), dilation = trial.between(2, 5);
+    const auto pad = [&] { return trial.between(0, size * dilation); };
+    const ops::Conv conv{{{{size, 1, dilation, pad(), pad()}}}, trial.between(2, 20)};
+    const Image x =
+        random_image(trial, shape_under(trial, conv.window, conv.groups, trial.pick({30, 900})));
+    const Image y = convolve(trial, x, conv, conv.groups);
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("depthwise"));
   });
 }
 

@@ -152,6 +152,18 @@ TEST(Softmax, MatchesAlongAnyAxis) {
   });
 }
 
+TEST(Softmax, MatchesOnManyShortRows) {
+  for_each_seed(40, [](Trial& trial) {
+    Shape shape{trial.between(1, 3), trial.between(64, 3000)};
+    const int64_t axis = trial.between(0, 2);
+    shape.insert(shape.begin() + axis, trial.between(1, 12));
+    const Tensor logits = trial.random(shape, trial.pick({1.0F, 20.0F, 1e4F}));
+    logits.data<float>()[trial.between(0, 63)] = trial.pick({INFINITY, -INFINITY, NAN});
+    EXPECT_EQ(trial.check({trial.graph().add(ops::Softmax{axis}, {trial.input(logits)})}),
+              Names{"softmax"});
+  });
+}
+
 TEST(LayerNorm, Matches) {
   for_each_seed(100, [](Trial& trial) {
     Shape shape = with_a_long_axis(trial, trial.between(1, 3));

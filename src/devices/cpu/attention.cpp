@@ -46,6 +46,40 @@ StridedLoop loop_over_heads(std::span<const Operand> operands) {
   return StridedLoop(views);
 }
 
+/// The keys or the values of one head, which are packed unless there are only a few queries.
+class RightSide {
+ public:
+  RightSide(const Hardware& hardware, const View& matrix, int64_t queries)
+      : hardware_(hardware), unpacked_(Unpacked::for_rows(queries, matrix)) {
+    if (!unpacked_) packer_.emplace(matrix, *hardware.kernels);
+  }
+
+  int64_t scratch_floats() const {
+    return packer_ ? round_up(packer_->packed_size(), kLineFloats) : 0;
+  }
+  /// Returns what `multiply` is to read.
+  const float* prepare(const float* matrix, float* scratch) const {
+    if (!packer_) return matrix;
+    packer_->pack(matrix, scratch);
+    return scratch;
+  }
+  /// Computes the first `columns`, or more: up to `room`, which may be past the matrix's last.
+  void multiply(const Rows& rows, const float* prepared, int64_t columns, int64_t room,
+                Target output) const {
+    if (unpacked_) unpacked_->multiply(*hardware_.kernels, rows, prepared, {0, columns}, output);
+    if (!packer_) return;
+    // Whole vectors are quicker to store.
+    const Panels panels{prepared, packer_->panels(prepared).depth, room};
+    const int64_t end = std::min(round_up(columns, hardware_.kernels->panel_width), room);
+    cpu::multiply(hardware_, rows, panels, {0, end}, {output});
+  }
+
+ private:
+  Hardware hardware_;
+  std::optional<Unpacked> unpacked_;
+  std::optional<Packer> packer_;
+};
+
 class Heads {
  public:
   Heads(const Hardware& hardware, const ops::Attention& op, std::span<const Operand> operands)
@@ -56,8 +90,8 @@ class Heads {
         depth_(matrix_of(operands[kQueries]).shape[1]),
         keys_(matrix_of(operands[kValues]).shape[0]),
         width_(matrix_of(operands[kValues]).shape[1]),
-        key_packer_(matrix_of(operands[kKeys]), *hardware.kernels),
-        value_packer_(matrix_of(operands[kValues]), *hardware.kernels),
+        key_side_(hardware, matrix_of(operands[kKeys]), queries_),
+        value_side_(hardware, matrix_of(operands[kValues]), queries_),
         has_mask_(operands.size() > kMask && operands[kMask].type != element::boolean),
         has_visible_(operands.back().type == element::boolean) {
     for (size_t i = 0; i < operands.size(); ++i)
@@ -83,11 +117,9 @@ class Heads {
       return data == nullptr ? Target()
                              : Target{data + offsets[operand], row_strides_[operand]}.at(row, 0);
     };
-    key_packer_.pack(rows_from(kKeys, 0).data, scratch);
-    value_packer_.pack(rows_from(kValues, 0).data, scratch + values_offset());
-    // The scores have room for the keys' padding, and whole vectors are quicker to store.
-    const Panels keys{scratch, depth_, round_up(keys_, kernels.lanes)};
-    const Panels values = value_packer_.panels(scratch + values_offset());
+    const float* keys = key_side_.prepare(rows_from(kKeys, 0).data, scratch);
+    const float* values =
+        value_side_.prepare(rows_from(kValues, 0).data, scratch + values_offset());
     const Target scores{scratch + scores_offset(), score_stride()};
     std::array<const float*, kQueryBlock> table;
     std::array<float, kQueryBlock> shares;
@@ -103,11 +135,11 @@ class Heads {
         masks.visible = frame.data<char>(operand) + offsets[operand] + first * masks.visible_stride;
       }
       const int64_t reach = keys_that_count(masks, rows);
-      multiply(hardware_, rows_of(rows_from(kQueries, first), {rows, depth_}, table.data()), keys,
-               {0, std::min(round_up(reach, kernels.panel_width), keys.columns)}, {scores});
+      key_side_.multiply(rows_of(rows_from(kQueries, first), {rows, depth_}, table.data()), keys,
+                         reach, round_up(keys_, kernels.lanes), scores);
       weigh(scores, {rows, reach}, masks, shares.data());
-      multiply(hardware_, rows_of(scores, {rows, reach}, table.data()), values, {0, width_},
-               {output});
+      value_side_.multiply(rows_of(scores, {rows, reach}, table.data()), values, width_, width_,
+                           output);
       kernels.scale_rows(output, {rows, width_}, shares.data());
     }
   }
@@ -160,10 +192,8 @@ class Heads {
   }
 
   // The scratch holds the packed keys, the packed values, and a block of scores.
-  int64_t values_offset() const { return round_up(key_packer_.packed_size(), kLineFloats); }
-  int64_t scores_offset() const {
-    return values_offset() + round_up(value_packer_.packed_size(), kLineFloats);
-  }
+  int64_t values_offset() const { return key_side_.scratch_floats(); }
+  int64_t scores_offset() const { return values_offset() + value_side_.scratch_floats(); }
   int64_t score_stride() const { return round_up(keys_, kLineFloats); }
 
   Hardware hardware_;
@@ -173,8 +203,8 @@ class Heads {
   int64_t depth_;
   int64_t keys_;
   int64_t width_;
-  Packer key_packer_;
-  Packer value_packer_;
+  RightSide key_side_;
+  RightSide value_side_;
   bool has_mask_;
   bool has_visible_;
   std::array<int64_t, kMostOperands> row_strides_{};

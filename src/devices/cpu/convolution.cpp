@@ -57,7 +57,7 @@ Rows Patches::rows(const float* input, Interval pixels, const float** table) con
     });
     pixel += count;
   }
-  return {table, pixels.size(), sliding_.taps(), tap_depth_};
+  return {table, pixels.size(), sliding_.taps(), tap_depth_, 0, zeros_.data()};
 }
 
 DirectConvolution::DirectConvolution(const Planning& planning, Patches patches, const View& filters,

@@ -15,7 +15,9 @@ Bounds Destination::bounds() const {
 }
 
 void Destination::add_and_bound(const Kernels& kernels, Extent block) const {
-  kernels.binary({ops::Binary::Kind::add}, output, residual, output, block);
+  if (addend().data != nullptr) {
+    kernels.binary({ops::Binary::Kind::add}, output, residual, output, block);
+  }
   if (is_clip(epilogue.activation)) kernels.unary(*epilogue.activation, output, output, block);
 }
 
@@ -26,6 +28,12 @@ void Destination::finish(const Kernels& kernels, Extent block) const {
   if (epilogue.residual == Epilogue::Residual::after_activation) {
     kernels.binary({ops::Binary::Kind::add}, output, residual, output, block);
   }
+}
+
+void Destination::apply_epilogue(const Kernels& kernels, Extent block) const {
+  if (bias != nullptr) kernels.binary({ops::Binary::Kind::add}, output, {bias, 0}, output, block);
+  add_and_bound(kernels, block);
+  finish(kernels, block);
 }
 
 LayerOutput::LayerOutput(const Planning& planning, const Layer& layer, const Axes& order)

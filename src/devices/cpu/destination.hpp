@@ -22,10 +22,12 @@ struct Destination {
   }
   /// The activation, if it is one that kernels apply in registers.
   Bounds bounds() const;
-  /// For a kernel that takes no addend, and so has left the bounds too.
+  /// For a kernel that takes no addend, and so has left the bounds too. There may be none.
   void add_and_bound(const Kernels& kernels, Extent block) const;
   /// Applies the rest of the epilogue to a block that has had its bias, addend and bounds.
   void finish(const Kernels& kernels, Extent block) const;
+  /// Applies all of it, for a kernel that has done none.
+  void apply_epilogue(const Kernels& kernels, Extent block) const;
 };
 
 /// The output of a layer's step. It is dense in some order, whose last axis is the channels.

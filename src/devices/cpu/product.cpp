@@ -13,6 +13,8 @@ constexpr int64_t kRowBlock = 96;
 constexpr int64_t kLeastRows = 48;
 // Four tiles, to pay for starting on a panel.
 constexpr int64_t kLeastRowsOnCachedWeights = 4 * kTileRows;
+// Each row is a pass over the matrix, which packing costs several of.
+constexpr int64_t kMostUnpackedRows = 4;
 
 }  // namespace
 
@@ -45,7 +47,7 @@ void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights,
                                         : panel_at(columns.begin, next_depth);
       kernels.multiply_panel({
           .rows = {rows.starts + segments.begin * rows.count, rows.count, segments.size(),
-                   part.size(), rows.offset + part.begin},
+                   part.size(), rows.offset + part.begin, rows.padding},
           .panel = panel_at(column, depth),
           .columns = std::min(next_column, columns.end) - column,
           .bias = is_first ? here.bias : nullptr,
@@ -63,6 +65,22 @@ void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights,
 Rows rows_of(Source matrix, Extent extent, const float** table) {
   for (int64_t row = 0; row < extent.rows; ++row) table[row] = matrix.data + row * matrix.stride;
   return {table, extent.rows, 1, extent.columns};
+}
+
+std::optional<Unpacked> Unpacked::for_rows(int64_t rows, const View& matrix) {
+  if (rows > kMostUnpackedRows || matrix.size() == 0) return std::nullopt;
+  if (matrix.strides[0] == 1 && matrix.shape[0] > 1) return Unpacked(matrix.strides[1], true);
+  if (matrix.strides[1] == 1 || matrix.shape[1] == 1) return Unpacked(matrix.strides[0], false);
+  return std::nullopt;
+}
+
+void Unpacked::multiply(const Kernels& kernels, const Rows& rows, const float* matrix,
+                        Interval columns, Target output) const {
+  kernels.multiply_unpacked({rows,
+                             {matrix + columns.begin * (is_transposed_ ? stride_ : 1), stride_},
+                             is_transposed_,
+                             columns.size(),
+                             output.at(0, columns.begin)});
 }
 
 ProductTasks::ProductTasks(const Planning& planning, Size size)

@@ -13,6 +13,24 @@ void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights,
 /// Fills `table` with the starts of evenly spaced rows.
 Rows rows_of(Source matrix, Extent extent, const float** table);
 
+/// The layout of a matrix that is multiplied where it lies. Packing it would cost more than a few
+/// rows gain, as when one query meets a cache of keys.
+class Unpacked {
+ public:
+  /// None for more than a few rows, or if neither axis of `matrix` has adjacent elements.
+  static std::optional<Unpacked> for_rows(int64_t rows, const View& matrix);
+
+  /// `output` is at the first of the matrix's columns.
+  void multiply(const Kernels& kernels, const Rows& rows, const float* matrix, Interval columns,
+                Target output) const;
+
+ private:
+  Unpacked(int64_t stride, bool is_transposed) : stride_(stride), is_transposed_(is_transposed) {}
+
+  int64_t stride_;
+  bool is_transposed_;
+};
+
 /// Products of one size, cut into blocks for the threads.
 class ProductTasks {
  public:

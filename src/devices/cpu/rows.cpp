@@ -8,6 +8,11 @@
 namespace ferrule::cpu {
 namespace {
 
+// Reducing across lanes costs a row some 50 cycles: more than transposing this many elements there
+// and back, once there are enough rows to pay for two more steps.
+constexpr int64_t kShortRow = 12;
+constexpr int64_t kManyRows = 64;
+
 // Adds a step that maps the rows along `axis` of the first operand to a result laid out like it.
 // `kernel(frame, input, output, extent)` does some evenly spaced rows.
 Operand plan_row_map(const Planning& planning, std::string_view name, std::vector<Operand> operands,
@@ -36,9 +41,33 @@ Operand plan_row_map(const Planning& planning, std::string_view name, std::vecto
   return operands.back();
 }
 
+// With the axis outermost, each lane of a vector has a row of its own.
+Operand plan_short_softmax(const Planning& planning, const Operand& given, int64_t axis) {
+  Axes order = given.view.order();
+  std::ranges::stable_partition(order, [&](int64_t other) { return other == axis; });
+  const Operand input = planning.steps.in_order(given, order);
+  Operand output = planning.allocate(input.view);
+  const int64_t length = input.shape()[axis], count = input.view.size() / length;
+  const int64_t tasks =
+      std::min(planning.tasks_for(input.view.size()), ceil_div(count, kLineFloats));
+  planning.steps.add_step(
+      "softmax", {input, output}, [=, kernels = planning.hardware.kernels](const Frame& frame) {
+        frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
+          const Interval own = even_part(count, tasks, task, kLineFloats);
+          kernels->softmax_columns({frame.data(0) + own.begin, count}, frame.data(1) + own.begin,
+                                   {length, own.size()});
+        });
+      });
+  return output;
+}
+
 }  // namespace
 
 Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node) {
+  const View& view = node.inputs[0].view;
+  if (view.shape[op.axis] <= kShortRow && view.size() / view.shape[op.axis] >= kManyRows) {
+    return plan_short_softmax(planning, node.inputs[0], op.axis);
+  }
   const auto kernel = [kernels = planning.hardware.kernels](const Frame&, Source input,
                                                             Target output, Extent extent) {
     // As many rows at a time as are still in the first level of cache for their division.

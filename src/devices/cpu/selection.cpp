@@ -89,8 +89,7 @@ Operand plan_block(const Planning& planning, const DepthwiseBlock& block, const 
 }
 
 std::optional<Operand> plan_movement(const Planning& planning, const NodeTask& node) {
-  if (const auto* op = node.op.as<ops::Concat>())
-    return plan_concat(planning.steps, op->axis, node);
+  if (const auto* op = node.op.as<ops::Concat>()) return plan_concat(planning, *op, node);
   if (node.op == ops::Pad{ops::Pad::Mode::constant}) {
     const Shape pads = to_shape(node.infos[1].contents.value());
     if (std::ranges::any_of(pads, [](int64_t pad) { return pad < 0; })) return std::nullopt;

@@ -96,7 +96,8 @@ struct AnyWindow {
 
 /// Does nothing, and returns false, unless the window suits the row.
 template <class Channels, class Window>
-HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const DepthwiseFilter filter) {
+HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, int64_t input_offset,
+                               const DepthwiseFilter filter) {
   if (!Window::suits(given_row)) return false;
   const SlidingRow row = given_row;  // which the stores below cannot change
   const Channels sources(filter.group_size);
@@ -106,13 +107,14 @@ HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const DepthwiseFilte
     const int64_t first = Window::kHasWholeStrips ? std::min(next, width - kStrip) : next;
     const int64_t first_input = position_of(row.window, first, 0);
     const Interval inside{-first_input, row.input_width - first_input};
+    const int64_t offset = input_offset + first_input * row.input_pixel_stride;
     for_each_vector(channels, [&](auto lanes, int64_t channel) FERRULE_INLINE {
       Vec sums[kStrip];
       const Vec bias = filter.bias != nullptr ? lanes.load(filter.bias + channel) : splat(0);
       FERRULE_UNROLL for (Vec& sum : sums) sum = bias;
       const float* weights = filter.weights + channel;
       for (int64_t y = 0; y < row.input_count; ++y) {
-        const float* inputs = row.inputs[y] + first_input * row.input_pixel_stride + channel;
+        const float* inputs = row.inputs[y] + offset + channel;
         sources.for_each([&](auto line_up) FERRULE_INLINE {
           Window::add_row(lanes, line_up, row, {inputs, row.input_pixel_stride, inside}, weights,
                           sums);
@@ -130,20 +132,41 @@ HWY_NOINLINE bool convolve_row(const SlidingRow& given_row, const DepthwiseFilte
 }
 
 template <class Channels, class... Windows>
-void convolve_with_first_that_suits(const SlidingRow& row, const DepthwiseFilter& filter) {
-  (convolve_row<Channels, Windows>(row, filter) || ...);
+void convolve_with_first_that_suits(const SlidingRow& row, int64_t input_offset,
+                                    const DepthwiseFilter& filter) {
+  (convolve_row<Channels, Windows>(row, input_offset, filter) || ...);
+}
+
+// `input_offset` is added to the pointer of each input row.
+void convolve(const SlidingRow& row, int64_t input_offset, const DepthwiseFilter& filter) {
+  if (filter.group_size > 1) {
+    return convolve_with_first_that_suits<GroupChannels, FixedWindow<3, 1>, FixedWindow<3, 2>,
+                                          AnyWindow>(row, input_offset, filter);
+  }
+  convolve_with_first_that_suits<OwnChannel, FixedWindow<3, 1>, FixedWindow<3, 2>,
+                                 FixedWindow<5, 1>, FixedWindow<5, 2>, FixedWindow<7, 1>,
+                                 AnyWindow>(row, input_offset, filter);
 }
 
 }  // namespace
 
 void SimdKernels::depthwise(const SlidingRow& row, const DepthwiseFilter& filter) const {
-  if (filter.group_size > 1) {
-    return convolve_with_first_that_suits<GroupChannels, FixedWindow<3, 1>, FixedWindow<3, 2>,
-                                          AnyWindow>(row, filter);
+  const int64_t dilation = row.window.dilation;
+  if (dilation == 1 || row.window.stride > 1 || row.extent.rows < dilation * kStrip) {
+    return convolve(row, 0, filter);
   }
-  convolve_with_first_that_suits<OwnChannel, FixedWindow<3, 1>, FixedWindow<3, 2>,
-                                 FixedWindow<5, 1>, FixedWindow<5, 2>, FixedWindow<7, 1>,
-                                 AnyWindow>(row, filter);
+  // Pixels that are a dilation apart make up a row of their own, whose window is not dilated.
+  for (int64_t pixel = 0; pixel < dilation; ++pixel) {
+    const int64_t start = position_of(row.window, pixel, 0);
+    const int64_t first_input = (start % dilation + dilation) % dilation;
+    SlidingRow phase = row;
+    phase.input_width = ceil_div(std::max<int64_t>(row.input_width - first_input, 0), dilation);
+    phase.input_pixel_stride *= dilation;
+    phase.window = {.size = row.window.size, .pad_begin = (first_input - start) / dilation};
+    phase.extent.rows = ceil_div(row.extent.rows - pixel, dilation);
+    phase.output = {row.output.at(pixel, 0).data, row.output.stride * dilation};
+    convolve(phase, first_input * row.input_pixel_stride, filter);
+  }
 }
 
 }  // namespace ferrule::cpu::FERRULE_ISA

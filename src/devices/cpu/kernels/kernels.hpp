@@ -64,6 +64,9 @@ struct Rows {
   int64_t segment_depth;
   /// Added to every pointer.
   int64_t offset = 0;
+  /// Zeros, for segments in the padding to start at. A tile leaves out those that all its rows
+  /// have.
+  const float* padding = nullptr;
 };
 
 /// output = clamp(rows * panel + bias + addend)
@@ -78,6 +81,16 @@ struct PanelProduct {
   Target output;
   /// Weights that are needed next. As many as the panel has are fetched towards the cache.
   const float* upcoming;
+};
+
+/// output = rows * matrix, for a matrix that is not packed. Each row is one segment.
+struct UnpackedProduct {
+  Rows rows;
+  /// It has a row for each step of depth, or if it is transposed, for each column.
+  Source matrix;
+  bool is_transposed;
+  int64_t columns;
+  Target output;
 };
 
 /// The input position under one tap of the window for this output position.
@@ -187,6 +200,7 @@ class Kernels {
   const int64_t panel_width;
 
   virtual void multiply_panel(const PanelProduct& product) const = 0;
+  virtual void multiply_unpacked(const UnpackedProduct& product) const = 0;
 
   /// Each of `tiles` has a segment for each of its (m + 2)^2 pixels, and gets a row of `output` at
   /// each of as many points.
@@ -209,6 +223,8 @@ class Kernels {
   void scale_rows(Target rows, Extent extent, const float* factors) const {
     binary({ops::Binary::Kind::multiply}, rows, {factors, 1, true}, rows, extent);
   }
+  /// The whole softmax of each column. The output is laid out as the input is.
+  virtual void softmax_columns(Source x, float* output, Extent extent) const = 0;
   virtual void normalize(const NormalizedRows& rows) const = 0;
   /// One sum for each column or for each row, times `factor`.
   virtual void sum_columns(Source x, Extent extent, float factor, float* sums) const = 0;

@@ -46,6 +46,25 @@ void SimdKernels::exponentiate(const SoftmaxRows& rows) const {
   (rows.mask.data != nullptr ? exponentiate_rows<true> : exponentiate_rows<false>)(rows);
 }
 
+void SimdKernels::softmax_columns(Source x, float* output, Extent extent) const {
+  for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
+    const auto down_the_column = [&](auto body) FERRULE_INLINE {
+      for (int64_t row = 0; row < extent.rows; ++row) body(row * x.stride + column);
+    };
+    Vec peak = splat(-ops::kInfinity), total = splat(0);
+    down_the_column([&](int64_t i)
+                        FERRULE_INLINE { peak = hn::Max(peak, lanes.load(x.data + i)); });
+    down_the_column([&](int64_t i) FERRULE_INLINE {
+      const Vec weight = exp2((lanes.load(x.data + i) - peak) * splat(kLog2E));
+      lanes.store(weight, output + i);
+      total += weight;
+    });
+    down_the_column([&, share = splat(1) / total](int64_t i) FERRULE_INLINE {
+      lanes.store(lanes.load(output + i) * share, output + i);
+    });
+  });
+}
+
 void SimdKernels::normalize(const NormalizedRows& rows) const {
   const int64_t count = rows.extent.columns;
   const float* scale = rows.scale;

@@ -31,6 +31,7 @@ class SimdKernels final : public Kernels {
   constexpr SimdKernels() : Kernels(kLanes, kTileVectors * kLanes) {}
 
   void multiply_panel(const PanelProduct& product) const override;
+  void multiply_unpacked(const UnpackedProduct& product) const override;
   void winograd_inputs(int64_t m, const Rows& tiles, Target output,
                        int64_t point_stride) const override;
   bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;
@@ -41,6 +42,7 @@ class SimdKernels final : public Kernels {
   void binary(const ops::Binary& op, Source a, Source b, Target output,
               Extent extent) const override;
   void exponentiate(const SoftmaxRows& rows) const override;
+  void softmax_columns(Source x, float* output, Extent extent) const override;
   void normalize(const NormalizedRows& rows) const override;
   void sum_columns(Source x, Extent extent, float factor, float* sums) const override;
   void sum_rows(Source x, Extent extent, float factor, float* sums) const override;

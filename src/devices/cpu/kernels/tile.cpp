@@ -1,4 +1,4 @@
-// The one matrix kernel. MatMul, convolution and attention all end here.
+// The matrix kernel on packed panels. MatMul, convolution and attention all end here.
 #include "devices/cpu/kernels/math.hpp"
 #include "devices/cpu/kernels/multiply_add.hpp"
 
@@ -76,6 +76,13 @@ HWY_INLINE void prefetch_tile(Source matrix, int64_t first_row) {
   }
 }
 
+template <int kRows>
+HWY_INLINE bool are_all_equal(const float* (&starts)[kRows]) {
+  bool are_equal = true;
+  FERRULE_UNROLL for (int i = 1; i < kRows; ++i) are_equal &= starts[i] == starts[0];
+  return are_equal;
+}
+
 /// Computes `tiles` tiles of this height, from `first_row` down.
 template <class Arithmetic, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64_t first_row,
@@ -103,6 +110,10 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct& p, const float* bias, int64
     for (int64_t segment = rows.segments; segment > 0; --segment, starts += rows.count) {
       const float* x[kRows];
       FERRULE_UNROLL for (int i = 0; i < kRows; ++i) x[i] = starts[i];
+      if (x[0] == rows.padding && are_all_equal(x)) [[unlikely]] {
+        panel += rows.segment_depth * kVectors * kLanes;
+        continue;
+      }
       const auto step = [&](int64_t k, int chain) FERRULE_INLINE {
         Vec weights[kVectors];
         FERRULE_UNROLL for (Vec& vector : weights) {

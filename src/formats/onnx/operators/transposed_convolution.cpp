@@ -31,6 +31,15 @@ struct PhasedAxis {
   }
 };
 
+// A single position, such as a generator's noise, gives one copy of the filters whatever the
+// stride. A stride as long as they are makes that a pointwise convolution.
+std::vector<WindowAxis> without_needless_overlap(std::vector<WindowAxis> axes, const Dims& input) {
+  for (size_t i = 0; i < axes.size() && i + 2 < input.size(); ++i) {
+    if (input[i + 2] == 1) axes[i].stride = axes[i].extent();
+  }
+  return axes;
+}
+
 // Makes axis `at` of the filters into [phase, tap]. The taps run backwards, with zeros in the gaps.
 Value split_into_phases(Value filters, int64_t at, const WindowAxis& axis, int64_t taps) {
   Graph& graph = filters.graph();
@@ -87,8 +96,9 @@ Value interleave(Value phases, const Shape& channels) {
 
 }  // namespace
 
-Value convolve_transposed(const std::vector<WindowAxis>& axes, int64_t groups, Value x,
+Value convolve_transposed(const std::vector<WindowAxis>& given_axes, int64_t groups, Value x,
                           Value filters, Value bias) {
+  const std::vector<WindowAxis> axes = without_needless_overlap(given_axes, x.shape());
   const Shape given = to_shape(filters.shape());
   require(groups > 0 && given[0] % groups == 0, "the filters {} do not divide into {} groups",
           given, groups);
