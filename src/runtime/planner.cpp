@@ -42,7 +42,7 @@ class Planner::Walk {
   Segment walk_from(size_t first_node) && {
     for (size_t index = first_node; index < graph_.nodes().size(); ++index) {
       const Node& node = graph_.nodes()[index];
-      if (is_leaf(node) || !node.is_used(planner_.uses_)) continue;
+      if (!node.is_used(planner_.uses_)) continue;
       steps_.begin_node(*node.origin, node.op.name());
       if (const Values unknown = unknown_sizes(node); !unknown.empty()) return cut(index, unknown);
       try {
@@ -59,10 +59,6 @@ class Planner::Walk {
   }
 
  private:
-  static bool is_leaf(const Node& node) {
-    return node.op.as<Input>() != nullptr || node.op.as<Constant>() != nullptr;
-  }
-
   Planned& begin(size_t id) { return values_[planned_.emplace_back(id)]; }
 
   const ValueInfo& info_of(Value value) const {
@@ -89,11 +85,11 @@ class Planner::Walk {
   }
 
   void visit(const Node& node) {
-    std::vector<const ValueInfo*> infos(node.inputs.size());
-    std::ranges::transform(node.inputs, infos.begin(), [&](Value v) { return &info_of(v); });
-    std::vector<ValueInfo> outputs = deduce(node.op, {infos}, Folding::shapes);
+    infos_.clear();
+    for (const Value input : node.inputs) infos_.push_back(&info_of(input));
+    std::vector<ValueInfo> outputs = deduce(node.op, {infos_}, Folding::shapes);
     std::vector<Operand> results;
-    if (!outputs.front().constant) results = plan_results(node, {infos}, outputs);
+    if (!outputs.front().constant) results = plan_results(node, {infos_}, outputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       Planned& planned = begin(node.output(i).id());
       planned.info = std::move(outputs[i]);
@@ -116,10 +112,10 @@ class Planner::Walk {
     const Shape shape = to_shape(outputs.front().shape);
     if (node.op.is_view()) return {plan_view(node.op, operand_of(node.inputs[0]), infos, shape)};
 
-    std::vector<Operand> inputs;
-    inputs.reserve(node.inputs.size());
-    for (const Value input : node.inputs) inputs.push_back(operand_of(input));
-    std::vector<Operand> results = planner_.plan_node_(steps_, {node.op, infos, inputs, outputs});
+    operands_.clear();
+    for (const Value input : node.inputs) operands_.push_back(operand_of(input));
+    std::vector<Operand> results =
+        planner_.plan_node_(steps_, {node.op, infos, operands_, outputs});
     steps_.credit_last_step(node.op.flops(infos, shape));
     return results;
   }
@@ -165,6 +161,9 @@ class Planner::Walk {
   std::vector<Planned>& values_;
   std::vector<size_t> planned_;
   std::vector<size_t> placed_constants_;
+  // Of the inputs of the node at hand. One allocation serves all nodes.
+  std::vector<const ValueInfo*> infos_;
+  std::vector<Operand> operands_;
 };
 
 Planner::Planner(const Graph& graph, NodePlanner plan_node, Remote remote)
@@ -178,6 +177,10 @@ Planner::Planner(const Graph& graph, NodePlanner plan_node, Remote remote)
       values_(graph.value_count()) {
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
+    // Walks pass over leaves, half of all nodes, without fetching their operators into the cache.
+    if (node.op.as<Input>() != nullptr || node.op.as<Constant>() != nullptr) {
+      uses_[node.first_value_id] = 0;
+    }
     if (!node.is_used(uses_)) continue;
     for (const Value input : node.inputs) last_reader_[input.id()] = index;
   }

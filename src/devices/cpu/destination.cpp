@@ -40,8 +40,9 @@ LayerOutput::LayerOutput(const Planning& planning, const Layer& layer, const Axe
     : steps_(planning.steps),
       epilogue_(layer.epilogue),
       channels_(layer.output_shape[order.back()]),
-      flops_(layer.flops),
-      operands_{planning.allocate(View::dense(layer.output_shape, order))} {
+      flops_(layer.flops) {
+  operands_.reserve(1 + epilogue_.input_count());
+  operands_.push_back(planning.allocate(View::dense(layer.output_shape, order)));
   if (layer.bias) operands_.push_back(*layer.bias);
   if (layer.residual) operands_.push_back(steps_.in_order(*layer.residual, order));
 }
