@@ -12,7 +12,9 @@ namespace {
 constexpr std::string_view kSoftmaxFunctions = R"(
 #define LOWEST (-3.402823466e38f)
 
-FUNCTION float higher(float peak, float score) { return score < INFINITY ? fmax(peak, score) : peak; }
+FUNCTION float higher(float peak, float score) {
+  return score < INFINITY ? fmax(peak, score) : peak;
+}
 
 FUNCTION float weigh(float score, float peak, float* total) {
   const float weight = exp(score - peak);
@@ -22,19 +24,20 @@ FUNCTION float weigh(float score, float peak, float* total) {
 
 FUNCTION bool is_sound(float total) { return total > 0 && total < INFINITY; }
 
-FUNCTION float with_masks(float score, float addend, bool is_visible, float filler, int adds_first) {
-  return is_visible ? score + addend : adds_first ? filler : filler + addend;
+FUNCTION float mask_score(float score, float addend, bool is_visible, float filler, int is_early) {
+  return is_visible ? score + addend : is_early ? filler : filler + addend;
 }
 
 #define masked(score, query, key) \
-  with_masks(score, addend(query, key), is_visible(query, key), filler, adds_mask_first)
+  mask_score(score, addend(query, key), is_visible(query, key), filler, adds_mask_first)
 
 /* Declares what turns a query's sums into its result. */
 #define DECLARE_SHARE(share, total, query) \
   float share = 1 / (total); \
   if (!is_sound(total)) { \
     int hidden = 0; \
-    while (zeroes_masked_queries && hidden < keys && masked(0, query, hidden) == -INFINITY) ++hidden; \
+    while (zeroes_masked_queries && hidden < keys && masked(0, query, hidden) == -INFINITY) \
+      ++hidden; \
     share = zeroes_nan_weights || hidden == keys ? 0 : NAN; \
   }
 )";
@@ -51,7 +54,8 @@ constexpr std::string_view kPrologue = R"(
 // Two tiled products, with the weights between them in local memory. Threads form a square, in
 // which each has ROWS queries, and first 4 keys and then COLUMNS columns.
 constexpr std::string_view kTiledBody = R"(
-  enum { ACROSS = 16, STEP = 16, KEYS = 4 * ACROSS, ROWS = QUERIES / ACROSS, COLUMNS = WIDTH / ACROSS };
+  enum { ACROSS = 16, STEP = 16, KEYS = 4 * ACROSS };
+  enum { ROWS = QUERIES / ACROSS, COLUMNS = WIDTH / ACROSS };
   /* A step of the queries and of the keys, or else of the values. */
   LOCAL float tiles[2 * STEP * PITCH(KEYS)] ALIGNED;
   LOCAL float weights[QUERIES * PITCH(KEYS)] ALIGNED;
@@ -79,7 +83,8 @@ constexpr std::string_view kTiledBody = R"(
             d < depth ? k_load(k_start + k_at1(d) + k_at2(key)) : 0;
       }
       BARRIER();
-      UNROLLED for (int d = 0; d < STEP; ++d) {
+#pragma unroll 4
+      for (int d = 0; d < STEP; ++d) {
         float a[ROWS], b[4];
 #if QUERIES == 64
         read_four(a, tiles + d * PITCH(QUERIES) + first_row);
@@ -107,7 +112,9 @@ constexpr std::string_view kTiledBody = R"(
     BARRIER();
     UNROLLED for (int i = 0; i < ROWS; ++i) {
       float peak = LOWEST;
-      UNROLLED for (int j = 0; j < ACROSS; ++j) peak = fmax(peak, parts[(first_row + i) * ACROSS + j]);
+      UNROLLED for (int j = 0; j < ACROSS; ++j) {
+        peak = fmax(peak, parts[(first_row + i) * ACROSS + j]);
+      }
       const float fading = exp(peaks[i] - peak);
       peaks[i] = peak;
       totals[i] *= fading;
@@ -124,7 +131,7 @@ constexpr std::string_view kTiledBody = R"(
             key < keys && column < width ? v_load(v_start + v_at1(key) + v_at2(column)) : 0;
       }
       BARRIER();
-      UNROLLED for (int four = 0; four < STEP; four += 4) {
+      for (int four = 0; four < STEP; four += 4) {
         float a[ROWS][4], b[COLUMNS];
         UNROLLED for (int i = 0; i < ROWS; ++i) {
           read_four(a[i], weights + (first_row + i) * PITCH(KEYS) + start + four);
@@ -144,17 +151,26 @@ constexpr std::string_view kTiledBody = R"(
 
   UNROLLED for (int i = 0; i < ROWS; ++i) parts[(first_row + i) * ACROSS + x] = totals[i];
   BARRIER();
-  UNROLLED for (int i = 0; i < ROWS; ++i) {
-    const int query = first_query + first_row + i;
-    if (query >= queries) continue;
+  if (thread < QUERIES && first_query + thread < queries) {
     float total = 0;
-    UNROLLED for (int j = 0; j < ACROSS; ++j) total += parts[(first_row + i) * ACROSS + j];
-    DECLARE_SHARE(share, total, query)
-    UNROLLED for (int j = 0; j < COLUMNS; ++j) {
-      const int column = first_column + 4 * (j / 4 * ACROSS + x) + j % 4;
-      const float value = sums[i][j] * share;
-      if (column < width) store(head, query, column, value);
+    for (int j = 0; j < ACROSS; ++j) total += parts[thread * ACROSS + j];
+    DECLARE_SHARE(share, total, first_query + thread)
+    parts[thread * ACROSS] = share;
+  }
+
+  /* The sums leave through the weights' memory, which coalesces the stores. */
+  UNROLLED for (int j = 0; j < COLUMNS; j += 4) {
+    UNROLLED for (int i = 0; i < ROWS; ++i) {
+      write_four(weights + (first_row + i) * PITCH(KEYS) + 4 * x, sums[i] + j);
     }
+    BARRIER();
+    for (int row = thread / KEYS; row < QUERIES; row += THREADS / KEYS) {
+      const int query = first_query + row, column = first_column + j * ACROSS + thread % KEYS;
+      if (query >= queries || column >= width) break;
+      const float value = weights[row * PITCH(KEYS) + thread % KEYS] * parts[row * ACROSS];
+      store(head, query, column, value);
+    }
+    BARRIER();
   }
 )";
 
@@ -208,7 +224,8 @@ constexpr std::string_view kSingleQueryBody = R"(
       const float weight = weigh(scores[slice * LANES + i], peak, &total);
       UNROLLED for (int j = 0; j < COLUMNS; ++j) {
         const int column = first_column + j * LANES + lane;
-        sums[j] += weight * (key < keys && column < width ? v_load(v_start + v_at1(key) + v_at2(column)) : 0);
+        const bool exists = key < keys && column < width;
+        sums[j] += weight * (exists ? v_load(v_start + v_at1(key) + v_at2(column)) : 0);
       }
     }
   }

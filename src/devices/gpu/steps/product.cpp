@@ -67,8 +67,9 @@ constexpr std::string_view kTiledBody = R"(
 
     IN_LOCAL float* vacant = tiles + pair * 2 * TILE;
     UNROLLED for (int i = 0; i < FETCHES; ++i) {
-      vacant[left_spots[i].depth * PITCH(SIDE) + left_spots[i].line] = next_left[i];
-      vacant[TILE + right_spots[i].depth * PITCH(SIDE) + right_spots[i].line] = widen(next_right[i]);
+      const Spot a = left_spots[i], b = right_spots[i];
+      vacant[a.depth * PITCH(SIDE) + a.line] = next_left[i];
+      vacant[TILE + b.depth * PITCH(SIDE) + b.line] = widen(next_right[i]);
     }
     BARRIER();
   }
@@ -106,7 +107,7 @@ constexpr std::string_view kMatrixVectorBody = R"(
 
   const int column_start = find_column(batch, min(column, columns - 1));
   Row row_starts[ROWS];
-  UNROLLED for (int row = 0; row < ROWS; ++row) row_starts[row] = find_row(batch, min(row, rows - 1));
+  UNROLLED for (int i = 0; i < ROWS; ++i) row_starts[i] = find_row(batch, min(i, rows - 1));
 
   float sums[ROWS] = {0};
   for (int start = lane; start < depth; start += FETCHES * lanes) {
