@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(ferrule VERSION 0.1.0 LANGUAGES CXX)
 
+option(FERRULE_BUILD_BENCHMARKS "Build gpu_kernel_benchmark, which needs CLBlast" OFF)
 option(FERRULE_BUILD_CLI "Build the ferrule command" ON)
 option(FERRULE_BUILD_PYTHON "Build the Python module, as pip does" OFF)
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
@@ -28,6 +29,9 @@ add_subdirectory(src)
 target_link_libraries(ferrule_onnx PRIVATE protozero::protozero)
 include(cmake/package.cmake)
 
+if(FERRULE_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks/gpu)
+endif()
 if(FERRULE_BUILD_CLI)
   add_subdirectory(cli)
 endif()
