@@ -192,7 +192,9 @@ TEST(GpuConvolution, RoundsFiltersToF16UnlessItIsExact) {
   const Value filters = trial.graph().add_constant(make_tensor<float>({1, 1, 2}, {4097, -3}));
   const ops::Conv conv{{{{2}}}};
   trial.check({trial.graph().add(ops::ExactConv{conv}, {x, filters})}, 0);
+  const size_t before = kernels_compiled();
   trial.check({trial.graph().add(conv, {x, filters})}, 1e-3);
+  EXPECT_EQ(kernels_compiled(), before + 1) << "filters in f16 take another kernel";
 }
 
 struct Heads {

@@ -1,6 +1,5 @@
 // Convolution as a product for each group: a row is a position of the result, a column is a filter,
 // and the depth runs through the taps and, within each, the channels. No patch is ever stored.
-#include "devices/gpu/dialect.hpp"
 #include "devices/gpu/steps/product.hpp"
 #include "devices/gpu/steps/tiles.hpp"
 #include "ops/exact_convolution.hpp"
@@ -47,7 +46,7 @@ FUNCTION Point corner_of(const Window* window, u32 group, u32 row) {
   return corner;
 }
 
-FUNCTION float tap_of(GLOBAL const Element* data, const Window* window, Point corner, u32 k) {
+FUNCTION float tap_of(GLOBAL const float* data, const Window* window, Point corner, u32 k) {
   u32 offset = split(&k, window->channels) * window->channel_gap;
   bool is_inside = true;
 #pragma unroll
@@ -57,7 +56,7 @@ FUNCTION float tap_of(GLOBAL const Element* data, const Window* window, Point co
     is_inside &= corner.at[i] + shift < (u32)axis.length;
     offset += shift * axis.gap;
   }
-  return is_inside ? value_of(data[(int)(corner.offset + offset)]) : 0;
+  return is_inside ? data[(int)(corner.offset + offset)] : 0;
 }
 
 #define Row Point
@@ -112,8 +111,6 @@ std::string bind_windows(KernelBuilder& kernel, const Operand& input, int64_t gr
                          std::span<const ops::WindowAxis> axes, const Shape& result) {
   kernel.read("left", input, {});
   kernel.define("AXES", std::ssize(axes));
-  kernel.define("Element", storage_type(input.type));
-  kernel.define("value_of(stored)", from_storage(input.type, "(stored)"));
   kernel.include(kWindowRows);
 
   Initializer members(kernel);
