@@ -53,6 +53,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--peers", nargs="+", choices=PEERS, default=list(PEERS), help="the runtimes to time too"
     )
+    parser.add_argument("--device", default="CPU", help="Ferrule's; the peers stay on the CPU")
     parser.add_argument("--rounds", type=positive_integer, default=5, help="turns per contender")
     parser.add_argument("--seconds", type=float, default=0.2, help="length of one turn")
     parser.add_argument(
@@ -92,7 +93,9 @@ def select_rows(options: argparse.Namespace) -> list[Row]:
 
 
 def job_for(row: Row, options: argparse.Namespace) -> Job:
-    return Job(model_path(row.model), row.make_inputs(), options.threads, row.is_f32)
+    return Job(
+        model_path(row.model), row.make_inputs(), options.threads, row.is_f32, options.device
+    )
 
 
 def print_profiles(rows: Sequence[Row], machine: Machine, options: argparse.Namespace) -> None:

@@ -35,6 +35,8 @@ class Job:
     # None leaves each runtime its own default.
     threads: int | None
     is_f32: bool
+    # Ferrule's. The peers always run on the CPU.
+    device: str = "CPU"
 
 
 def usable_processors() -> int:
@@ -42,7 +44,7 @@ def usable_processors() -> int:
 
 
 def compile_with_ferrule(job: Job, **config: object) -> ferrule.CompiledModel:
-    return ferrule.Core().compile_model(job.model, "CPU", config | _thread_setting(job))
+    return ferrule.Core().compile_model(job.model, job.device, config | _thread_setting(job))
 
 
 def load_ferrule(job: Job) -> Infer:

@@ -6,6 +6,20 @@ namespace ferrule::gpu {
 
 bool is_supported(element::Type type) { return type <= element::u64 && type != element::f64; }
 
+bool is_signed_integer(element::Type type) { return type >= element::i8 && type <= element::i64; }
+
+std::string greatest_of(element::Type type) {
+  if (element::is_real(type)) return "INFINITY";
+  if (type == element::boolean) return "1";
+  const size_t bits = 8 * element::size_of(type) - (is_signed_integer(type) ? 1 : 0);
+  return fmt::format("({})(~(u64)0 >> {})", value_type(type), 64 - bits);
+}
+
+std::string least_of(element::Type type) {
+  if (element::is_real(type)) return "-INFINITY";
+  return is_signed_integer(type) ? "~" + greatest_of(type) : "0";
+}
+
 std::string_view storage_type(element::Type type) {
   if (type == element::f16 || type == element::bf16) return "u16";
   return value_type(type);

@@ -25,6 +25,11 @@ namespace ferrule::gpu {
 /// Reals of 64 bits are missing because many GPUs lack them.
 bool is_supported(element::Type type);
 
+bool is_signed_integer(element::Type type);
+/// The expressions for the ends of a type's range.
+std::string greatest_of(element::Type type);
+std::string least_of(element::Type type);
+
 /// The type of an element in memory, and the type to compute with it in.
 std::string_view storage_type(element::Type type);
 std::string_view value_type(element::Type type);

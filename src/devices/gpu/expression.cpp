@@ -8,8 +8,6 @@
 namespace ferrule::gpu {
 namespace {
 
-bool is_signed(element::Type type) { return type >= element::i8 && type <= element::i64; }
-
 std::string_view formula_of(const ops::Unary& op, element::Type type) {
   using enum ops::Unary::Kind;
   const bool is_real = element::is_real(type);
@@ -59,7 +57,7 @@ std::string formula_of(const ops::Binary& op, element::Type type) {
   const auto dividing = [&](std::string_view by_minus_one, std::string_view otherwise) {
     return fmt::format(
         "{{b}} == 0 ? ({{T}})FAIL(0, -1) : {}{}",
-        is_signed(type) ? fmt::format("{{b}} == -1 ? ({{T}})({}) : ", by_minus_one) : "",
+        is_signed_integer(type) ? fmt::format("{{b}} == -1 ? ({{T}})({}) : ", by_minus_one) : "",
         otherwise);
   };
   switch (op.kind) {
@@ -91,13 +89,10 @@ std::string formula_of(const ops::Cast& op, element::Type from) {
   if (op.to == element::boolean) return "{a} != 0";
   if (element::is_real(op.to)) return from_storage(op.to, to_storage(op.to, "(float){a}"));
   if (!element::is_real(from)) return "{a}";
-  const int bits = 8 * static_cast<int>(element::size_of(op.to)) - (is_signed(op.to) ? 1 : 0);
-  const std::string greatest = fmt::format("({{T}})(~(u64)0 >> {})", 64 - bits);
-  const std::string below = is_signed(op.to)
-                                ? fmt::format("{{a}} <= -0x1p{}f ? ({{T}})~{}", bits, greatest)
-                                : "{a} <= 0 ? 0";
-  return fmt::format("{{a}} >= 0x1p{}f ? {} : {} : {{a}} != {{a}} ? 0 : ({{T}}){{a}}", bits,
-                     greatest, below);
+  return fmt::format(
+      "{{a}} >= (float)({0}) ? ({{T}})({0}) : {{a}} <= (float)({1}) ? ({{T}})({1}) : "
+      "{{a}} != {{a}} ? 0 : ({{T}}){{a}}",
+      greatest_of(op.to), least_of(op.to));
 }
 
 std::string formula_of(const Op& op, element::Type type) {

@@ -34,8 +34,6 @@ struct Reducer {
   }
 };
 
-bool is_signed_integer(element::Type type) { return type >= element::i8 && type <= element::i64; }
-
 // Integers wrap, as `ops::Accumulator` does.
 std::string accumulator_of(element::Type type) { return element::is_real(type) ? "float" : "u64"; }
 Reducer sum_of(element::Type type) { return {accumulator_of(type), "0", "return a + b;"}; }
@@ -47,18 +45,6 @@ Reducer mean_of(element::Type type) {
                   : is_signed_integer(type) ? "(i64)total / max(count, 1)"
                                             : "total / max(count, 1)";
   return mean;
-}
-
-std::string greatest_of(element::Type type) {
-  if (element::is_real(type)) return "INFINITY";
-  if (type == element::boolean) return "1";
-  const size_t bits = 8 * element::size_of(type) - (is_signed_integer(type) ? 1 : 0);
-  return fmt::format("({})(~(u64)0 >> {})", value_type(type), 64 - bits);
-}
-
-std::string least_of(element::Type type) {
-  if (element::is_real(type)) return "-INFINITY";
-  return is_signed_integer(type) ? "~" + greatest_of(type) : "0";
 }
 
 Reducer reducer_of(const ops::Reduce& op, element::Type type) {
