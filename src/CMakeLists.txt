@@ -12,7 +12,9 @@ ferrule_layer(api USES onnx cpu gpu)
 add_subdirectory(devices/cpu/kernels)
 ferrule_precompile_headers(
   ferrule_base ferrule_ops ferrule_onnx ferrule_passes ferrule_runtime ferrule_cpu ferrule_gpu ferrule_api)
-ferrule_compile_in_batches(ferrule_base ferrule_graph ferrule_onnx ferrule_config)
+ferrule_compile_in_batches(
+  ferrule_base ferrule_graph ferrule_ops ferrule_onnx ferrule_passes ferrule_config ferrule_runtime
+  ferrule_cpu ferrule_gpu ferrule_api)
 
 target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 # Reference kernels are plain loops, which only -O3 vectorises.

@@ -29,9 +29,9 @@ double combine(Trees::Aggregate aggregate, double total, double weight) {
 
 // Takes a block of rows through trees. Its keys are in tiles of [keys per row, lanes].
 template <class T>
-class Walker {
+class TreeWalker {
  public:
-  Walker(const PackedForest& forest, void* keys, double* totals)
+  TreeWalker(const PackedForest& forest, void* keys, double* totals)
       : forest_(forest),
         nodes_(std::get<PackedNodes<T>>(forest.tables).nodes.data()),
         votes_(std::get<PackedNodes<T>>(forest.tables).votes.data()),
@@ -163,7 +163,7 @@ void Forest::tally(const Array& input, Interval rows, Interval trees, double* to
   const auto own = std::span(packed_->trees).subspan(trees.begin, trees.size());
   const int64_t tiled_rows = rows.size() / kLanes * kLanes;
   visit_real(packed_->type, [&]<class T> {
-    const Walker<T> walker(*packed_, scratch, totals);
+    const TreeWalker<T> walker(*packed_, scratch, totals);
     for (int64_t row = 0; row < rows.size(); ++row) {
       walker.load(row, input.data<T>() + (rows.begin + row) * input.shape[1]);
     }

@@ -12,7 +12,7 @@ using Activations = std::vector<ops::Unary>;
 using Kind = ops::Binary::Kind;
 
 // With fewer rows, a tile has too few sums in flight to keep the multipliers busy.
-constexpr int64_t kLeastRows = 4;
+constexpr int64_t kLeastSequences = 4;
 // On Zen 3, an LSTM of 128 units and one sequence, which is twice this, gains 25% from two threads.
 constexpr int64_t kLeastCyclesPerMeeting = 8000;
 
@@ -326,7 +326,7 @@ Sharing choose_sharing(const Planning& planning, const RecurrentLayer& layer) {
   const int64_t step_cycles = std::max(hardware.cycles_to_multiply_add(weights * layer.batch),
                                        Hardware::cycles_to_stream(weights));
   const int64_t row_parts =
-      std::clamp<int64_t>(layer.batch / kLeastRows, 1,
+      std::clamp<int64_t>(layer.batch / kLeastSequences, 1,
                           std::min(threads, planning.tasks_for(step_cycles * layer.steps)));
   const int64_t unit_parts =
       std::clamp<int64_t>(step_cycles / kLeastCyclesPerMeeting, 1,
