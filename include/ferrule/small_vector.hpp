@@ -60,9 +60,10 @@ class SmallVector {
     return back();
   }
   void pop_back() { is_spilled() ? spilled_.pop_back() : void(--count_); }
-  void resize(size_t count, T value = T()) {
+  void resize(size_t count, const T& value = T()) {
     while (size() > count) pop_back();
-    while (size() < count) push_back(value);
+    while (size() < count && !is_spilled()) push_back(value);
+    if (is_spilled()) spilled_.resize(count, value);
   }
   void clear() { resize(0); }
   void assign(size_t count, const T& value) { *this = SmallVector(count, value); }

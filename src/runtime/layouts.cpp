@@ -16,6 +16,17 @@ Axes order_of_largest(std::span<const Operand> inputs, const Shape& shape) {
   return std::ranges::max_element(inputs, {}, own_elements)->view.broadcast(shape).order();
 }
 
+ConcatLayout::ConcatLayout(std::span<const Operand> inputs, int64_t axis, const Shape& shape) {
+  const auto size = [](const Operand& input) { return input.view.size(); };
+  whole = View::dense(shape, std::ranges::max_element(inputs, {}, size)->view.order());
+  parts.reserve(inputs.size());
+  int64_t start = 0;
+  for (const Operand& input : inputs) {
+    parts.push_back(whole.sliced(axis, start, input.shape()[axis]));
+    start += input.shape()[axis];
+  }
+}
+
 LaneLayout::LaneLayout(const View& view, const Axes& axes)
     : order(view.order()), reduced_shape(view.shape) {
   const auto is_kept = [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; };

@@ -11,6 +11,14 @@ namespace ferrule {
 /// own.
 Axes order_of_largest(std::span<const Operand> inputs, const Shape& shape);
 
+/// The result of a Concat, in the order of its largest input, and the part that each input fills.
+struct ConcatLayout {
+  View whole;
+  std::vector<View> parts;
+
+  ConcatLayout(std::span<const Operand> inputs, int64_t axis, const Shape& shape);
+};
+
 /// The order nearest to a view's own in which it is [outer, length, inner], with some chosen axes
 /// making up `length`. A lane is a line along that.
 struct LaneLayout {

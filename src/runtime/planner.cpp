@@ -210,20 +210,6 @@ Segment Planner::resume(const Segment::Cut& cut, std::span<const Tensor> probes,
   return std::move(walk).walk_from(cut.next_node);
 }
 
-Operand plan_concat(StepBuilder& steps, int64_t axis, const NodeTask& node) {
-  const auto size = [](const Operand& input) { return input.view.size(); };
-  const Operand& largest = *std::ranges::max_element(node.inputs, {}, size);
-  Operand output =
-      steps.allocate(largest.type, View::dense(node.output_shape(), largest.view.order()));
-  int64_t start = 0;
-  for (const Operand& input : node.inputs) {
-    const int64_t length = input.shape()[axis];
-    steps.copy(input, output.with(output.view.sliced(axis, start, length)));
-    start += length;
-  }
-  return output;
-}
-
 std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& node) {
   std::vector<Operand> operands;
   for (const Operand& input : node.inputs) operands.push_back(steps.dense(input));

@@ -21,9 +21,6 @@ using NodePlanner = std::function<std::vector<Operand>(StepBuilder&, const NodeT
 /// The node planner that runs every operator's reference kernel.
 std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& node);
 
-/// Concat, as copies into the parts of a result that keeps its largest input's layout.
-Operand plan_concat(StepBuilder& steps, int64_t axis, const NodeTask& node);
-
 /// Turns a graph and the shapes of its inputs into steps. Shape arithmetic is done on the way, and
 /// views only change strides, so neither leaves a step. It plans one segment at a time.
 class Planner {

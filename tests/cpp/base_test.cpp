@@ -135,5 +135,24 @@ TEST(ThreadPool, RunsEachTaskOnceForSeveralCallers) {
   call(2);
 }
 
+TEST(SmallVector, DoesWhatAVectorDoesOnEitherSideOfItsCapacity) {
+  Dice dice(0);
+  Shape small;
+  std::vector<int64_t> plain;
+  for (int64_t turn = 0; turn < 2000; ++turn) {
+    const int64_t place = dice.between(0, std::ssize(plain)), count = dice.between(0, 12);
+    const int64_t move = dice.between(0, 3);
+    const auto change = [&](auto& list) {
+      if (move == 0) list.resize(count, turn);
+      if (move == 1) list.insert(list.begin() + place, {turn, -turn});
+      if (move == 2) list.erase(list.begin() + place / 2, list.begin() + place);
+      if (move == 3) list.push_back(list.empty() ? turn : list.front());
+    };
+    change(small);
+    change(plain);
+    ASSERT_EQ(std::vector<int64_t>(Shape(small)), plain);
+  }
+}
+
 }  // namespace
 }  // namespace ferrule::testing

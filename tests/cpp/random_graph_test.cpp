@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <numbers>
 
 #include "ops/assembly.hpp"
@@ -110,7 +111,9 @@ class RandomGraph {
     return select(apply(BinaryKind::less, mask, scalar_like(x, 0)), x, partner_of(x));
   }
 
-  Value detour(Value x) { return cast(cast(x, element::f64) * 0.5, element::f32); }
+  Value detour(Value x) {
+    return trial_.is_on_gpu() ? Value() : cast(cast(x, element::f64) * 0.5, element::f32);
+  }
 
   Value activation(Value x) {
     if (trial_.one_in(2)) return x * note(apply(Kind::sigmoid, x));
@@ -267,6 +270,14 @@ TEST(RandomGraphs, KeepTheirResults) {
        {"attention", "chain", "depthwise", "direct", "layer_norm", "product"}) {
     EXPECT_TRUE(kernels.contains(kernel)) << "no graph reached " << kernel;
   }
+}
+
+// Each graph brings new kernels to compile, so FERRULE_GPU_GRAPHS is there for longer runs.
+TEST(GpuRandomGraphs, KeepTheirResults) {
+  const char* wanted = std::getenv("FERRULE_GPU_GRAPHS");
+  for_each_gpu_seed(wanted == nullptr ? 15 : std::stoi(wanted), [&](Trial& trial) {
+    trial.check(RandomGraph(trial).grow(trial.between(2, 14)), 1e-5, 1);
+  });
 }
 
 }  // namespace

@@ -89,10 +89,9 @@ Value Trial::input(const Tensor& elements) {
 }
 
 Value Trial::open_input(const Tensor& elements) {
-  PartialShape shape(elements.get_shape());
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (one_in(3)) shape[axis] = Dimension();
-  }
+  std::vector<Dimension> shape;
+  for (const int64_t length : elements.get_shape())
+    shape.push_back(one_in(3) ? Dimension() : length);
   return add_input(elements, shape);
 }
 

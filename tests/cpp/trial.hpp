@@ -23,6 +23,7 @@ class Trial : public Dice {
       : Dice(seed), gpu_(std::move(gpu)) {}
 
   Graph& graph() { return graph_; }
+  bool is_on_gpu() const { return gpu_.has_value(); }
   /// Uniform in [-spread, spread].
   Tensor random(const Shape& shape, float spread = 1);
   /// An input, some of whose axes are dynamic. It ends at a page that faults when it is read.

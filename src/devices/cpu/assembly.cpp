@@ -1,8 +1,7 @@
 // Concat and Pad, as copies into parts of a result that keeps its inputs' layout.
-#include <algorithm>
-
 #include "base/strided_copy.hpp"
 #include "devices/cpu/planners.hpp"
+#include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -44,17 +43,9 @@ class Assembly {
 }  // namespace
 
 Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node) {
-  const auto size = [](const Operand& input) { return input.view.size(); };
-  const Operand& largest = *std::ranges::max_element(node.inputs, {}, size);
-  const Operand output =
-      planning.steps.allocate(largest.type, View::dense(node.output_shape(), largest.view.order()));
-  Assembly assembly(output);
-  int64_t start = 0;
-  for (const Operand& input : node.inputs) {
-    const int64_t length = input.shape()[op.axis];
-    assembly.add(input, output.view.sliced(op.axis, start, length));
-    start += length;
-  }
+  const ConcatLayout layout(node.inputs, op.axis, node.output_shape());
+  Assembly assembly(planning.steps.allocate(node.outputs[0].type, layout.whole));
+  for (size_t i = 0; i < node.inputs.size(); ++i) assembly.add(node.inputs[i], layout.parts[i]);
   return std::move(assembly).plan(planning);
 }
 

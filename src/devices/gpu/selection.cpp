@@ -37,6 +37,14 @@ Operand plan_expression(StepBuilder& steps, const Target& target, const NodeTask
   return result;
 }
 
+Operand plan_concat(StepBuilder& steps, int64_t axis, const NodeTask& node) {
+  const ConcatLayout layout(node.inputs, axis, node.output_shape());
+  Operand result = steps.allocate(node.outputs[0].type, layout.whole);
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    steps.copy(node.inputs[i], result.with(layout.parts[i]));
+  return result;
+}
+
 Expression expression_of(const NodeTask& node) {
   Expression expression{node.outputs[0].type, 0, node.op};
   for (size_t i = 0; i < node.inputs.size(); ++i)
