@@ -53,7 +53,7 @@ constexpr std::string_view kPrologue = R"(
 
 // Two tiled products, with the weights between them in local memory. Threads form a square, in
 // which each has ROWS queries, and first 4 keys and then COLUMNS columns.
-constexpr std::string_view kTiledBody = R"(
+constexpr std::string_view kTiledAttentionBody = R"(
   enum { ACROSS = 16, STEP = 16, KEYS = 4 * ACROSS };
   enum { ROWS = QUERIES / ACROSS, COLUMNS = WIDTH / ACROSS };
   /* A step of the queries and of the keys, or else of the values. */
@@ -340,18 +340,18 @@ Operand plan_attention(const Task& task, const ops::Attention& op) {
   kernel.real("scale", op.scale);
   kernel.real("filler", op.filler);
   kernel.include(kSoftmaxFunctions);
-  launch_tiles(
-      kernel,
-      fmt::format("{}{}{}", kPrologue, mask_starts, is_tiled ? kTiledBody : kSingleQueryBody),
-      heads * query_tiles * column_tiles,
-      tile_threads(task.target.limits, kSingleQueryBytesPerThread));
+  launch_tiles(kernel,
+               fmt::format("{}{}{}", kPrologue, mask_starts,
+                           is_tiled ? kTiledAttentionBody : kSingleQueryBody),
+               heads * query_tiles * column_tiles,
+               tile_threads(task.target.limits, kSingleQueryBytesPerThread));
   return result;
 }
 
-constexpr Technique kTable[] = {technique<ops::Attention, plan_attention>()};
+constexpr Technique kAttentionTable[] = {technique<ops::Attention, plan_attention>()};
 
 }  // namespace
 
-extern constexpr Techniques kAttentionTechniques{kTable};
+extern constexpr Techniques kAttentionTechniques{kAttentionTable};
 
 }  // namespace ferrule::gpu

@@ -199,11 +199,12 @@ bool has_few_axes(const Node& node) {
   return rank > 2 && rank <= 2 + kMostAxes;
 }
 
-constexpr Technique kTable[] = {technique<ops::Conv, plan_convolution>(has_few_axes),
-                                technique<ops::ExactConv, plan_exact_convolution>(has_few_axes)};
+constexpr Technique kConvolutionTable[] = {
+    technique<ops::Conv, plan_convolution>(has_few_axes),
+    technique<ops::ExactConv, plan_exact_convolution>(has_few_axes)};
 
 }  // namespace
 
-extern constexpr Techniques kConvolutionTechniques{kTable};
+extern constexpr Techniques kConvolutionTechniques{kConvolutionTable};
 
 }  // namespace ferrule::gpu

@@ -49,10 +49,10 @@ Operand plan_matmul(const Task& task, const ops::MatMul& /*op*/) {
   return result;
 }
 
-constexpr Technique kTable[] = {technique<ops::MatMul, plan_matmul>()};
+constexpr Technique kMatMulTable[] = {technique<ops::MatMul, plan_matmul>()};
 
 }  // namespace
 
-extern constexpr Techniques kMatMulTechniques{kTable};
+extern constexpr Techniques kMatMulTechniques{kMatMulTable};
 
 }  // namespace ferrule::gpu
