@@ -69,7 +69,7 @@ Filling make_up_input(const Port& input, const Shape& shape, const Sizes& sizes)
     return {Tensor::of_strings(shape, strings), "the string \"0\""};
   }
   const Recipe recipe = choose_recipe(input, shape, sizes);
-  std::minstd_rand generator;
+  std::minstd_rand generator;  // NOLINT(bugprone-random-generator-seed): runs should repeat
   std::uniform_real_distribution<float> random;
   const Tensor tensor(element::f32, shape);
   const std::span values(tensor.data<float>(), tensor.get_size());
