@@ -100,6 +100,11 @@ void Uses::add(Value value, int count) {
   counts_[value.id()] += count;
 }
 
+bool may_fill(Value part, Value whole) {
+  const auto fills = [](const Dim& a, const Dim& b) { return a != 1 || b == 1; };
+  return std::ranges::equal(part.shape(), whole.shape(), fills);
+}
+
 std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules) {
   std::unique_ptr<Graph> result;
   for (bool changed = true; changed;) {

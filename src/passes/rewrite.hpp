@@ -29,4 +29,7 @@ using Rule = Value (*)(Value root, const Uses& uses);
 /// two that are the same. What a rule adds keeps the origin of the node that it replaces.
 std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules);
 
+/// False if `part` is certainly repeated to make up `whole`.
+bool may_fill(Value part, Value whole);
+
 }  // namespace ferrule

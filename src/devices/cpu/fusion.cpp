@@ -16,12 +16,6 @@ using Residual = Epilogue::Residual;
 // Each link has a block of scratch, and all of them should stay in the first level of cache.
 constexpr size_t kMaxLinks = 12;
 
-// False if `part` is certainly repeated to make up `whole`.
-bool may_fill(Value part, Value whole) {
-  const auto fills = [](const Dim& a, const Dim& b) { return a != 1 || b == 1; };
-  return std::ranges::equal(part.shape(), whole.shape(), fills);
-}
-
 bool is_bias_for_columns(Value term, Value product) {
   return term.constant() && term.rank() > 0 && term.rank() <= product.rank() &&
          term.shape().back() == product.shape().back() &&

@@ -14,12 +14,6 @@ namespace {
 constexpr size_t kMaxExpressionSize = 24;
 constexpr size_t kMaxLeaves = 6;
 
-// False if `part` is certainly repeated to make up `whole`.
-bool may_fill(Value part, Value whole) {
-  const auto fills = [](const Dim& a, const Dim& b) { return a != 1 || b == 1; };
-  return std::ranges::equal(part.shape(), whole.shape(), fills);
-}
-
 // It may be shape arithmetic, which planning can do only as long as it is not fused.
 bool is_tiny(Value value) {
   return is_static(value.shape()) && product(value.shape()).value() <= kMaxContents;
