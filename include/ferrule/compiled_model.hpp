@@ -38,6 +38,12 @@ class FERRULE_API CompiledModel {
   T get_property(const ReadOnlyProperty<T>& property) const {
     return get_property(property.name()).template as<T>();
   }
+  /// For the keys that SUPPORTED_PROPERTIES lists as mutable. If any entry is refused, it throws
+  /// and nothing changes.
+  void set_property(const AnyMap& properties);
+  void set_property(const std::same_as<PropertyEntry> auto&... entries) {
+    set_property(AnyMap{entries...});
+  }
   /// Lines of text: each property's value and origin, and why the hint chose what it did.
   std::string explain() const;
 

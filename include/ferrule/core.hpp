@@ -15,6 +15,8 @@
 
 namespace ferrule {
 
+class DeviceRegistry;
+
 inline constexpr const char* kDefaultDevice = "CPU";
 
 FERRULE_API std::string_view get_version();
@@ -26,11 +28,17 @@ class FERRULE_API Core {
  public:
   Core();
 
+  /// A handle to the same devices and defaults. The models that it compiles log to `sink` in place
+  /// of stderr, as LOG_LEVEL asks: from any thread, and for as long as they live.
+  Core with_log_sink(log::Sink sink) const;
+
   /// Reads an ONNX file, and any external data that it names beside it.
   std::shared_ptr<Model> read_model(const std::filesystem::path& path) const;
   /// Reads ONNX from memory, which may be freed afterwards. External data needs `data_folder`.
   std::shared_ptr<Model> read_model(std::span<const std::byte> bytes,
                                     const std::filesystem::path& data_folder = {}) const;
+  /// The same as OpenVINO spells it. ONNX holds its own weights, so `weights` is an empty handle.
+  std::shared_ptr<Model> read_model(const std::string& bytes, const Tensor& weights) const;
 
   CompiledModel compile_model(const std::shared_ptr<const Model>& model,
                               const std::string& device = kDefaultDevice,
@@ -41,14 +49,27 @@ class FERRULE_API Core {
   CompiledModel compile_model(std::span<const std::byte> bytes,
                               const std::string& device = kDefaultDevice,
                               const AnyMap& config = {}) const;
+  CompiledModel compile_model(const std::string& bytes, const Tensor& weights,
+                              const std::string& device = kDefaultDevice,
+                              const AnyMap& config = {}) const {
+    return compile_model(read_model(bytes, weights), device, config);
+  }
+  /// On the default device.
+  CompiledModel compile_model(const auto& model, const std::same_as<AnyMap> auto& config) const {
+    return compile_model(model, kDefaultDevice, config);
+  }
   /// With the config as typed keys: `hint::performance_mode(hint::PerformanceMode::THROUGHPUT)`.
   CompiledModel compile_model(const auto& model, const std::string& device,
                               const std::same_as<PropertyEntry> auto& first,
                               const std::same_as<PropertyEntry> auto&... rest) const {
     return compile_model(model, device, AnyMap{first, rest...});
   }
+  CompiledModel compile_model(const auto& model, const std::same_as<PropertyEntry> auto& first,
+                              const std::same_as<PropertyEntry> auto&... rest) const {
+    return compile_model(model, kDefaultDevice, AnyMap{first, rest...});
+  }
 
-  /// From the name of each node that the device can run to the device's name.
+  /// From the name of each node that the device can run to the hardware that would.
   std::map<std::string, std::string> query_model(const std::shared_ptr<const Model>& model,
                                                  const std::string& device,
                                                  const AnyMap& config = {}) const;
@@ -75,8 +96,12 @@ class FERRULE_API Core {
   }
 
  private:
+  /// For Ferrule's own tests, which add devices.
+  friend DeviceRegistry& devices_of(const Core& core);
+
   struct State;
   std::shared_ptr<State> state_;
+  log::Sink log_sink_;
 };
 
 }  // namespace ferrule

@@ -68,12 +68,18 @@ class FERRULE_API Model {
   /// weight until then, even if the file lists it among the inputs.
   void expose_weight(const std::string& name);
 
+  /// From the names of nodes to the devices that HETERO is to run them on, as `query_model` gives
+  /// it. Other devices ignore it. Throws if the model has no such node.
+  void set_affinities(std::map<std::string, std::string> affinities);
+  const std::map<std::string, std::string>& get_affinities() const { return affinities_; }
+
  private:
   friend class Core;
 
   std::shared_ptr<const ModelSource> source_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::map<std::string, std::string> affinities_;
 };
 
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,6 +21,7 @@ struct ReadOnlyProperty {
   const char* key;
 
   constexpr const char* name() const { return key; }
+  bool operator==(const std::string& name) const { return name == key; }
 };
 
 template <class T>
@@ -44,6 +46,16 @@ constexpr auto spellings(SchedulingCoreType /*any*/) {
   return std::to_array<std::string_view>({"ANY_CORE", "PCORE_ONLY", "ECORE_ONLY"});
 }
 
+enum class Priority : uint8_t { LOW, MEDIUM, HIGH, DEFAULT = MEDIUM };
+constexpr auto spellings(Priority /*any*/) {
+  return std::to_array<std::string_view>({"LOW", "MEDIUM", "HIGH"});
+}
+
+enum class ModelDistributionPolicy : uint8_t { NONE, PIPELINE_PARALLEL };
+constexpr auto spellings(ModelDistributionPolicy /*any*/) {
+  return std::to_array<std::string_view>({"NONE", "PIPELINE_PARALLEL"});
+}
+
 inline constexpr Property<PerformanceMode> performance_mode{"PERFORMANCE_HINT"};
 inline constexpr Property<int64_t> num_requests{"PERFORMANCE_HINT_NUM_REQUESTS"};
 inline constexpr Property<ExecutionMode> execution_mode{"EXECUTION_MODE_HINT"};
@@ -51,8 +63,32 @@ inline constexpr Property<element::Type> inference_precision{"INFERENCE_PRECISIO
 inline constexpr Property<bool> enable_cpu_pinning{"ENABLE_CPU_PINNING"};
 inline constexpr Property<bool> enable_hyper_threading{"ENABLE_HYPER_THREADING"};
 inline constexpr Property<SchedulingCoreType> scheduling_core_type{"SCHEDULING_CORE_TYPE"};
+inline constexpr Property<Priority> model_priority{"MODEL_PRIORITY"};
+inline constexpr Property<bool> allow_auto_batching{"ALLOW_AUTO_BATCHING"};
+inline constexpr Property<ModelDistributionPolicy> model_distribution_policy{
+    "MODEL_DISTRIBUTION_POLICY"};
 
 }  // namespace hint
+
+/// The keys of AUTO and MULTI, which serve any maker's devices.
+namespace intel_auto {
+
+enum class SchedulePolicy : uint8_t { DEVICE_PRIORITY, ROUND_ROBIN, DEFAULT = DEVICE_PRIORITY };
+constexpr auto spellings(SchedulePolicy /*any*/) {
+  return std::to_array<std::string_view>({"DEVICE_PRIORITY", "ROUND_ROBIN"});
+}
+
+inline constexpr Property<bool> enable_startup_fallback{"ENABLE_STARTUP_FALLBACK"};
+inline constexpr Property<bool> enable_runtime_fallback{"ENABLE_RUNTIME_FALLBACK"};
+inline constexpr Property<SchedulePolicy> schedule_policy{"SCHEDULE_POLICY"};
+
+}  // namespace intel_auto
+
+namespace hetero {
+
+inline constexpr ReadOnlyProperty<int64_t> number_of_submodels{"HETERO_NUMBER_OF_SUBMODELS"};
+
+}  // namespace hetero
 
 namespace streams {
 
@@ -74,6 +110,9 @@ constexpr auto spellings(Level /*any*/) {
 
 inline constexpr Property<Level> level{"LOG_LEVEL"};
 
+/// Receives each line of the log, without its newline.
+using Sink = std::function<void(Level, std::string_view line)>;
+
 }  // namespace log
 
 namespace device {
@@ -90,7 +129,16 @@ struct Properties : Property<AnyMap> {
   }
 };
 
+struct Priorities : Property<std::string> {
+  /// One list, "GPU,CPU", or its items one by one.
+  PropertyEntry operator()(std::string first, const auto&... rest) const {
+    ((first.append(",").append(rest)), ...);
+    return {key, std::move(first)};
+  }
+};
+
 inline constexpr Properties properties{"DEVICE_PROPERTIES"};
+inline constexpr Priorities priorities{"MULTI_DEVICE_PRIORITIES"};
 inline constexpr ReadOnlyProperty<std::string> full_name{"FULL_DEVICE_NAME"};
 inline constexpr ReadOnlyProperty<std::vector<std::string>> capabilities{
     "OPTIMIZATION_CAPABILITIES"};
@@ -104,6 +152,7 @@ inline constexpr ReadOnlyProperty<int64_t> memory_bytes{"GPU_DEVICE_TOTAL_MEM_SI
 inline constexpr Property<int64_t> num_streams = streams::num;
 inline constexpr Property<int64_t> inference_num_threads{"INFERENCE_NUM_THREADS"};
 inline constexpr Property<bool> enable_profiling{"PERF_COUNT"};
+inline constexpr Property<int64_t> auto_batch_timeout{"AUTO_BATCH_TIMEOUT"};
 inline constexpr Property<std::string> cache_dir{"CACHE_DIR"};
 inline constexpr Property<std::string> cpu_instruction_set{"CPU_INSTRUCTION_SET"};
 inline constexpr ReadOnlyProperty<std::vector<PropertyName>> supported_properties{

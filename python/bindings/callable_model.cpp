@@ -34,6 +34,10 @@ void bind_compiled_model(nb::module_& module) {
           "get_property",
           [](const CallableModel& self, const std::string& key) { return self.get_property(key); },
           "key"_a, "The value in force.")
+      .def(
+          "set_property",
+          [](CallableModel& self, const Config& config) { self.set_property(to_settings(config)); },
+          "properties"_a, "For the keys that SUPPORTED_PROPERTIES lists as RW.")
       .def("explain", &CallableModel::explain,
            "Each property's value and origin, and why the hint chose what it did.");
 }

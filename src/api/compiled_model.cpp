@@ -1,6 +1,14 @@
 #include "api/compiled_model_state.hpp"
+#include "config/property_table.hpp"
 
 namespace ferrule {
+
+Settings CompiledModel::State::settings() const {
+  Settings settings = executable->settings();
+  settings.settle(model_name.name(), model.get_metadata().name, "model");
+  config.report_skipped(settings);
+  return settings;
+}
 
 const CompiledModel::State& CompiledModel::state() const {
   require(state_ != nullptr, "the compiled model is an empty handle");
@@ -10,9 +18,20 @@ const CompiledModel::State& CompiledModel::state() const {
 const Model& CompiledModel::model() const { return state().model; }
 
 Any CompiledModel::get_property(const std::string& key) const {
-  return state().settings.look_up(key, false);
+  return state().settings().look_up(key, false);
 }
 
-std::string CompiledModel::explain() const { return state().settings.explain(); }
+void CompiledModel::set_property(const AnyMap& properties) {
+  std::vector<PropertyEntry> entries;
+  for (const auto& [key, value] : properties) {
+    const std::string& name = entries.emplace_back(parse_setting(key, value)).first;
+    get_property(name);  // which throws unless one of the devices has it
+    require(find_property(name).stays_writable, "{} cannot change once the model is compiled",
+            name);
+  }
+  for (const PropertyEntry& entry : entries) state().executable->set_property(entry);
+}
+
+std::string CompiledModel::explain() const { return state().settings().explain(); }
 
 }  // namespace ferrule

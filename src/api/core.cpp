@@ -1,13 +1,12 @@
 #include "ferrule/core.hpp"
 
 #include "api/compiled_model_state.hpp"
+#include "api/known_operators.hpp"
 #include "api/ports.hpp"
-#include "api/support.hpp"
+#include "config/device_name.hpp"
 #include "devices/cpu/device.hpp"
 #include "devices/gpu/device.hpp"
 #include "formats/onnx/onnx.hpp"
-#include "passes/optimize.hpp"
-#include "runtime/interpreter.hpp"
 
 namespace ferrule {
 
@@ -16,15 +15,12 @@ std::string_view get_version() { return FERRULE_VERSION; }
 std::vector<std::string> get_supported_operators() { return onnx::supported_operators(); }
 
 struct Core::State {
-  DeviceRegistry devices{{
-      {"CPU",
-       [](DeviceRegistry&) {
-         DeviceRegistry::Devices only;
-         only.push_back(cpu::make_device());
-         return only;
-       }},
-      {"GPU", [](DeviceRegistry&) { return gpu::make_devices(); }},
-  }};
+  State() {
+    devices->add_one("CPU", [](DeviceRegistry&) { return cpu::make_device(); });
+    devices->add("GPU", [](DeviceRegistry&) { return gpu::make_devices(); });
+  }
+
+  std::shared_ptr<DeviceRegistry> devices = std::make_shared<DeviceRegistry>();
   std::mutex mutex;
   Config defaults;  // from `set_property`
 
@@ -35,15 +31,31 @@ struct Core::State {
     return config;
   }
 
-  Settings describe(const std::string& device, const Config& config) {
-    const Device& found = devices.get(device);
-    Settings settings = config.for_device(device);
-    found.describe(settings);
-    return settings;
+  Target open(const std::string& device, const AnyMap& argument, const log::Sink& sink) {
+    devices->open(device, {});  // a mistake in the name comes before those in its settings
+    Config whole = config();
+    whole.add_compile_argument(argument, device);
+    whole.set_log_sink(sink);
+    return devices->open(device, whole);
+  }
+
+  Settings describe(const std::string& device, const Config& config) const {
+    require(!is_virtual(device) || device == kind_of(device),
+            "a Core's properties are for {}, not for '{}'; its list is the property {}",
+            kind_of(device), device, device::priorities.name());
+    return devices->open(device, config).describe();
   }
 };
 
 Core::Core() : state_(std::make_shared<State>()) {}
+
+DeviceRegistry& devices_of(const Core& core) { return *core.state_->devices; }
+
+Core Core::with_log_sink(log::Sink sink) const {
+  Core handle = *this;
+  handle.log_sink_ = std::move(sink);
+  return handle;
+}
 
 std::shared_ptr<Model> Core::read_model(const std::filesystem::path& path) const {
   return std::make_shared<Model>(onnx::make_source(onnx::read(path)));
@@ -54,30 +66,22 @@ std::shared_ptr<Model> Core::read_model(std::span<const std::byte> bytes,
   return std::make_shared<Model>(onnx::make_source(onnx::read(bytes, data_folder)));
 }
 
+std::shared_ptr<Model> Core::read_model(const std::string& bytes, const Tensor& weights) const {
+  require(!weights, "an ONNX model holds its own weights: give an empty Tensor for them");
+  return read_model(std::as_bytes(std::span(bytes)));
+}
+
 CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
                                   const std::string& device, const AnyMap& config) const {
   require(model != nullptr, "there is no model to compile");
-  Device& target = state_->devices.get(device);
-  Config whole = state_->config();
-  whole.add_compile_argument(config, device);
+  const Target target = state_->open(device, config, log_sink_);
   require_known_operators(*model->source_, Ports{model->outputs()}.names());
-  require_support(target, device, *model, *model->source_);
-  Script script =
-      model->source_->script(Ports{model->inputs()}.names(), Ports{model->outputs()}.names());
-  const Opening opening = Tracer::trace_opening(script, model->inputs(), model->outputs());
-  const auto graph = optimize(*opening.trace.graph);
-  ModelCost cost = ModelCost::of(*graph);
-  if (!opening.is_whole) cost.is_nominal = cost.is_partial = true;
-  std::unique_ptr<Program> program = target.compile(*graph, cost, whole);
-  if (!opening.is_whole) {
-    program = interpret(std::move(script), model->inputs(), opening.trace, std::move(program));
-  }
-
-  Settings settings = program->settings();
-  settings.settle(model_name.name(), model->get_metadata().name, "model");
-  settings.log();
-  return CompiledModel(std::make_shared<const CompiledModel::State>(
-      CompiledModel::State{*model, std::move(program), std::move(settings)}));
+  const auto traced = std::make_shared<const TracedModel>(model->source_, model->inputs(),
+                                                          model->outputs(), model->affinities_);
+  const auto compiled = std::make_shared<const CompiledModel::State>(
+      CompiledModel::State{*model, target.config, target.compile(traced)});
+  compiled->settings().log();
+  return CompiledModel(compiled);
 }
 
 CompiledModel Core::compile_model(const std::filesystem::path& path, const std::string& device,
@@ -94,24 +98,18 @@ std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const
                                                      const std::string& device,
                                                      const AnyMap& config) const {
   require(model != nullptr, "there is no model to query");
-  const Device& target = state_->devices.get(device);
-  Config given;  // no setting changes the answer, but a bad one is an error
-  given.add_compile_argument(config, device);
-  given.for_device(device);
-  std::map<std::string, std::string> supported;
-  for (const Operation& operation : operations_on(target, *model, *model->source_)) {
-    if (operation.supported) supported.emplace(operation.name, device);
-  }
-  return supported;
+  const Target target = state_->open(device, config, log_sink_);
+  target.describe();  // a bad setting is an error, even if it would not change the answer
+  return target.query(TracedModel(model->source_, model->inputs(), model->outputs(), {}));
 }
 
-std::vector<std::string> Core::get_available_devices() const { return state_->devices.names(); }
+std::vector<std::string> Core::get_available_devices() const { return state_->devices->names(); }
 
 void Core::set_property(const std::string& device, const AnyMap& properties) {
   const std::lock_guard lock(state_->mutex);
   // Other devices than the CPU are not woken to be asked about what is for all.
   const std::string asked = device.empty() ? "CPU" : device;
-  state_->devices.get(asked);
+  state_->describe(asked, {});  // a mistake in the name comes first
   Config changed = state_->defaults;
   changed.add_set_property(device, properties);
   state_->describe(asked, changed);  // which throws if the device refuses

@@ -6,47 +6,65 @@
 
 #include "api/compiled_model_state.hpp"
 #include "api/request_tensors.hpp"
+#include "base/threading.hpp"
 
 namespace ferrule {
+namespace {
 
-struct InferRequest::State final : Streams::Job {
+/// Marks where the user's code runs on behalf of a compiled model, with a stream or its thread
+/// held.
+class Serving {
+ public:
+  explicit Serving(const void* model) : outer_(std::exchange(innermost, model)) {}
+  Serving(const Serving&) = delete;
+  Serving& operator=(const Serving&) = delete;
+  ~Serving() { innermost = outer_; }
+
+  static bool is_within(const void* model) { return innermost == model; }
+
+ private:
+  static inline thread_local const void* innermost = nullptr;
+  const void* outer_;
+};
+
+}  // namespace
+
+struct InferRequest::State final : Runner::Listener {
   using Callback = std::function<void(std::exception_ptr)>;
 
   explicit State(std::shared_ptr<const CompiledModel::State> compiled_model)
       : compiled(std::move(compiled_model)),
-        execution(compiled->program->create_execution()),
+        runner(compiled->executable->create_runner()),
         tensors(compiled->model) {}
-
-  const Streams& streams() const { return compiled->program->streams(); }
 
   void begin() {
     require(!is_running.exchange(true, std::memory_order_acquire), "the request is busy");
     is_cancelled.store(false, std::memory_order_relaxed);
     try {
       tensors.check_inputs();
+      call.inputs = tensors.lend_inputs();
     } catch (...) {
       end();
       throw;
+    }
+    profile.clear();
+  }
+
+  /// Returns the error that the user is to see.
+  std::exception_ptr complete(const std::exception_ptr& outcome) noexcept {
+    try {
+      tensors.take_back(outcome);
+      return nullptr;
+    } catch (...) {
+      return std::current_exception();
     }
   }
 
   void end() { is_running.store(false, std::memory_order_release); }
 
-  void run(int stream) noexcept override {
-    profile.clear();
-    try {
-      tensors.lend_to([&](std::span<const Tensor> inputs, const OutputAllocator& allocate_output) {
-        execution->run(
-            {stream, inputs, allocate_output, is_cancelled, profile,
-             [this](size_t index, const Tensor& result) { tensors.take_output(index, result); }});
-      });
-    } catch (...) {
-      outcome = std::current_exception();
-    }
-  }
-
-  void finish() noexcept override {
-    std::exception_ptr failure = std::exchange(outcome, nullptr);
+  void on_finished(std::exception_ptr outcome) noexcept override {
+    const Serving serving(compiled.get());
+    std::exception_ptr failure = complete(std::exchange(outcome, nullptr));
     std::shared_ptr<const Callback> to_call = callback;  // it may replace itself
     const auto report = [&] {
       const std::lock_guard lock(mutex);
@@ -86,7 +104,7 @@ struct InferRequest::State final : Streams::Job {
 
   bool wait_and_report(std::optional<std::chrono::steady_clock::time_point> deadline) {
     // A stream's thread could be waiting for itself. So there, what has stopped is done.
-    if (streams().is_own_thread() && !deadline) {
+    if (Serving::is_within(compiled.get()) && !deadline) {
       require(!is_running, "a callback cannot wait for a running request of the same model");
     } else if (!wait_until(deadline)) {
       return false;
@@ -101,7 +119,7 @@ struct InferRequest::State final : Streams::Job {
   // When the last handle goes, the caller may free the buffers that the request has borrowed.
   static void release(State* state) {
     if (state->is_stranded()) return;
-    if (state->streams().is_own_thread()) {
+    if (Serving::is_within(state->compiled.get())) {
       const std::lock_guard lock(state->mutex);
       state->is_abandoned = state->unfinished > 0;
       if (state->is_abandoned) return;
@@ -112,13 +130,22 @@ struct InferRequest::State final : Streams::Job {
   }
 
   std::shared_ptr<const CompiledModel::State> compiled;
-  std::unique_ptr<Execution> execution;
+  std::unique_ptr<Runner> runner;
   RequestTensors tensors;
   std::vector<ProfilingInfo> profile;
   std::shared_ptr<const Callback> callback;
-  std::exception_ptr outcome;  // of `run`
   std::atomic<bool> is_running;
   std::atomic<bool> is_cancelled;
+  const OutputAllocator allocate_output = [this](size_t index, element::Type type,
+                                                 const Shape& shape) {
+    const Serving serving(compiled.get());
+    return tensors.place_output(index, type, shape);
+  };
+  Call call{
+      0, {}, allocate_output, is_cancelled, profile, [this](size_t index, const Tensor& result) {
+        const Serving serving(compiled.get());
+        tensors.take_output(index, result);
+      }};
 
   std::mutex mutex;
   std::condition_variable finished;
@@ -188,8 +215,13 @@ Tensor InferRequest::get_tensor(const Port& port) { return get_tensor(port.get_a
 void InferRequest::infer() {
   State& state = this->state();
   state.begin();
-  state.run(Streams::Lease(state.streams()).stream());
-  const std::exception_ptr failure = std::exchange(state.outcome, nullptr);
+  std::exception_ptr outcome;
+  try {
+    state.runner->run(state.call);
+  } catch (...) {
+    outcome = std::current_exception();
+  }
+  const std::exception_ptr failure = state.complete(outcome);
   state.end();
   if (failure) std::rethrow_exception(failure);
 }
@@ -205,8 +237,9 @@ void InferRequest::start_async() {
     ++state.unfinished;
   }
   try {
-    state.streams().submit(state);
+    state.runner->start(state.call, state);
   } catch (...) {  // no thread could be started
+    state.complete(std::current_exception());
     --state.unfinished;
     state.end();
     throw;

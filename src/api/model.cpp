@@ -1,9 +1,10 @@
 #include "ferrule/model.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "api/known_operators.hpp"
 #include "api/ports.hpp"
-#include "api/support.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "graph/tracer.hpp"
 
@@ -97,6 +98,14 @@ void Model::select_outputs(const std::vector<std::string>& names) {
   }
   require_known_operators(*source_, names);
   outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names));
+}
+
+void Model::set_affinities(std::map<std::string, std::string> affinities) {
+  std::set<std::string> nodes;
+  for (const Operation& operation : get_ops()) nodes.insert(operation.name);
+  for (const auto& [node, device] : affinities)
+    require(nodes.contains(node), "the model has no node '{}'", node);
+  affinities_ = std::move(affinities);
 }
 
 void Model::expose_weight(const std::string& name) {

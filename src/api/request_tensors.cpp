@@ -97,18 +97,22 @@ void RequestTensors::check_inputs() const {
   }
 }
 
-void RequestTensors::lend_to(
-    const std::function<void(std::span<const Tensor>, const OutputAllocator&)>& run) {
-  const auto take_back = [](RequestTensors* self) {
+std::span<const Tensor> RequestTensors::lend_inputs() {
+  arguments_.clear();
+  for (const Tensor& input : inputs_) arguments_.push_back(input ? continuous(input) : input);
+  return arguments_;
+}
+
+void RequestTensors::take_back(const std::exception_ptr& error) {
+  const auto let_go = [](RequestTensors* self) {
     self->arguments_.clear();
     for (Output& output : self->outputs_) output.stand_in = {};
   };
-  const std::unique_ptr<RequestTensors, decltype(take_back)> loan(this);
-  for (const Tensor& input : inputs_) arguments_.push_back(input ? continuous(input) : input);
+  const std::unique_ptr<RequestTensors, decltype(let_go)> loan(this);
   try {
-    run(arguments_, [this](auto&&... output) { return place_output(output...); });
-  } catch (const Error& error) {
-    fail("{}{}", error.what(), describe_dynamic_inputs());
+    if (error) std::rethrow_exception(error);
+  } catch (const Error& cause) {
+    fail("{}{}", cause.what(), describe_dynamic_inputs());
   }
   for (const Output& output : outputs_) {
     if (output.stand_in) output.stand_in.copy_to(output.tensor);
@@ -118,6 +122,7 @@ void RequestTensors::lend_to(
 Tensor RequestTensors::place_output(size_t index, element::Type type, const Shape& shape) {
   Output& output = outputs_[index];
   const Port& port = outputs.ports[index];
+  output.stand_in = {};  // of a device that has failed this call
   if (!output.is_callers && allocator_) {
     output.tensor = allocator_(index, type, shape);
   } else if (!output.is_callers && (!output.tensor || output.tensor.get_element_type() != type)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <exception>
 #include <span>
 #include <vector>
 
@@ -27,10 +27,13 @@ class RequestTensors {
   Tensor output(size_t index);
 
   void check_inputs() const;
-  /// Calls `run` with what a device's `Call` needs, and then completes the outputs.
-  void lend_to(const std::function<void(std::span<const Tensor>, const OutputAllocator&)>& run);
-  /// For that `Call`'s `give_output`.
+
+  // What a device's `Call` needs.
+  std::span<const Tensor> lend_inputs();
+  Tensor place_output(size_t index, element::Type type, const Shape& shape);
   void take_output(size_t index, const Tensor& result);
+  /// Ends the loan. It completes the outputs, or throws the call's error with the inputs' shapes.
+  void take_back(const std::exception_ptr& error);
 
  private:
   struct Output {
@@ -40,7 +43,6 @@ class RequestTensors {
     Tensor stand_in;
   };
 
-  Tensor place_output(size_t index, element::Type type, const Shape& shape);
   std::string describe_dynamic_inputs() const;
 
   std::vector<Tensor> inputs_;

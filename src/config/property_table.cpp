@@ -53,8 +53,41 @@ Any parse_folder(const Any& value) {
   return path;
 }
 
-PropertyRow only_on(std::string_view kind, PropertyRow row) {
-  row.devices = {kind};
+// OpenVINO has a word for the default.
+template <Spelt T>
+Values one_of_or_default() {
+  return {listed(spellings(T())), [](const Any& value) {
+            const bool is_default = to_upper(trim(value.as<std::string>())) == "DEFAULT";
+            return Any(is_default ? T::DEFAULT : value.as<T>());
+          }};
+}
+
+// OpenVINO's is a set, of which HETERO takes one member.
+Any parse_distribution(const Any& value) {
+  const std::string word(trim(value.as<std::string>(), " {}"));
+  return Any(word.empty() ? "NONE" : word).as<hint::ModelDistributionPolicy>();
+}
+
+// The virtual device checks it, since it can say what is available.
+Any parse_priorities(const Any& value) { return std::string(trim(value.as<std::string>())); }
+
+PropertyRow on(std::vector<std::string_view> kinds, PropertyRow row) {
+  row.devices = std::move(kinds);
+  return row;
+}
+
+PropertyRow only_on(std::string_view kind, PropertyRow row) { return on({kind}, std::move(row)); }
+
+PropertyRow on_virtual(PropertyRow row) {
+  return on({"AUTO", "MULTI", "HETERO", "BATCH"}, std::move(row));
+}
+
+PropertyRow on_all(PropertyRow row) {
+  return on({"CPU", "GPU", "AUTO", "MULTI", "HETERO", "BATCH"}, std::move(row));
+}
+
+PropertyRow staying_writable(PropertyRow row) {
+  row.stays_writable = true;
   return row;
 }
 
@@ -76,11 +109,13 @@ std::vector<PropertyRow> make_table() {
     return PropertyRow{property.name(), {std::move(values)}, {}, false, help};
   };
   return {
-      setting(hint::performance_mode, one_of<hint::PerformanceMode>(),
-              hint::PerformanceMode::LATENCY,
-              "The goal. On one device, CUMULATIVE_THROUGHPUT is THROUGHPUT."),
-      setting(hint::num_requests, count, 0,
-              "The most requests that will run at once, which caps the streams; 0 for no cap."),
+      on_all(setting(hint::performance_mode, one_of<hint::PerformanceMode>(),
+                     hint::PerformanceMode::LATENCY,
+                     "The goal. CUMULATIVE_THROUGHPUT has AUTO use all its devices, and is "
+                     "otherwise THROUGHPUT.")),
+      on_all(setting(
+          hint::num_requests, count, 0,
+          "The most requests that will run at once, which caps the streams; 0 for no cap.")),
       automatic(
           num_streams, {"1 or more, AUTO, NUMA", parse_streams}, 1,
           "Inferences that can run at once. AUTO means THROUGHPUT, and NUMA one for each node."),
@@ -93,24 +128,49 @@ std::vector<PropertyRow> make_table() {
       only_on("CPU",
               setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(),
                       hint::SchedulingCoreType::ANY_CORE, "Which cores of a hybrid CPU to use.")),
-      setting(
+      on_all(setting(
           hint::execution_mode, one_of<hint::ExecutionMode>(), hint::ExecutionMode::ACCURACY,
-          "PERFORMANCE allows cheaper arithmetic: f16 weights on a GPU, and none yet on the CPU."),
+          "PERFORMANCE allows cheaper arithmetic: f16 weights on a GPU, and none yet on the CPU.")),
       setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
               "The least precision allowed. It reads back as the one in use."),
       only_on("CPU", automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO",
                                "Which kernels to run.")),
-      setting(cache_dir, {"a folder", parse_folder}, "",
-              "Where a GPU keeps its compiled kernels for later runs. It has no effect on the CPU "
-              "yet."),
-      setting(enable_profiling, yes_or_no, false,
-              "Times each step, for a request's profiling info."),
-      setting(log::level, {listed(spellings(log::Level())), parse_log_level}, log::Level::NO,
-              "What to write to stderr when compiling: warnings, or from LOG_INFO the whole "
-              "explanation."),
-      fact(supported_properties, "map", "Each key, with RW or RO."),
+      on_all(setting(
+          cache_dir, {"a folder", parse_folder}, "",
+          "Where a GPU keeps its compiled kernels for later runs. It has no effect on the CPU "
+          "yet.")),
+      on_all(setting(enable_profiling, yes_or_no, false,
+                     "Times each step, for a request's profiling info.")),
+      on_all(setting(log::level, {listed(spellings(log::Level())), parse_log_level}, log::Level::NO,
+                     "What to log: warnings, or from LOG_INFO the whole explanation.")),
+      on_virtual(setting(device::priorities, {"a list of devices", parse_priorities}, "",
+                         "What follows the colon in the device's name.")),
+      only_on("AUTO", setting(intel_auto::enable_startup_fallback, yes_or_no, true,
+                              "Serves on the CPU while the chosen device compiles.")),
+      on({"AUTO", "MULTI"},
+         setting(intel_auto::enable_runtime_fallback, yes_or_no, true,
+                 "Gives up a device that fails, and reruns its requests on another.")),
+      on({"AUTO", "MULTI"},
+         setting(hint::model_priority, one_of_or_default<hint::Priority>(), hint::Priority::DEFAULT,
+                 "A model keeps off the devices of those with a higher one, if it has another.")),
+      on({"AUTO", "MULTI"},
+         setting(intel_auto::schedule_policy, one_of_or_default<intel_auto::SchedulePolicy>(),
+                 intel_auto::SchedulePolicy::DEFAULT,
+                 "Which of several idle devices takes a request.")),
+      only_on("HETERO",
+              setting(hint::model_distribution_policy,
+                      {listed(spellings(hint::ModelDistributionPolicy())), parse_distribution},
+                      hint::ModelDistributionPolicy::NONE,
+                      "PIPELINE_PARALLEL divides a model by the devices' memory.")),
+      on_all(setting(hint::allow_auto_batching, yes_or_no, true,
+                     "NO keeps requests from being batched.")),
+      only_on("BATCH",
+              staying_writable(setting(auto_batch_timeout, count, 1000,
+                                       "The milliseconds that a request waits for its batch to "
+                                       "fill. It can be set on a compiled model too."))),
+      on_all(fact(supported_properties, "map", "Each key, with RW or RO.")),
       fact(available_devices, "list", "Of a device: the numbers of its instances."),
-      fact(device::full_name, "text", "Of a device: its product name."),
+      on_all(fact(device::full_name, "text", "Of a device: its product name.")),
       fact(device::capabilities, "list",
            "Of a device: the arithmetic that it has fast kernels for."),
       only_on("CPU", fact(device::max_threads, "number",
@@ -119,13 +179,18 @@ std::vector<PropertyRow> make_table() {
                           "Of a device: whether it has its own memory or shares the host's.")),
       only_on("GPU", fact(device::compute_units, "number", "Of a device: its compute units.")),
       only_on("GPU", fact(device::memory_bytes, "number", "Of a device: its memory, in bytes.")),
-      fact(optimal_number_of_infer_requests, "number",
-           "Of a compiled model: how many requests keep every stream busy."),
-      only_on("GPU", fact(optimal_batch_size, "number",
-                          "Of a compiled model: how many of its inferences, as one batch, would "
-                          "fill the device.")),
-      fact(execution_devices, "list", "Of a compiled model: where it runs."),
-      fact(model_name, "text", "Of a compiled model: the name in its file."),
+      on_all(fact(optimal_number_of_infer_requests, "number",
+                  "Of a compiled model: how many requests keep every stream busy.")),
+      on({"GPU", "BATCH"},
+         fact(optimal_batch_size, "number",
+              "Of a compiled model: how many of its inferences, as one batch, would "
+              "fill the device.")),
+      on_all(fact(execution_devices, "list", "Of a compiled model: where it runs.")),
+      on_all(fact(model_name, "text", "Of a compiled model: the name in its file.")),
+      on_virtual(fact(device::properties, "map",
+                      "Of a compiled model: each device in use, with its values in force.")),
+      only_on("HETERO", fact(hetero::number_of_submodels, "number",
+                             "Of a compiled model: the parts that it is cut into.")),
   };
 }
 
@@ -146,17 +211,17 @@ std::span<const PropertyRow> property_table() {
 
 const PropertyRow& find_property(std::string_view key) {
   const std::string wanted = to_upper(trim(key));
-  std::vector<std::string_view> keys{device::properties.name()};
+  std::vector<std::string_view> keys;
   for (const PropertyRow& row : property_table()) {
     if (row.key == wanted) return row;
     keys.push_back(row.key);
   }
-  require(!wanted.starts_with(keys.front()), "{} is only for compile_model and load_config",
-          wanted);
   fail("unknown property '{}'; did you mean {}?", key, nearest(wanted, keys));
 }
 
 PropertyEntry parse_setting(std::string_view key, const Any& value) {
+  require(!to_upper(trim(key)).starts_with(device::properties.name()),
+          "{} is only for compile_model, and for a virtual device's section", key);
   const PropertyRow& row = find_property(key);
   require(row.is_writable(), "the property {} is read-only", row.key);
   return {std::string(row.key), concerning(row.key, [&] { return row.values.parse(value); })};

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "config/device_name.hpp"
 #include "ferrule/properties.hpp"
 
 namespace ferrule {
@@ -23,17 +24,14 @@ struct PropertyRow {
   std::string_view help;
   /// The kinds of device that have it.
   std::vector<std::string_view> devices{"CPU", "GPU"};
+  /// It can be set on a compiled model too.
+  bool stays_writable = false;
 
   bool is_writable() const { return values.parse != nullptr; }
   bool is_for(std::string_view device) const;
   /// Throws, naming the devices that have it, unless it `is_for` this one.
   void require_for(std::string_view device) const;
 };
-
-/// "GPU" for "GPU.1".
-inline std::string_view kind_of(std::string_view device) {
-  return device.substr(0, device.find('.'));
-}
 
 std::span<const PropertyRow> property_table();
 

@@ -9,13 +9,16 @@
 namespace ferrule {
 
 /// One device's properties, each with its origin: first what the user asked for, and then, once the
-/// device has settled them, what is in force.
+/// device has settled them, what is in force. A virtual device's hold those of its members too.
 class Settings {
  public:
-  /// The defaults.
-  explicit Settings(std::string device);
+  /// The defaults. Without a sink, the log is stderr.
+  explicit Settings(std::string device, log::Sink sink = {});
 
-  /// From the user; later ones win. `entry` is from `parse_setting`.
+  const std::string& device() const { return device_; }
+
+  /// From the user; later ones win. `entry` is from `parse_setting`. A virtual device may be given
+  /// its members' keys.
   void give(const PropertyEntry& entry, const std::string& origin);
   /// From the device. If the user asked for something else, `obstacle` says why that cannot be.
   void settle(std::string_view key, const Any& value, std::string origin,
@@ -23,6 +26,11 @@ class Settings {
   /// A sentence for the explanation; a warning is about something that was asked for and not done.
   void remark(std::string sentence) { remarks_.push_back(std::move(sentence)); }
   void warn(std::string sentence) { warnings_.push_back(std::move(sentence)); }
+
+  /// Adds a device that this virtual one uses, unless it is there already. It then counts for
+  /// DEVICE_PROPERTIES, EXECUTION_DEVICES, the explanation, and the keys that only it has.
+  void add_member(Settings member);
+  const std::vector<Settings>& members() const { return members_; }
 
   template <class T>
   T get(const ReadOnlyProperty<T>& property) const {
@@ -34,12 +42,15 @@ class Settings {
   std::optional<T> given(const Property<T>& property) const {
     return is_given(property.name()) ? std::optional(get(property)) : std::nullopt;
   }
-  /// Any key, as a user spells it. `is_open` tells whether settings can still be changed.
+  /// Any key, as a user spells it. `is_open` tells whether settings can still be changed. A key
+  /// that only members have gives their value or, if they differ, a map from each to its own.
   Any look_up(std::string_view key, bool is_open) const;
 
   std::string explain() const;
-  /// Writes to stderr what LOG_LEVEL asks for.
+  /// Logs what each device's LOG_LEVEL asks for.
   void log() const;
+  /// Logs something that happens after compiling, if LOG_LEVEL asks for it.
+  void log(log::Level level, const std::string& sentence) const;
 
  private:
   struct Entry {
@@ -48,13 +59,24 @@ class Settings {
     std::string origin;
     bool is_given = false;
   };
+  struct Line {
+    log::Level level;
+    std::string text;
+  };
 
   Entry& entry_for(std::string_view key);
+  std::optional<Any> find(std::string_view key) const;
+  AnyMap values() const;
+  std::vector<Line> lines() const;
+  void write(const std::vector<Line>& lines) const;
 
   std::string device_;
+  log::Sink sink_;
   std::vector<Entry> entries_;
+  AnyMap passed_on_;
   std::vector<std::string> remarks_;
   std::vector<std::string> warnings_;
+  std::vector<Settings> members_;
 };
 
 }  // namespace ferrule

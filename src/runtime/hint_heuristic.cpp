@@ -19,6 +19,8 @@ constexpr int64_t kFewestQueues = 2, kMostQueues = 4;
 // A batch adds to the latency, so it is not doubled for the last tenth of the throughput.
 constexpr double kEnoughOfBatching = 0.9;
 constexpr int64_t kLargestBatch = 256;
+// An upload, a download and the wait for it cost about as much as this many launches.
+constexpr double kRoundTrip = 4;
 
 struct Estimate {
   double cycles = 0;       // of one inference, while all the streams are at work
@@ -181,6 +183,23 @@ int64_t advise_on_batch(const ModelCost& cost, const Accelerator& device, int64_
   const double enough = std::ranges::max(rates) * kEnoughOfBatching;
   return int64_t{1} << (std::ranges::find_if(rates, [&](double rate) { return rate >= enough; }) -
                         rates.begin());
+}
+
+Forecast forecast_on(const ModelCost& cost, const Processor& processor, double hertz) {
+  const double shared = estimate(cost, processor, 1, processor.units).cycles;
+  const double alone = estimate(cost, processor, 1, 1).cycles;
+  const double side_by_side =
+      estimate(cost, processor, processor.units, 1).cycles / static_cast<double>(processor.units);
+  return {std::min(shared, alone) / hertz, std::min(shared, side_by_side) / hertz};
+}
+
+Forecast forecast_on(const ModelCost& cost, const Accelerator& device, double hertz) {
+  const Estimate alone = estimate(cost, device.processor, 1, device.processor.units);
+  const double transfer = cost.port_bytes / device.link_rate;
+  const double launching = launching_cycles(cost, device) + kRoundTrip * device.launch_cycles;
+  const double latency = transfer + launching + alone.cycles;
+  const double computing = alone.unit_cycles / static_cast<double>(device.processor.units);
+  return {latency / hertz, std::max({transfer, computing, latency / kMostQueues}) / hertz};
 }
 
 }  // namespace ferrule

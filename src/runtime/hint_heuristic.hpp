@@ -57,4 +57,13 @@ QueueAdvice advise_on_queues(const ModelCost& cost, const Accelerator& device);
 /// How many inferences to run as one: the least power of two that gets most of what batching can.
 int64_t advise_on_batch(const ModelCost& cost, const Accelerator& device, int64_t queues);
 
+/// In seconds. It is rough: good for telling devices apart, not for a promise.
+struct Forecast {
+  /// Of one inference on an idle device, and between results when the device is kept full.
+  double latency;
+  double interval;
+};
+Forecast forecast_on(const ModelCost& cost, const Processor& processor, double hertz);
+Forecast forecast_on(const ModelCost& cost, const Accelerator& device, double hertz);
+
 }  // namespace ferrule

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/tracer.hpp"
-#include "runtime/device.hpp"
+#include "runtime/program.hpp"
 
 namespace ferrule {
 

@@ -5,8 +5,10 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/device.hpp"
+#include "config/settings.hpp"
 #include "runtime/planner.hpp"
+#include "runtime/program.hpp"
+#include "runtime/streams.hpp"
 #include "runtime/workspace.hpp"
 
 namespace ferrule {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/device_failure.hpp"
 #include "graph/deduce.hpp"
 
 namespace ferrule {
@@ -48,7 +49,7 @@ class Planner::Walk {
       try {
         visit(node);
       } catch (const Error& error) {
-        fail("{}: {}", node.origin->describe(), error.what());
+        rethrow_concerning(node.origin->describe(), error);
       }
     }
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {

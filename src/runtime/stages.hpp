@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "graph/tracer.hpp"
-#include "runtime/device.hpp"
+#include "runtime/program.hpp"
 
 namespace ferrule {
 

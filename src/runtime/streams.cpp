@@ -7,11 +7,6 @@
 #include <utility>
 
 namespace ferrule {
-namespace {
-
-thread_local const void* serving = nullptr;  // the scheduler whose thread this is
-
-}  // namespace
 
 /// Who has each stream, and who waits for one. When both callers and jobs wait, they take turns.
 class Streams::Scheduler {
@@ -57,7 +52,6 @@ class Streams::Scheduler {
 
   /// The life of a stream's thread.
   void serve(int index) {
-    serving = this;
     Stream& stream = streams_[index];
     std::unique_lock lock(mutex_);
     for (bool has_spun = false; !is_stopping_;) {
@@ -189,7 +183,5 @@ void Streams::submit(Job& job) const {
   threads.start();
   threads.scheduler->submit(job);
 }
-
-bool Streams::is_own_thread() const { return serving == threads_.get().scheduler.get(); }
 
 }  // namespace ferrule

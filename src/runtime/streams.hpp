@@ -43,7 +43,6 @@ class Streams {
 
   /// Jobs start in this order. Each must live until it finishes.
   void submit(Job& job) const;
-  bool is_own_thread() const;
 
  private:
   class Scheduler;

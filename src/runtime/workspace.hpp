@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/memory.hpp"
-#include "runtime/device.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/program.hpp"
 
 namespace ferrule {
 

@@ -7,7 +7,7 @@ import pytest
 
 import ferrule
 from ferrule import properties
-from ferrule.properties import device, hint, log, streams
+from ferrule.properties import device, hetero, hint, intel_auto, log, streams
 
 # Any count is valid on any machine, so each route can give its own.
 REQUESTS = "PERFORMANCE_HINT_NUM_REQUESTS"
@@ -32,11 +32,11 @@ def explanation(compiled, key):
 def test_the_typed_keys_cover_the_table():
     typed = {
         key(): not isinstance(key, properties.ReadOnlyKey)
-        for module in (properties, device, hint, log, streams)
+        for module in (properties, device, hetero, hint, intel_auto, log, streams)
         for key in vars(module).values()
         if isinstance(key, str) and callable(key)
     }
-    del typed[device.properties]  # not a property, but a way to give them
+    typed[device.properties] = False  # given to compile_model, and only read afterwards
     assert typed == {row.key: row.is_writable for row in ferrule.describe_properties()}
 
 

@@ -2,12 +2,13 @@
 
 import os
 
-from ferrule.properties import device, hint, log, streams
+from ferrule.properties import device, hetero, hint, intel_auto, log, streams
 from ferrule.properties._keys import Key, ReadOnlyKey
 
 num_streams = streams.num
 inference_num_threads = Key[int]("INFERENCE_NUM_THREADS")
 enable_profiling = Key[bool]("PERF_COUNT")
+auto_batch_timeout = Key[int]("AUTO_BATCH_TIMEOUT")
 cache_dir = Key[str | os.PathLike[str]]("CACHE_DIR")
 cpu_instruction_set = Key[str]("CPU_INSTRUCTION_SET")
 
@@ -19,14 +20,17 @@ optimal_batch_size = ReadOnlyKey("OPTIMAL_BATCH_SIZE")
 model_name = ReadOnlyKey("NETWORK_NAME")
 
 __all__ = [
+    "auto_batch_timeout",
     "available_devices",
     "cache_dir",
     "cpu_instruction_set",
     "device",
     "enable_profiling",
     "execution_devices",
+    "hetero",
     "hint",
     "inference_num_threads",
+    "intel_auto",
     "log",
     "model_name",
     "num_streams",

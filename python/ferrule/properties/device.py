@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, overload
 
-from ferrule.properties._keys import ReadOnlyKey
+from ferrule.properties._keys import Key, ReadOnlyKey
 
 Settings = Mapping[Any, object]
 
@@ -26,6 +26,7 @@ class PropertiesKey(str):
 
 
 properties = PropertiesKey("DEVICE_PROPERTIES")
+priorities = Key[str]("MULTI_DEVICE_PRIORITIES")
 full_name = ReadOnlyKey("FULL_DEVICE_NAME")
 capabilities = ReadOnlyKey("OPTIMIZATION_CAPABILITIES")
 max_threads = ReadOnlyKey("MAX_NUM_THREADS")

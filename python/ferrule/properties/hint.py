@@ -21,6 +21,18 @@ class SchedulingCoreType(Word):
     ECORE_ONLY = "ECORE_ONLY"
 
 
+class Priority(Word):
+    LOW = "LOW"
+    MEDIUM = "MEDIUM"
+    HIGH = "HIGH"
+    DEFAULT = MEDIUM
+
+
+class ModelDistributionPolicy(Word):
+    NONE = "NONE"
+    PIPELINE_PARALLEL = "PIPELINE_PARALLEL"
+
+
 performance_mode = Key[PerformanceMode]("PERFORMANCE_HINT")
 num_requests = Key[int]("PERFORMANCE_HINT_NUM_REQUESTS")
 execution_mode = Key[ExecutionMode]("EXECUTION_MODE_HINT")
@@ -28,3 +40,6 @@ inference_precision = Key[Type]("INFERENCE_PRECISION_HINT")
 enable_cpu_pinning = Key[bool]("ENABLE_CPU_PINNING")
 enable_hyper_threading = Key[bool]("ENABLE_HYPER_THREADING")
 scheduling_core_type = Key[SchedulingCoreType]("SCHEDULING_CORE_TYPE")
+model_priority = Key[Priority]("MODEL_PRIORITY")
+allow_auto_batching = Key[bool]("ALLOW_AUTO_BATCHING")
+model_distribution_policy = Key[ModelDistributionPolicy]("MODEL_DISTRIBUTION_POLICY")

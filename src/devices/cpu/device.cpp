@@ -2,6 +2,7 @@
 
 #include "devices/cpu/placement.hpp"
 #include "devices/cpu/planners.hpp"
+#include "runtime/hardware_device.hpp"
 #include "runtime/planned_program.hpp"
 
 namespace ferrule::cpu {
@@ -21,7 +22,7 @@ const Kernels& choose_kernels(Settings& settings) {
        join(names));
 }
 
-class CpuDevice final : public Device {
+class CpuDevice final : public HardwareDevice {
  public:
   void describe(Settings& settings) const override {
     const auto state = [&](auto property, const Any& value) {
@@ -34,9 +35,15 @@ class CpuDevice final : public Device {
     choose_kernels(settings);
   }
 
-  std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& cost,
-                                   const Config& config) override {
-    Settings settings = config.for_device("CPU");
+  Forecast forecast(const ModelCost& cost, const Config& config) const override {
+    Settings settings = config.settings();
+    const int64_t lanes = choose_kernels(settings).lanes;
+    return cpu::forecast(machine_.within_limits(), cost, lanes, settings);
+  }
+
+ private:
+  std::unique_ptr<Program> compile_graph(const Graph& graph, const ModelCost& cost,
+                                         Settings settings) override {
     const Hardware hardware{&choose_kernels(settings), machine_.level2_bytes};
     const auto seats =
         place_streams(machine_.within_limits(), cost, hardware.kernels->lanes, settings);
@@ -55,7 +62,6 @@ class CpuDevice final : public Device {
     return std::make_unique<PlannedProgram>(graph, Backend{fuse, plan}, pools, std::move(settings));
   }
 
- private:
   // Models share threads, so that one's do not spin on the cores that the next one needs.
   std::shared_ptr<ThreadPool> pool_for(size_t stream, const ThreadPool::Seats& seats) {
     const std::lock_guard lock(mutex_);

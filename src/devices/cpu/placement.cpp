@@ -7,7 +7,6 @@
 #include <set>
 
 #include "base/arithmetic.hpp"
-#include "runtime/hint_heuristic.hpp"
 #include "runtime/step_builder.hpp"
 #include "runtime/stream_settings.hpp"
 
@@ -240,6 +239,16 @@ class Placement {
 std::vector<ThreadPool::Seats> place_streams(const Machine& machine, const ModelCost& cost,
                                              int64_t lanes, Settings& settings) {
   return Placement(machine, cost, lanes, settings).decide();
+}
+
+Forecast forecast(const Machine& machine, const ModelCost& cost, int64_t lanes,
+                  const Settings& settings) {
+  constexpr double hertz = 3e9;  // nominal
+  int64_t threads = settings.get(inference_num_threads);
+  if (threads == 0) threads = static_cast<int64_t>(machine.quota.value_or(machine.cores.size()));
+  Cores cores = machine.cores;
+  cores.resize(std::clamp<int64_t>(threads, 1, std::ssize(cores)));
+  return forecast_on(cost, as_processor(machine, cores, lanes), hertz);
 }
 
 }  // namespace ferrule::cpu

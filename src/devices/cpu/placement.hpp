@@ -3,7 +3,7 @@
 #include "base/machine.hpp"
 #include "base/thread_pool.hpp"
 #include "config/settings.hpp"
-#include "runtime/model_cost.hpp"
+#include "runtime/hint_heuristic.hpp"
 
 namespace ferrule::cpu {
 
@@ -11,5 +11,9 @@ namespace ferrule::cpu {
 /// say so. `lanes` is the width of the instruction set. It depends on nothing but its arguments.
 std::vector<ThreadPool::Seats> place_streams(const Machine& machine, const ModelCost& cost,
                                              int64_t lanes, Settings& settings);
+
+/// With as many cores as the settings and the quota allow.
+Forecast forecast(const Machine& machine, const ModelCost& cost, int64_t lanes,
+                  const Settings& settings);
 
 }  // namespace ferrule::cpu

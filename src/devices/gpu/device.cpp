@@ -8,6 +8,7 @@
 #include "devices/gpu/hints.hpp"
 #include "devices/gpu/kernel_cache.hpp"
 #include "devices/gpu/opencl/opencl.hpp"
+#include "runtime/hardware_device.hpp"
 
 namespace ferrule::gpu {
 namespace {
@@ -27,12 +28,10 @@ std::filesystem::path open_cache_folder(Settings& settings) {
   return folder;
 }
 
-class GpuDevice final : public Device {
+class GpuDevice final : public HardwareDevice {
  public:
-  GpuDevice(std::shared_ptr<Driver> driver, size_t number, size_t count)
-      : driver_(std::move(driver)),
-        kernels_(std::make_shared<KernelCache>(driver_)),
-        name_(DeviceRegistry::name_of("GPU", number, count)) {
+  GpuDevice(std::shared_ptr<Driver> driver, size_t count)
+      : driver_(std::move(driver)), kernels_(std::make_shared<KernelCache>(driver_)) {
     while (numbers_.size() < count) numbers_.push_back(std::to_string(numbers_.size()));
   }
 
@@ -56,9 +55,13 @@ class GpuDevice final : public Device {
   bool supports(const Node& node) const override { return gpu::supports(node); }
   bool supports(element::Type type) const override { return is_supported(type); }
 
-  std::unique_ptr<Program> compile(const Graph& graph, const ModelCost& cost,
-                                   const Config& config) override {
-    Settings settings = config.for_device(name_);
+  Forecast forecast(const ModelCost& cost, const Config& /*config*/) const override {
+    return gpu::forecast(driver_->limits(), cost);
+  }
+
+ private:
+  std::unique_ptr<Program> compile_graph(const Graph& graph, const ModelCost& cost,
+                                         Settings settings) override {
     const Limits& limits = driver_->limits();
     // A stream's one thread only feeds its queue.
     std::vector<std::shared_ptr<ThreadPool>> pools(choose_queues(limits, cost, settings));
@@ -68,15 +71,13 @@ class GpuDevice final : public Device {
         .compile = [kernels = kernels_, folder = open_cache_folder(settings)](
                        const std::string& source) { return kernels->get(source, folder); },
         .allows_f16 = choose_precision(limits, cost, settings) == element::f16};
-    settings.settle(execution_devices.name(), std::vector{name_}, "device");
+    settings.settle(execution_devices.name(), std::vector{settings.device()}, "device");
     return std::make_unique<PlannedProgram>(graph, make_backend(driver_, target), pools,
                                             std::move(settings));
   }
 
- private:
   std::shared_ptr<Driver> driver_;
   std::shared_ptr<KernelCache> kernels_;
-  std::string name_;
   std::vector<std::string> numbers_;  // of all the GPUs
 };
 
@@ -95,7 +96,7 @@ std::vector<std::unique_ptr<Device>> make_devices() {
   std::vector<std::unique_ptr<Device>> devices;
   devices.reserve(drivers.size());
   for (const auto& driver : drivers)
-    devices.push_back(std::make_unique<GpuDevice>(driver, devices.size(), drivers.size()));
+    devices.push_back(std::make_unique<GpuDevice>(driver, drivers.size()));
   return devices;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "runtime/hint_heuristic.hpp"
 #include "runtime/stream_settings.hpp"
 
 namespace ferrule::gpu {
@@ -12,7 +11,9 @@ namespace {
 // Each takes a thread and an arena, and devices run far fewer than this side by side.
 constexpr int64_t kQueueLimit = 32;
 
-// These rates are nominal, not measured; a cycle is one of 1.5 GHz.
+// This and the rates for each cycle are nominal, not measured.
+constexpr double kNominalHertz = 1.5e9;
+
 Accelerator as_accelerator(const Limits& limits) {
   // Half of the peak. Intel, whose warps are narrow, counts each engine of 8 lanes as a unit; other
   // makers' units have about 128.
@@ -65,6 +66,10 @@ int64_t choose_queues(const Limits& limits, const ModelCost& cost, Settings& set
                                      : "one for each queue");
   settings.settle(optimal_batch_size.name(), advise_on_batch(cost, device, queues), "hint");
   return queues;
+}
+
+Forecast forecast(const Limits& limits, const ModelCost& cost) {
+  return forecast_on(cost, as_accelerator(limits), kNominalHertz);
 }
 
 element::Type choose_precision(const Limits& limits, const ModelCost& cost, Settings& settings) {

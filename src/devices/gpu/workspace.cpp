@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/device_failure.hpp"
 #include "ops/indexing.hpp"
 
 namespace ferrule::gpu {
@@ -56,7 +57,7 @@ void DeviceWorkspace::enqueue(const Segment& segment, size_t index, const Call& 
     try {
       step.run(frame);
     } catch (const Error& error) {
-      fail("{}: {}", step.origin->describe(), error.what());
+      rethrow_concerning(step.origin->describe(), error);
     }
   }
 

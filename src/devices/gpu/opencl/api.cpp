@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/device_failure.hpp"
 #include "base/error.hpp"
 #include "base/threading.hpp"
 
@@ -43,16 +44,19 @@ bool is_inherited() {
 }
 
 const Api& api() {
-  require(!is_inherited(),
-          "OpenCL does not work in the child of a fork once the parent has used it; fork before "
-          "listing devices or using the GPU, or spawn the process");
+  if (is_inherited()) {
+    throw DeviceFailure(
+        "OpenCL does not work in the child of a fork once the parent has used it; fork before "
+        "listing devices or using the GPU, or spawn the process");
+  }
   static const Api loaded = load();
   return loaded;
 }
 
 void check(cl_int status, std::string_view action) {
   if (status == CL_SUCCESS) return;
-  fail("the GPU could not {}: {} (OpenCL error {})", action, meaning_of(status), status);
+  throw DeviceFailure(fmt::format("the GPU could not {}: {} (OpenCL error {})", action,
+                                  meaning_of(status), status));
 }
 
 }  // namespace ferrule::gpu::opencl

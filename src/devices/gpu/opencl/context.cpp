@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/device_failure.hpp"
 #include "base/error.hpp"
 
 namespace ferrule::gpu::opencl {
@@ -39,16 +40,20 @@ OwnedQueue Context::create_queue(bool is_profiled) const {
 
 std::shared_ptr<std::byte> Context::allocate(size_t bytes) {
   const Api& cl = api();
-  require(bytes <= largest_buffer_,
-          "the GPU is out of memory: a buffer of {} MiB is needed, and its largest has {} MiB",
-          mebibytes(bytes), largest_buffer_ >> 20);
+  if (bytes > largest_buffer_) {
+    throw DeviceFailure(fmt::format(
+        "the GPU is out of memory: a buffer of {} MiB is needed, and its largest has {} MiB",
+        mebibytes(bytes), largest_buffer_ >> 20));
+  }
   bytes = std::max<size_t>(bytes, 1);
 
   std::unique_lock lock(mutex_);
   // Drivers promise more than they have, and then fail in a later command or start to page.
-  require(bytes_in_use_ + bytes <= memory_bytes_,
-          "the GPU is out of memory: {} MiB are needed, and {} of its {} MiB are in use",
-          mebibytes(bytes), mebibytes(bytes_in_use_), memory_bytes_ >> 20);
+  if (bytes_in_use_ + bytes > memory_bytes_) {
+    throw DeviceFailure(
+        fmt::format("the GPU is out of memory: {} MiB are needed, and {} of its {} MiB are in use",
+                    mebibytes(bytes), mebibytes(bytes_in_use_), memory_bytes_ >> 20));
+  }
   OwnedBuffer buffer(
       create("allocate memory", cl.clCreateBuffer, handle(), CL_MEM_READ_WRITE, bytes, nullptr));
   if (free_numbers_.empty()) {

@@ -1,5 +1,6 @@
 #include "devices/gpu/opencl/program.hpp"
 
+#include "base/device_failure.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -73,8 +74,9 @@ void BuiltProgram::build(cl_device_id device) {
   const cl_int status = api().clBuildProgram(program_.get(), 1, &device,
                                              options_for(device).c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail("the GPU could not compile a kernel:\n{}",
-         trim(ask_text(api().clGetProgramBuildInfo, program_.get(), device, CL_PROGRAM_BUILD_LOG)));
+    throw DeviceFailure(fmt::format(
+        "the GPU could not compile a kernel:\n{}",
+        trim(ask_text(api().clGetProgramBuildInfo, program_.get(), device, CL_PROGRAM_BUILD_LOG))));
   }
   check(status, "compile a kernel");
 }
