@@ -92,9 +92,9 @@ PropertyRow staying_writable(PropertyRow row) {
 }
 
 constexpr auto kPrecisions =
-    std::to_array<std::string_view>({"f32", "bf16", "f16", "dynamic", "undefined"});
-constexpr auto kInstructionSets =
-    std::to_array<std::string_view>({"AUTO", "AVX512", "AVX2", "SSSE3", "NEON"});
+    std::to_array<std::string_view>({"f32", "bf16", "f16", "i16", "dynamic", "undefined"});
+constexpr auto kInstructionSets = std::to_array<std::string_view>(
+    {"AUTO", "AVX512_VNNI", "AVX512", "AVX2_VNNI", "AVX2", "SSSE3", "NEON"});
 
 std::vector<PropertyRow> make_table() {
   const Values yes_or_no{"YES, NO", [](const Any& value) { return Any(value.as<bool>()); }};
@@ -128,9 +128,10 @@ std::vector<PropertyRow> make_table() {
       only_on("CPU",
               setting(hint::scheduling_core_type, one_of<hint::SchedulingCoreType>(),
                       hint::SchedulingCoreType::ANY_CORE, "Which cores of a hybrid CPU to use.")),
-      on_all(setting(
-          hint::execution_mode, one_of<hint::ExecutionMode>(), hint::ExecutionMode::ACCURACY,
-          "PERFORMANCE allows cheaper arithmetic: f16 weights on a GPU, and none yet on the CPU.")),
+      on_all(setting(hint::execution_mode, one_of<hint::ExecutionMode>(),
+                     hint::ExecutionMode::ACCURACY,
+                     "PERFORMANCE allows cheaper arithmetic: int16 products on the CPU, and f16 "
+                     "weights on a GPU.")),
       setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
               "The least precision allowed. It reads back as the one in use."),
       only_on("CPU", automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO",

@@ -156,7 +156,9 @@ Names Trial::compare(const Values& outputs, const Allowance& allowance) {
     // More threads and less cache than there are bring large models' partitions to small shapes.
     for (const int threads : {1, pick({2, 3, 7})}) {
       SCOPED_TRACE(fmt::format("{} on {} threads", set.name, threads));
-      const cpu::Hardware hardware{set.kernels, threads == 1 ? 16 << 10 : 512 << 10};
+      const cpu::Hardware hardware{set.kernels, threads == 1 ? 16 << 10 : 512 << 10, set.has_vnni,
+                                   set.kernels->lanes == 16 && set.has_vnni == (threads > 1),
+                                   allows_int16_};
       const auto plan = [&](StepBuilder& steps, const NodeTask& node) {
         return cpu::plan_node({steps, hardware}, node);
       };

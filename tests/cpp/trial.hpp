@@ -24,6 +24,8 @@ class Trial : public Dice {
 
   Graph& graph() { return graph_; }
   bool is_on_gpu() const { return gpu_.has_value(); }
+  /// As EXECUTION_MODE_HINT=PERFORMANCE does.
+  void allow_int16() { allows_int16_ = true; }
   /// Uniform in [-spread, spread].
   Tensor random(const Shape& shape, float spread = 1);
   /// An input, some of whose axes are dynamic. It ends at a page that faults when it is read.
@@ -51,6 +53,7 @@ class Trial : public Dice {
   Names compare(const Values& outputs, const Allowance& allowance);
 
   std::optional<gpu::Target> gpu_;
+  bool allows_int16_ = false;
   Graph graph_;
   std::vector<Tensor> inputs_;
 };

@@ -26,13 +26,15 @@ Operand with_horizontal_padding(const Planning& planning, const Operand& input,
 
 }  // namespace
 
-Packing packing_of_filters(const Planning& planning, const View& filters, int64_t groups) {
-  Shape shape = filters.shape;
+Multiplier multiplier_for_filters(const Planning& planning, const Operand& filters, int64_t groups,
+                                  bool has_dense_weights) {
+  Shape shape = filters.shape();
   shape[0] /= groups;
   shape.insert(shape.begin(), groups);
   // From [groups, filters, channels, taps...] to [groups, taps..., channels, filters].
   const Axes order = ending_with(1, ending_with(2, all_axes(shape.size())));
-  return {planning, filters.reshaped(shape).value().transposed(order), 1};
+  return {planning, filters, filters.view.reshaped(shape).value().transposed(order), 1,
+          has_dense_weights};
 }
 
 Rows Patches::rows(const float* input, Interval pixels, const float** table) const {
@@ -60,30 +62,39 @@ Rows Patches::rows(const float* input, Interval pixels, const float** table) con
   return {table, pixels.size(), sliding_.taps(), tap_depth_, 0, zeros_.data()};
 }
 
-DirectConvolution::DirectConvolution(const Planning& planning, Patches patches, const View& filters,
-                                     int64_t groups)
-    : hardware_(planning.hardware),
-      patches_(std::move(patches)),
-      channels_(filters.shape[1]),
-      columns_(filters.shape[0] / groups),
-      padded_columns_(round_up(columns_, hardware_.kernels->panel_width)),
-      packing_(packing_of_filters(planning, filters, groups)),
+DirectConvolution::DirectConvolution(const Planning& planning, Patches patches,
+                                     const Operand& filters, int64_t groups, bool has_dense_weights)
+    : patches_(std::move(patches)),
+      channels_(filters.shape()[1]),
+      columns_(filters.shape()[0] / groups),
+      padded_columns_(round_up(columns_, planning.hardware.kernels->panel_width)),
+      multiplier_(multiplier_for_filters(planning, filters, groups, has_dense_weights)),
       tasks_(planning, {1, patches_.sliding().pixels(), patches_.depth(),
-                        (groups - 1) * padded_columns_ + columns_, groups * channels_}) {}
+                        (groups - 1) * padded_columns_ + columns_, groups * channels_,
+                        multiplier_.arithmetic()}) {}
+
+Multiplier::Left DirectConvolution::prepare(const float* input, const float* packed,
+                                            Interval pixels, float* scratch) const {
+  float* table = scratch + multiplier_.scratch_bytes(pixels.size()) / kFloatBytes;
+  return multiplier_.prepare(patches_.rows(input, pixels, reinterpret_cast<const float**>(table)),
+                             packed, scratch);
+}
 
 void DirectConvolution::run(const Frame& frame, const float* input, const float* packed,
                             const Destination& destination) const {
-  frame.team.for_each(tasks_.count(), [&](int64_t index, int thread) {
-    const auto [batch, pixels, columns] = tasks_[index];
-    Rows rows = patches_.rows(input, pixels, frame.scratch<const float*>(thread));
+  const auto prepare_task = [&](const ProductTasks::Task& task, int thread) {
+    return prepare(input, packed, task.rows, frame.scratch(thread));
+  };
+  tasks_.run(frame.team, prepare_task, [&](const ProductTasks::Task& task, Multiplier::Left left) {
+    const auto [batch, pixels, columns] = task;
     for (int64_t group = columns.begin / padded_columns_; group * padded_columns_ < columns.end;
          ++group) {
       const int64_t first = group * padded_columns_;
-      rows.offset = group * channels_;
-      multiply(
-          hardware_, rows, packing_.panels(packed, group),
+      left.rows.offset = group * channels_;
+      multiplier_.multiply(
+          left, packed,
           {std::max<int64_t>(columns.begin - first, 0), std::min(columns.end - first, columns_)},
-          destination.at(pixels.begin, group * columns_));
+          destination.at(pixels.begin, group * columns_), group);
     }
   });
 }
@@ -101,19 +112,20 @@ std::pair<Operand, DirectConvolution> prepare_direct_convolution(const Planning&
   const int64_t tap_depth = joins_taps ? channels * std::exchange(across.size, 1) : channels;
 
   const Patches patches({input.view, window, layer.output_shape}, tap_depth);
-  return {input, {planning, patches, layer.weights.view, conv.groups}};
+  return {input, {planning, patches, layer.weights, conv.groups, layer.has_dense_weights}};
 }
 
 Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
                                 const Layer& layer) {
   const auto prepared = prepare_direct_convolution(planning, conv, layer);
   const auto& [input, direct] = prepared;
-  const Operand packed = direct.packing().plan(planning, layer.weights);
+  const Operand packed = direct.multiplier().plan(planning);
   const auto run = [direct = prepared.second](const Frame& frame, const Destination& destination) {
     direct.run(frame, frame.data(0), frame.data(1), destination);
   };
   return LayerOutput(planning, layer, channels_last(input.view.rank()))
-      .add_step("direct", {input, packed}, run, direct.scratch_bytes());
+      .add_step(direct.multiplier().name("direct", "paired_direct", "int16_direct"),
+                {input, packed}, run, direct.scratch_bytes());
 }
 
 }  // namespace ferrule::cpu

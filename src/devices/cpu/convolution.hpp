@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/cpu/product.hpp"
+#include "devices/cpu/multiplier.hpp"
 #include "devices/cpu/sliding.hpp"
 
 namespace ferrule::cpu {
@@ -29,34 +29,41 @@ class Patches {
 /// Convolution as one product for each group.
 class DirectConvolution {
  public:
-  DirectConvolution(const Planning& planning, Patches patches, const View& filters, int64_t groups);
+  DirectConvolution(const Planning& planning, Patches patches, const Operand& filters,
+                    int64_t groups, bool has_dense_weights);
 
-  const Packing& packing() const { return packing_; }
-  int64_t table_bytes(int64_t pixels) const { return patches_.table_bytes(pixels); }
-  int64_t scratch_bytes() const { return table_bytes(tasks_.most_rows()); }
-  /// Some pixels of a convolution with one group, on this thread. `destination` is at the first.
+  const Multiplier& multiplier() const { return multiplier_; }
+  int64_t scratch_bytes(int64_t pixels) const {
+    return multiplier_.scratch_bytes(pixels) + patches_.table_bytes(pixels);
+  }
+  int64_t scratch_bytes() const { return scratch_bytes(tasks_.most_rows()); }
+  /// Some pixels of a convolution with one group, on this thread. `destination` is at the first,
+  /// and `scratch` starts on a line of the cache.
   void run_pixels(const float* input, const float* packed, Interval pixels,
-                  const Destination& destination, const float** table) const {
-    multiply(hardware_, patches_.rows(input, pixels, table), packing_.panels(packed, 0),
-             {0, columns_}, destination);
+                  const Destination& destination, float* scratch) const {
+    multiplier_.multiply(prepare(input, packed, pixels, scratch), packed, {0, columns_},
+                         destination);
   }
   void run(const Frame& frame, const float* input, const float* packed,
            const Destination& destination) const;
 
  private:
-  Hardware hardware_;
+  Multiplier::Left prepare(const float* input, const float* packed, Interval pixels,
+                           float* scratch) const;
+
   Patches patches_;
   int64_t channels_;  // of one group, in and out
   int64_t columns_;
   /// Tasks see the groups side by side, each padded to whole panels, so that narrow groups share a
   /// table of rows and read whole lines of the cache.
   int64_t padded_columns_;
-  Packing packing_;
+  Multiplier multiplier_;
   ProductTasks tasks_;
 };
 
 /// A matrix for each group, with a column for each of its filters.
-Packing packing_of_filters(const Planning& planning, const View& filters, int64_t groups);
+Multiplier multiplier_for_filters(const Planning& planning, const Operand& filters, int64_t groups,
+                                  bool has_dense_weights);
 
 /// The layer's input in a layout that suits it, and the convolution of that.
 std::pair<Operand, DirectConvolution> prepare_direct_convolution(const Planning& planning,

@@ -53,10 +53,11 @@ class Pipeline {
   };
 
   Pipeline(const Hardware& hardware, std::span<const Stage> stages, DirectConvolution widening,
-           const Sliding& wide, int64_t bands)
+           std::optional<Multiplier> narrowing, const Sliding& wide, int64_t bands)
       : hardware_(hardware),
         widening_(std::move(widening)),
         widening_epilogue_(stages[0].layer.epilogue),
+        narrowing_(std::move(narrowing)),
         wide_(wide),
         depthwise_epilogue_(stages[1].layer.epilogue),
         narrow_channels_(stages.size() > 2 ? stages[2].layer.output_shape[1] : 0),
@@ -67,7 +68,7 @@ class Pipeline {
 
   int64_t scratch_bytes() const {
     const int64_t tables =
-        widening_.table_bytes(ring_rows_ * wide_.horizontal.input_length) +
+        widening_.scratch_bytes(ring_rows_ * wide_.horizontal.input_length) + scaled_bytes() +
         (chunk_rows_ * wide_.horizontal.output_length + ring_rows_) * int64_t{sizeof(float*)};
     return (ring_size() + chunk_size()) * kFloatBytes + tables;
   }
@@ -81,6 +82,9 @@ class Pipeline {
   }
 
  private:
+  int64_t scaled_bytes() const {
+    return narrowing_ ? narrowing_->scratch_bytes(chunk_rows_ * wide_.horizontal.output_length) : 0;
+  }
   int64_t wide_row_size() const { return wide_.horizontal.input_length * wide_.channels; }
   int64_t ring_size() const { return round_up(ring_rows_ * wide_row_size(), kLineFloats); }
   int64_t chunk_size() const {
@@ -93,7 +97,8 @@ class Pipeline {
     const auto wide_row = [&](int64_t y) { return scratch + y % ring_rows_ * wide_row_size(); };
     const Destination chunk{
         {scratch + ring_size(), channels}, frame.data(kDepthwiseBias), {}, depthwise_epilogue_};
-    auto* const table = reinterpret_cast<const float**>(chunk.output.data + chunk_size());
+    float* const spare = chunk.output.data + chunk_size();
+    auto* const table = reinterpret_cast<const float**>(spare + scaled_bytes() / kFloatBytes);
 
     int64_t widened = 0;  // the rows before this one are in the ring, or are not needed
     for (int64_t first = band.begin; first < band.end; first += chunk_rows_) {
@@ -109,7 +114,7 @@ class Pipeline {
             frame.data(kInput), frame.data(kWidening),
             {pixel, pixel + count * horizontal.input_length},
             {{wide_row(widened), channels}, frame.data(kWideningBias), {}, widening_epilogue_},
-            table);
+            spare);
         widened += count;
       }
 
@@ -130,11 +135,12 @@ class Pipeline {
             frame.data(kDepthwise), /*group_size=*/1, taps.begin,
             (narrow_channels_ > 0 ? chunk : result).at((y - first) * horizontal.output_length, 0));
       }
-      if (narrow_channels_ > 0) {
-        multiply(hardware_,
-                 rows_of(chunk.output, {rows.size() * horizontal.output_length, channels}, table),
-                 {frame.data(kNarrowing), channels, narrow_channels_}, {0, narrow_channels_},
-                 result);
+      if (narrowing_) {
+        const float* packed = frame.data(kNarrowing);
+        const Rows pixels =
+            rows_of(chunk.output, {rows.size() * horizontal.output_length, channels}, table);
+        narrowing_->multiply(narrowing_->prepare(pixels, packed, spare), packed,
+                             {0, narrow_channels_}, result);
       }
     }
   }
@@ -142,6 +148,7 @@ class Pipeline {
   Hardware hardware_;
   DirectConvolution widening_;
   Epilogue widening_epilogue_;
+  std::optional<Multiplier> narrowing_;
   Sliding wide_;  // the depthwise window, over the wide tensor
   Epilogue depthwise_epilogue_;
   int64_t narrow_channels_;  // none if the block ends with the depthwise layer
@@ -161,14 +168,17 @@ std::optional<Operand> plan_depth_first(const Planning& planning, std::span<cons
   if (!bands) return std::nullopt;
 
   auto [input, widening] = prepare_direct_convolution(planning, stages[0].conv, first);
-  std::vector<Operand> operands{input, widening.packing().plan(planning, first.weights),
+  std::vector<Operand> operands{input, widening.multiplier().plan(planning),
                                 bias_or_zeros(planning, first), depthwise_weights(planning, middle),
                                 bias_or_zeros(planning, middle)};
+  std::optional<Multiplier> narrowing;
   if (stages.size() > 2) {
-    const Operand& weights = stages[2].layer.weights;
-    operands.push_back(packing_of_filters(planning, weights.view, 1).plan(planning, weights));
+    const Layer& last = stages[2].layer;
+    narrowing = multiplier_for_filters(planning, last.weights, 1, last.has_dense_weights);
+    operands.push_back(narrowing->plan(planning));
   }
-  const Pipeline pipeline(planning.hardware, stages, std::move(widening), wide, *bands);
+  const Pipeline pipeline(planning.hardware, stages, std::move(widening), std::move(narrowing),
+                          wide, *bands);
   const auto run = [pipeline](const Frame& frame, const Destination& destination) {
     pipeline.run(frame, destination);
   };

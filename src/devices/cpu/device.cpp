@@ -2,19 +2,20 @@
 
 #include "devices/cpu/placement.hpp"
 #include "devices/cpu/planners.hpp"
+#include "devices/cpu/precision.hpp"
 #include "runtime/hardware_device.hpp"
 #include "runtime/planned_program.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
-const Kernels& choose_kernels(Settings& settings) {
+InstructionSet choose_instruction_set(Settings& settings) {
   const std::string wanted = settings.get(cpu_instruction_set);
   std::vector<std::string> names{"AUTO"};
   for (const InstructionSet& set : available_instruction_sets()) {
     if (wanted == "AUTO" || wanted == set.name) {
       settings.settle(cpu_instruction_set.name(), std::string(set.name), "the best of this CPU");
-      return *set.kernels;
+      return set;
     }
     names.emplace_back(set.name);
   }
@@ -30,25 +31,26 @@ class CpuDevice final : public HardwareDevice {
     };
     state(available_devices, std::vector<std::string>{""});
     state(device::full_name, machine_.name);
-    state(device::capabilities, std::vector<std::string>{"FP32", "WINOGRAD"});
+    state(device::capabilities, std::vector<std::string>{"FP32", "INT16", "WINOGRAD"});
     state(device::max_threads, machine_.within_limits().cpu_count());
-    choose_kernels(settings);
+    choose_instruction_set(settings);
   }
 
   Forecast forecast(const ModelCost& cost, const Config& config) const override {
     Settings settings = config.settings();
-    const int64_t lanes = choose_kernels(settings).lanes;
+    const int64_t lanes = choose_instruction_set(settings).kernels->lanes;
     return cpu::forecast(machine_.within_limits(), cost, lanes, settings);
   }
 
  private:
   std::unique_ptr<Program> compile_graph(const Graph& graph, const ModelCost& cost,
                                          Settings settings) override {
-    const Hardware hardware{&choose_kernels(settings), machine_.level2_bytes};
+    const InstructionSet set = choose_instruction_set(settings);
+    Hardware hardware{set.kernels, machine_.level2_bytes, set.has_vnni};
+    hardware.pairs = has_spare_adders() && set.kernels->lanes == 16;
+    hardware.allows_int16 = choose_precision(hardware, graph, cost, settings) == element::i16;
     const auto seats =
         place_streams(machine_.within_limits(), cost, hardware.kernels->lanes, settings);
-    settings.settle(hint::inference_precision.name(), element::f32, "default",
-                    "the CPU has only f32 kernels");
     if (!settings.get(cache_dir).empty())
       settings.remark(fmt::format("{} has no effect on the CPU yet.", cache_dir.name()));
     settings.settle(execution_devices.name(), std::vector<std::string>{"CPU"}, "device");

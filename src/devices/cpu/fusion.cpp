@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/strided_loop.hpp"
-#include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/multiplier.hpp"
 #include "ops/formula.hpp"
 #include "passes/rewrite.hpp"
 
@@ -22,20 +22,16 @@ bool is_bias_for_columns(Value term, Value product) {
          ferrule::product(term.shape()) == term.shape().back();
 }
 
-bool is_dense(const Tensor& weights) {
-  if (!weights || !weights.is_continuous()) return false;
-  const std::span elements(weights.data<float>(), weights.get_size());
-  return 2 * std::ranges::count(elements, 0.0F) < std::ssize(elements);
-}
-
 Value start_epilogue(Value root, const Uses& /*uses*/) {
   if (root.type() != element::f32) return {};
   const Values& inputs = root.node().inputs;
-  if (root.op<ops::MatMul>() != nullptr) return root.graph().add(Fused<ops::MatMul>{}, inputs);
+  if (root.op<ops::MatMul>() != nullptr) {
+    return root.graph().add(Fused<ops::MatMul>{{}, {}, are_dense(inputs[1].constant())}, inputs);
+  }
   const auto* conv = root.op<ops::Conv>();
   if (conv == nullptr || conv->window.axes.size() > 3) return {};
   const Epilogue epilogue{.has_bias = inputs.size() > 2};
-  return root.graph().add(Fused<ops::Conv>{*conv, epilogue, is_dense(inputs[1].constant())},
+  return root.graph().add(Fused<ops::Conv>{*conv, epilogue, are_dense(inputs[1].constant())},
                           inputs);
 }
 

@@ -29,8 +29,7 @@ struct Fused {
   static constexpr std::string_view name = Main::name;
   Main main;
   Epilogue epilogue;
-  /// The weights are constant, and mostly not zero. Only such weights may be transformed: one that
-  /// merely selects or shifts its input has to give that input back exactly.
+  /// As `are_dense` says.
   bool has_dense_weights = false;
 
   ValueInfo infer(Inputs inputs) const {

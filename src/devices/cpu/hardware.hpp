@@ -10,15 +10,24 @@ namespace ferrule::cpu {
 struct InstructionSet {
   std::string_view name;
   const Kernels* kernels;
+  bool has_vnni = false;
 };
 
 /// Those that this CPU can run, the fastest first.
 std::vector<InstructionSet> available_instruction_sets();
 
+/// Its vector adders are apart from its multipliers, and would idle in a plain product.
+bool has_spare_adders();
+
 /// What a plan is made for.
 struct Hardware {
   const Kernels* kernels;
   int64_t level2_bytes;
+  bool has_vnni = false;
+  /// The paired product pays. Only AVX-512 has the registers for it.
+  bool pairs = false;
+  /// The user has given leave to compute in 16 bits.
+  bool allows_int16 = false;
 
   // Rough times on one core, which only have to tell small work from large.
 

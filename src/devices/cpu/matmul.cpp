@@ -1,4 +1,4 @@
-#include "devices/cpu/product.hpp"
+#include "devices/cpu/multiplier.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -29,28 +29,37 @@ View batch_of(const Operand& matrices) { return matrices.view.axes(0, matrices.v
 
 Operand plan_packed(const Planning& planning, const Layer& layer, const Operand& input,
                     const LeftSide& left) {
-  const Hardware hardware = planning.hardware;
   const View& right = layer.weights.view;
-  const int64_t columns = layer.output_shape.back();
-  const Operand packed = Packing(planning, right, right.rank() - 2).plan(planning, layer.weights);
+  const Multiplier multiplier(planning, layer.weights, right, right.rank() - 2,
+                              layer.has_dense_weights);
+  const Operand packed = multiplier.plan(planning);
   const StridedLoop matrix_index =
       loop_over_products(layer, View::dense(batch_of(layer.weights).shape));
-  const int64_t matrix_size = packed_size(left.depth, columns, *hardware.kernels);
-  const ProductTasks tasks(planning, {matrix_index.size(), left.rows, left.depth, columns});
+  const ProductTasks tasks(
+      planning, {matrix_index.size(), left.rows, left.depth, layer.output_shape.back(), left.depth,
+                 multiplier.arithmetic()});
+  const int64_t scaled_bytes = multiplier.scratch_bytes(tasks.most_rows());
 
   const auto run = [=](const Frame& frame, const Destination& destination) {
-    frame.team.for_each(tasks.count(), [&](int64_t index, int thread) {
-      const ProductTasks::Task task = tasks[index];
-      const int64_t first = task.batch * left.rows + task.rows.begin;
-      const Rows rows = left.rows_from(frame.data(0), first, task.rows.size(),
-                                       frame.scratch<const float*>(thread));
-      const float* weights = frame.data(1) + matrix_index.offsets_at(task.batch)[0] * matrix_size;
-      multiply(hardware, rows, {weights, left.depth, columns}, task.columns,
-               destination.at(first, 0));
+    using Task = ProductTasks::Task;
+    const auto first_row = [&](const Task& task) {
+      return task.batch * left.rows + task.rows.begin;
+    };
+    const auto prepare = [&](const Task& task, int thread) {
+      auto* table =
+          reinterpret_cast<const float**>(frame.scratch<std::byte>(thread) + scaled_bytes);
+      return multiplier.prepare(
+          left.rows_from(frame.data(0), first_row(task), task.rows.size(), table), frame.data(1),
+          frame.scratch(thread));
+    };
+    tasks.run(frame.team, prepare, [&](const Task& task, const Multiplier::Left& rows) {
+      multiplier.multiply(rows, frame.data(1), task.columns, destination.at(first_row(task), 0),
+                          matrix_index.offsets_at(task.batch)[0]);
     });
   };
   return LayerOutput(planning, layer, all_axes(layer.output_shape.size()))
-      .add_step("product", {input, packed}, run, tasks.most_rows() * int64_t{sizeof(float*)});
+      .add_step(multiplier.name("product", "paired_product", "int16_product"), {input, packed}, run,
+                scaled_bytes + tasks.most_rows() * int64_t{sizeof(float*)});
 }
 
 Operand plan_unpacked(const Planning& planning, const Layer& layer, const Operand& input,

@@ -33,6 +33,7 @@ struct Layer {
   Epilogue epilogue;
   Shape output_shape;
   int64_t flops = 0;
+  bool has_dense_weights = false;
 };
 
 Operand plan_matmul(const Planning& planning, const Layer& layer);

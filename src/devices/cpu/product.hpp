@@ -1,6 +1,7 @@
 #pragma once
 
 #include "devices/cpu/destination.hpp"
+#include "devices/cpu/kernels/scaled.hpp"
 #include "devices/cpu/packing.hpp"
 
 namespace ferrule::cpu {
@@ -9,6 +10,19 @@ namespace ferrule::cpu {
 /// applies the epilogue. `columns` starts at a panel; `destination` is at the block's first row.
 void multiply(const Hardware& hardware, const Rows& rows, const Panels& weights, Interval columns,
               const Destination& destination);
+
+int64_t panel_width_for(Arithmetic arithmetic, const Kernels& kernels);
+
+/// A part of a product's depth, whose rows stay in the cache while the panels go by.
+struct Pass {
+  Arithmetic arithmetic;
+  Rows rows;
+  /// Down the panels. The last pass reaches their end, and applies the epilogue.
+  Interval depth;
+};
+
+void multiply_pass(const Kernels& kernels, const Pass& pass, const Panels& weights,
+                   Interval columns, const Destination& destination);
 
 /// Fills `table` with the starts of evenly spaced rows.
 Rows rows_of(Source matrix, Extent extent, const float** table);
@@ -41,6 +55,7 @@ class ProductTasks {
     int64_t columns;
     /// The input elements behind each row: fewer than `depth` where windows overlap.
     int64_t fresh_depth = depth;
+    Arithmetic arithmetic = Arithmetic::f32;
   };
   struct Task {
     int64_t batch;
@@ -54,10 +69,27 @@ class ProductTasks {
   int64_t most_rows() const { return ceil_div(size_.rows, row_blocks_); }
   Task operator[](int64_t index) const;
 
+  /// Calls `multiply(task, left)` for each task, where `left` is `prepare(task, thread)`. A thread
+  /// prepares its rows only once for all the blocks of columns that it takes in a run.
+  void run(Team& team, auto prepare, auto multiply) const {
+    struct Prepared {
+      int64_t first_row = -1;
+      decltype(prepare(Task(), 0)) left;
+    };
+    SmallVector<Prepared, 5> by_thread(team.size() + 1);
+    team.for_each(count(), [&](int64_t index, int thread) {
+      const Task task = (*this)[index];
+      const int64_t first_row = task.batch * size_.rows + task.rows.begin;
+      Prepared& own = by_thread[thread];
+      if (own.first_row != first_row) own = {first_row, prepare(task, thread)};
+      multiply(task, own.left);
+    });
+  }
+
  private:
   Size size_;
   int64_t panel_width_;
-  bool shares_out_columns_;
+  bool goes_down_columns_;
   int64_t row_blocks_;
   int64_t column_blocks_;
 };

@@ -37,6 +37,7 @@ Layer make_layer(const Planning& planning, const Fused<Main>& op, const Operand&
   const std::array infos{&data, &weights};
   Layer layer{input, others[0], {}, {}, op.epilogue, to_shape(op.main.infer({infos}).shape)};
   layer.flops = op.main.flops({infos}, layer.output_shape);
+  layer.has_dense_weights = op.has_dense_weights;
   if (op.epilogue.has_bias) layer.bias = planning.steps.dense(others[1]);
   if (op.epilogue.residual != Residual::none) layer.residual = others[op.epilogue.input_count()];
   return layer;

@@ -267,7 +267,8 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
       filters, {"winograd", {m}}, View::dense({winograd.weights_size()}), [&](void* memory) {
         winograd.transform_weights(filters, static_cast<float*>(memory), steps.team());
       });
-  const DirectConvolution direct(planning, {sliding, sliding.channels}, layer.weights.view, 1);
+  const DirectConvolution direct(planning, {sliding, sliding.channels}, layer.weights, 1,
+                                 /*has_dense_weights=*/false);
 
   std::vector<Operand> operands{input, weights};
   const bool has_many_tiles = winograd.tile_count() >= kTileBlock * steps.threads();
@@ -282,8 +283,8 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
     schedule.convolve(frame, destination, is_spoilt);
     if (!is_spoilt) return;
     // The transforms turn an infinity into NaNs, and spread those over its whole tile.
-    const Tensor packed(element::f32, {direct.packing().size()});
-    direct.packing().run(frame.team, filters.data<float>(), packed.data<float>());
+    const Tensor packed(element::f32, {direct.multiplier().packing().size()});
+    direct.multiplier().packing().run(frame.team, filters.data<float>(), packed.data<float>());
     direct.run(frame, frame.data(0), packed.data<float>(), destination);
   };
   return LayerOutput(planning, layer, channels_last(4))

@@ -192,6 +192,8 @@ struct FoldedLanes {
 /// Casts adjacent elements.
 using Conversion = void (*)(const void* source, void* destination, int64_t count);
 
+class ScaledKernels;
+
 class Kernels {
  public:
   /// Floats in a vector.
@@ -201,6 +203,7 @@ class Kernels {
 
   virtual void multiply_panel(const PanelProduct& product) const = 0;
   virtual void multiply_unpacked(const UnpackedProduct& product) const = 0;
+  virtual const ScaledKernels& scaled() const = 0;
 
   /// Each of `tiles` has a segment for each of its (m + 2)^2 pixels, and gets a row of `output` at
   /// each of as many points.

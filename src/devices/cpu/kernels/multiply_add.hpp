@@ -2,17 +2,57 @@
 
 #include "devices/cpu/kernels/simd.hpp"
 
-// The only code that is written for one instruction set at a time.
+// The only code that is written for one instruction set at a time. A lane is a word of 32 bits,
+// which holds a float, a sum in i32, or several smaller integers.
+//
+// Given intrinsics, g++ 12 moves the sums of a tile from register to register, which costs 7% on
+// Zen 3. Assembly also needs no target attribute for VNNI, which Highway 1.0.3 does not enable.
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 
-/// sum += a * b, in the register that holds `sum`. Given the intrinsic, g++ 12 moves the sums of a
-/// tile from register to register, which costs 7% on Zen 3.
+#define FERRULE_HAS_AVX2 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+
+inline constexpr hn::Repartition<int32_t, Floats> kInts;
+inline constexpr hn::Repartition<int16_t, Floats> kShorts;
+
+HWY_INLINE auto as_ints(Vec words) { return hn::BitCast(kInts, words); }
+HWY_INLINE auto as_shorts(Vec words) { return hn::BitCast(kShorts, words); }
+HWY_INLINE Vec as_words(auto vector) { return hn::BitCast(kFloats, vector); }
+
+/// sum += a * b, in the register that holds `sum`.
 HWY_INLINE void accumulate(Vec& sum, Vec a, Vec b) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if FERRULE_HAS_AVX2
   asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+/// The same for words of two i16, whose products are added to an i32 that wraps.
+HWY_INLINE void accumulate_int16(Vec& sum, Vec a, Vec b) {
+#if FERRULE_HAS_AVX2
+  Vec products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(products.raw)
+      : "v"(a.raw), "v"(b.raw));
+#elif HWY_ARCH_X86
+  sum = as_words(as_ints(sum) +
+                 decltype(as_ints(sum)){_mm_madd_epi16(as_shorts(a).raw, as_shorts(b).raw)});
+#else
+  const auto low = [](Vec x) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(as_ints(x))); };
+  const auto high = [](Vec x) { return hn::ShiftRight<16>(as_ints(x)); };
+  sum = as_words(as_ints(sum) + low(a) * low(b) + high(a) * high(b));
+#endif
+}
+
+/// The same in one instruction, only for a CPU that has VNNI.
+HWY_INLINE void accumulate_int16_vnni(Vec& sum, Vec a, Vec b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif FERRULE_HAS_AVX2
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  accumulate_int16(sum, a, b);
 #endif
 }
 

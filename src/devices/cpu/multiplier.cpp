@@ -1,0 +1,96 @@
+#include "devices/cpu/multiplier.hpp"
+
+#include <cmath>
+
+namespace ferrule::cpu {
+
+bool are_dense(const Tensor& weights) {
+  if (!weights || weights.get_element_type() != element::f32) return false;
+  const View view = view_of(weights);
+  if (!view.is_dense(view.order())) return false;
+  constexpr float huge = 0x1p40F;  // the sum of any number of squares of less is finite
+  const float* elements = weights.data<float>();
+  const int64_t size = view.size();
+  int64_t zeros = 0, unusable = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    zeros += elements[i] == 0 ? 1 : 0;
+    unusable += std::abs(elements[i]) < huge ? 0 : 1;
+  }
+  return 2 * zeros < size && unusable == 0;
+}
+
+Multiplier::Multiplier(const Planning& planning, Operand source, const View& matrices,
+                       size_t batch_axes, bool is_dense)
+    : hardware_(planning.hardware),
+      source_(std::move(source)),
+      matrix_(matrices.axes(batch_axes, matrices.rank())),
+      packing_(planning, matrices, batch_axes) {
+  if (!is_dense || !source_.weight || matrices.size() != matrix_.size()) return;
+  const int64_t columns = matrix_.shape.back(), depth = matrix_.size() / columns;
+  const Arithmetic arithmetic = choose_arithmetic(hardware_, depth, columns);
+  if (arithmetic != Arithmetic::f32) scaled_.emplace(hardware_, arithmetic, depth);
+}
+
+std::string_view Multiplier::name(std::string_view plain, std::string_view paired,
+                                  std::string_view int16) const {
+  return !scaled_ ? plain : is_int16(arithmetic()) ? int16 : paired;
+}
+
+// The channels' factors, and then the panels.
+Operand Multiplier::plan(const Planning& planning) const {
+  if (!scaled_) return packing_.plan(planning, source_);
+  const size_t last = matrix_.rank() - 1;
+  const int64_t columns = matrix_.shape[last], width = panel_width();
+  const auto pack = [&](void* memory) {
+    Team& team = planning.steps.team();
+    const float* elements = source_.weight.data<float>();
+    auto* factors = static_cast<float*>(memory);
+    scaled_->find_factors(mean_squares(*hardware_.kernels, team, matrix_, elements), factors);
+    const int64_t tasks = std::min<int64_t>(2 * team.size(), ceil_div(columns, width));
+    team.for_each(tasks, [&](int64_t task, int /*thread*/) {
+      const Interval own = even_part(columns, tasks, task, width);
+      scaled_->pack(matrix_.sliced(last, 0, own.size()),
+                    elements + own.begin * matrix_.strides[last], factors,
+                    factors + scaled_->factors_size() + scaled_->packed_size(own.begin));
+    });
+  };
+  return planning.steps.prepared(
+      source_.weight, {"scaled panels", matrix_.shape},
+      View::dense({scaled_->factors_size() + scaled_->packed_size(columns)}), pack);
+}
+
+int64_t Multiplier::scratch_bytes(int64_t rows) const {
+  return scaled_ ? (table_size(rows) + rows * scaled_->row_stride()) * kFloatBytes : 0;
+}
+
+Multiplier::Left Multiplier::prepare(const Rows& rows, const float* packed, float* scratch) const {
+  if (!scaled_) return {rows};
+  const Target scaled{scratch + table_size(rows.count), scaled_->row_stride()};
+  if (!scaled_->scale(rows, packed, scaled)) return {rows};
+  return {rows_of(scaled, {rows.count, 0}, reinterpret_cast<const float**>(scratch)), true};
+}
+
+void Multiplier::multiply(const Left& left, const float* packed, Interval columns,
+                          const Destination& destination, int64_t matrix) const {
+  if (!scaled_) {
+    return cpu::multiply(hardware_, left.rows, packing_.panels(packed, matrix), columns,
+                         destination);
+  }
+  const size_t last = matrix_.rank() - 1;
+  if (left.is_scaled) {
+    return scaled_->multiply(left.rows, packed + scaled_->factors_size(), matrix_.shape[last],
+                             columns, destination);
+  }
+  // Infinities and the ends of the range are too rare to keep plain panels for.
+  const Kernels& kernels = *hardware_.kernels;
+  const Tensor plain(element::f32, {matrix_.axes(0, last).size(), kernels.panel_width});
+  for (int64_t first = columns.begin; first < columns.end; first += kernels.panel_width) {
+    const int64_t count = std::min(kernels.panel_width, columns.end - first);
+    const Packer packer(matrix_.sliced(last, 0, count), kernels);
+    packer.pack(source_.weight.data<float>() + first * matrix_.strides[last], plain.data<float>());
+    cpu::multiply(hardware_, left.rows, packer.panels(plain.data<float>()), {0, count},
+                  destination.at(0, first));
+  }
+}
+
+}  // namespace ferrule::cpu
