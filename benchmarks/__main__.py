@@ -7,21 +7,37 @@ from functools import partial
 from pathlib import Path
 
 import ferrule
-from benchmarks import report, suite, zoo
+from benchmarks import suite, zoo
 from benchmarks.changing_shapes import SWEEPS, check_changing_shapes
-from benchmarks.chart import write_chart
 from benchmarks.checks import check_outputs, check_tokens, run_checks
-from benchmarks.compare import compare
+from benchmarks.compare import Contest
+from benchmarks.comparisons import COMPARISONS, DEFAULT
 from benchmarks.generation import GENERATIONS
 from benchmarks.goals import GOALS
 from benchmarks.machine import Machine, measure_machine
 from benchmarks.models import model_path
 from benchmarks.profiling import format_profile, measure_steps
-from benchmarks.runtimes import FERRULE, ONNX_RUNTIME, OPENVINO, Job, usable_processors
+from benchmarks.record import Record
+from benchmarks.references import Reference
+from benchmarks.runtimes import (
+    ONNX_RUNTIME,
+    OPENVINO,
+    OPENVINO_DEFAULT,
+    Job,
+    hold_openvino_to_avx2,
+    openvino_default_precision,
+    usable_processors,
+)
 from benchmarks.suite import Row
 
-SETS = {"suite": suite.ROWS, "zoo": zoo.ROWS, "all": [*suite.ROWS, *zoo.ROWS]}
-PEERS = {"onnxruntime": ONNX_RUNTIME, "openvino": OPENVINO}
+SETS = {
+    "suite": suite.ROWS,
+    "f32": [row for row in suite.ROWS if row.group in suite.F32_GROUPS],
+    "untuned": [row for row in zoo.ROWS if row.model in zoo.UNTUNED],
+    "zoo": zoo.ROWS,
+    "all": [*suite.ROWS, *zoo.ROWS],
+}
+PEERS = {"onnxruntime": {ONNX_RUNTIME}, "openvino": {OPENVINO, OPENVINO_DEFAULT}}
 
 
 def positive_integer(text: str) -> int:
@@ -53,9 +69,21 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--peers", nargs="+", choices=PEERS, default=list(PEERS), help="the runtimes to time too"
     )
+    parser.add_argument(
+        "--also",
+        nargs="+",
+        choices=[name for name in COMPARISONS if name != DEFAULT],
+        default=[],
+        help="more tables, from the same rounds",
+    )
+    parser.add_argument(
+        "--avx2",
+        action="store_true",
+        help="hold Ferrule and OpenVINO to AVX2, and leave out ONNX Runtime, which cannot be held",
+    )
     parser.add_argument("--device", default="CPU", help="Ferrule's; the peers stay on the CPU")
     parser.add_argument("--rounds", type=positive_integer, default=5, help="turns per contender")
-    parser.add_argument("--seconds", type=float, default=0.2, help="length of one turn")
+    parser.add_argument("--seconds", type=float, default=0.1, help="length of one turn")
     parser.add_argument(
         "--threads",
         type=positive_integer,
@@ -65,10 +93,10 @@ def parse_options() -> argparse.Namespace:
         "--out",
         type=Path,
         default=Path(__file__).with_name("results"),
-        help="folder for the table, the JSON and the chart",
+        help="folder for the tables, the JSON and the charts",
     )
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--export-only", action="store_true", help="make the model files and stop")
+    mode.add_argument("--export-only", action="store_true", help="make the cached files and stop")
     mode.add_argument("--profile", action="store_true", help="print Ferrule's time step by step")
     mode.add_argument("--check", action="store_true", help="check Ferrule's outputs; time nothing")
     mode.add_argument(
@@ -79,6 +107,10 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.set is None:
         options.set = "all" if options.only or options.check or options.changing_shapes else "suite"
+    if options.avx2:
+        options.peers = ["openvino"]
+    if options.goal == "throughput" and "openvino" not in options.peers:
+        parser.error("of the peers, only openvino has a queue")
     return options
 
 
@@ -93,8 +125,9 @@ def select_rows(options: argparse.Namespace) -> list[Row]:
 
 
 def job_for(row: Row, options: argparse.Namespace) -> Job:
+    file, instruction_set = model_path(row.model), "AVX2" if options.avx2 else None
     return Job(
-        model_path(row.model), row.make_inputs(), options.threads, row.is_f32, options.device
+        file, row.make_inputs(), options.threads, row.is_f32, options.device, instruction_set
     )
 
 
@@ -109,22 +142,42 @@ def print_profiles(rows: Sequence[Row], machine: Machine, options: argparse.Name
             print(f"{format_profile(steps, machine)}\n", flush=True)
 
 
+def file_stem(options: argparse.Namespace) -> str:
+    """Such as f32_latency_threads1, so that runs of different kinds keep their files."""
+    parts = ["selection" if options.only else options.set, options.goal]
+    parts += [f"threads{options.threads}"] if options.threads else []
+    return "_".join([*parts, "avx2"] if options.avx2 else parts)
+
+
+def describe_run(options: argparse.Namespace) -> str:
+    sentences = [f"{GOALS[options.goal].title}."]
+    if options.avx2:
+        sentences.append("Held to AVX2, which ONNX Runtime cannot be.")
+    if "performance" in options.also:
+        sentences.append(f"{OPENVINO_DEFAULT} is {openvino_default_precision()} here.")
+    return " ".join(sentences)
+
+
 def run_comparison(rows: Sequence[Row], machine: Machine, options: argparse.Namespace) -> list[str]:
     """Returns the names of the rows that Ferrule refused or got wrong."""
-    options.out.mkdir(parents=True, exist_ok=True)
-    goal = GOALS[options.goal].against([PEERS[peer] for peer in options.peers])
-    print(report.table_head(goal))
-    results = []
-    for row in rows:
-        results.append(compare(row, job_for(row, options), goal, options.rounds, options.seconds))
-        print(report.result_line(goal, results[-1]), flush=True)
+    goal = GOALS[options.goal]
+    absent = {runtime for peer in PEERS if peer not in options.peers for runtime in PEERS[peer]}
+    present = {contender.runtime for contender in goal.contenders} - absent
+    comparisons = {name: COMPARISONS[name].among(present) for name in (DEFAULT, *options.also)}
 
-    stem = options.out / (f"zoo_{goal.file_stem}" if options.set == "zoo" else goal.file_stem)
-    stem.with_suffix(".md").write_text(report.as_markdown(machine, goal, results), "utf-8")
-    stem.with_suffix(".json").write_text(report.as_json(machine, goal, results))
-    write_chart(machine, goal, results, stem.with_suffix(".png"))
-    print(f"\n{report.summary(results)}\n\n{report.LEGEND}\n\nWritten to {options.out}")
-    return [each.name for each in results if each.ferrule_is_wrong or FERRULE in each.failures]
+    contest = Contest(goal, options.rounds, options.seconds)
+    record = Record(machine, describe_run(options), comparisons, options.out / file_stem(options))
+    record.begin()
+    for row in rows:
+        tables = [each for each in comparisons.values() if row.is_f32 or each.takes_quantised]
+        entered = [
+            contender
+            for contender in goal.contenders
+            if any(contender.runtime in table.runtimes for table in tables)
+        ]
+        record.add(contest.run(row, job_for(row, options), entered))
+    record.finish()
+    return record.failed_rows()
 
 
 def check_generations(models: Collection[str]) -> list[str]:
@@ -140,13 +193,15 @@ def run(rows: Sequence[Row], options: argparse.Namespace) -> list[str]:
     # Every file is made before any timing starts.
     files = {row.model: model_path(row.model) for row in rows}
     if options.export_only:
+        for row in rows:
+            Reference.of(row, row.make_inputs())
         print(*files.values(), sep="\n")
         return []
     if options.check:
-        checks = ((row.name, partial(check_outputs, job_for(row, options))) for row in rows)
+        checks = ((row.name, partial(check_outputs, row, job_for(row, options))) for row in rows)
         return run_checks(checks) + check_generations(files)
 
-    machine = measure_machine(options.threads or usable_processors())
+    machine = measure_machine(options.threads or usable_processors(), options.avx2)
     print(f"{machine}\n")
     if options.profile:
         print_profiles(rows, machine, options)
@@ -161,6 +216,8 @@ def run(rows: Sequence[Row], options: argparse.Namespace) -> list[str]:
 
 def main() -> None:
     options = parse_options()
+    if options.avx2:
+        hold_openvino_to_avx2()
     if failed := run(select_rows(options), options):
         sys.exit(f"Ferrule refused or got wrong: {', '.join(failed)}")
 

@@ -1,4 +1,4 @@
-"""How far outputs are from ONNX Runtime's, and how far they may be."""
+"""How far outputs are from the expected ones, and how far they may be."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,9 @@ TOLERANCE = 1e-4
 # No disagreement between the peers excuses more than these. They are about 1e-4 apart on Piper,
 # which amplifies rounding, and up to 6e-2 on quantised models, where one rounding flips others.
 F32_LIMIT, QUANTISED_LIMIT = 2e-3, 0.1
+# In PERFORMANCE mode. bf16, which it stands in for, is 1e-2 off on most models.
+LIMIT_IN_16_BITS = 2e-2
+FLOAT64_TOLERANCE = 1e-5
 
 
 def relative_error(actual: Any, expected: Any) -> float:
@@ -46,14 +49,32 @@ def worst_error(outputs: Any, expected: Sequence[Any]) -> float:
     return max(errors, default=0.0)
 
 
-def is_acceptable(error: float, job: Job, expected: Sequence[Any]) -> bool:
+def rms_error(actual: Any, expected: Any) -> float:
+    if actual.shape != expected.shape:
+        return math.inf
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def float64_bound(onnxruntime_error: float) -> float:
+    """How far from a run in float64 one in f32 may be."""
+    return max(FLOAT64_TOLERANCE, 4 * onnxruntime_error)
+
+
+def is_acceptable(
+    error: float, job: Job, expected: Sequence[Any], openvino_error: float | None = None
+) -> bool:
     """Within the tolerance, or within four times the difference between the peers."""
     if error <= TOLERANCE:
         return True
     if error > (F32_LIMIT if job.is_f32 else QUANTISED_LIMIT):
         return False
-    try:
-        outputs = load_openvino(job)()
-    except RuntimeError:
-        return False
-    return error <= 4 * worst_error(outputs, expected) < math.inf
+    if openvino_error is None:
+        try:
+            openvino_error = worst_error(load_openvino(job)(), expected)
+        except RuntimeError:
+            return False
+    return error <= 4 * openvino_error < math.inf
+
+
+def is_acceptable_in_16_bits(error: float, bf16_error: float) -> bool:
+    return error <= LIMIT_IN_16_BITS or error < bf16_error

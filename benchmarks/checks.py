@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import ferrule
-from benchmarks.accuracy import is_acceptable, worst_error
+from benchmarks.accuracy import float64_bound, is_acceptable, worst_error
 from benchmarks.generation import Generation
+from benchmarks.references import Reference
 from benchmarks.runtimes import (
     Job,
     compile_with_ferrule,
     load_ferrule,
-    load_onnxruntime,
     open_onnxruntime,
 )
+from benchmarks.suite import Row
 
 
 class Verdict(NamedTuple):
@@ -23,11 +24,19 @@ class Verdict(NamedTuple):
 Check = Callable[[], Verdict]
 
 
-def check_outputs(job: Job) -> Verdict:
-    expected, infer = load_onnxruntime(job)(), load_ferrule(job)
+def check_outputs(row: Row, job: Job) -> Verdict:
+    reference, infer = Reference.of(row, job.inputs), load_ferrule(job)
     # The second call reuses the plans and buffers that the first one made.
-    error = max(worst_error(infer(), expected) for _ in range(2))
-    return Verdict(is_acceptable(error, job, expected), f"error {error:.0e}")
+    first, second = infer(), infer()
+    error = max(worst_error(outputs, reference.expected) for outputs in (first, second))
+    passed, detail = is_acceptable(error, job, reference.expected), f"error {error:.0e}"
+
+    ours, theirs = map(reference.distance, (second, reference.expected))
+    if ours is not None and theirs is not None:
+        origin = "float64" if row.is_f32 else "the unquantised model"
+        detail += f"; {ours:.1e} from {origin}, where ONNX Runtime is {theirs:.1e}"
+        passed &= not row.is_f32 or ours <= float64_bound(theirs)
+    return Verdict(passed, detail)
 
 
 def check_tokens(task: Generation) -> Verdict:

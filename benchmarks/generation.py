@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from tokenizers import Tokenizer
 
-from benchmarks.inputs import SENTENCE, Feed
-from benchmarks.models import Recipe, made_file, model_path
+from benchmarks.inputs import SENTENCE, Feed, speech
+from benchmarks.models import model_path
 from benchmarks.runtimes import Job, Session, open_onnxruntime
 
 MOST_TOKENS = 48
@@ -78,10 +78,6 @@ def _empty_cache(graph: onnx.GraphProto) -> Feed:
     }
 
 
-def _speech() -> Feed:
-    return {"input_features": np.load(made_file("speech.npy", Recipe("speech:spoken_sentence")))}
-
-
 def _request_to_translate() -> Feed:
     request = Tokenizer.from_pretrained(T5).encode(f"translate English to German: {SENTENCE}")
     return {
@@ -94,7 +90,7 @@ GENERATIONS = [
     Generation(
         "whisper_encoder",
         "whisper_decoder",
-        _speech,
+        speech,
         "Xenova/whisper-tiny",
         start="<|startoftranscript|><|en|><|transcribe|><|notimestamps|>",
         end="<|endoftext|>",

@@ -1,6 +1,7 @@
-"""Seeded inputs of the kind that each model meets in use."""
+"""Repeatable inputs of the kind that each model meets in use."""
 
 from collections.abc import Mapping, Sequence
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import onnxruntime
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from sklearn import datasets
+from tokenizers import Tokenizer
 
-from benchmarks.models import RECIPES, model_path
+from benchmarks.models import RECIPES, Recipe, made_file, model_path
 from benchmarks.models.architectures import VOCABULARY, Shapes
 from benchmarks.photos import photo_crops
 
@@ -19,7 +21,7 @@ Feed = dict[str, NDArray[Any]]
 WORD_IDS = (2000, 30000)
 BERT_PAD, BERT_START, BERT_END = 0, 101, 102
 PIPER_PAD, PIPER_START, PIPER_END = 0, 1, 2
-PIPER_LETTER_IDS = (14, 39)
+PHOTO_INPUTS = {"images", "next_images", "pixel_values"}
 SENTENCE = "The quick brown fox jumps over the lazy dog, and then it runs into the forest."
 
 
@@ -32,10 +34,10 @@ def features(*shape: int) -> Feed:
 
 
 def sentences(lengths: Sequence[int]) -> Feed:
-    """One sentence of each length, padded to the longest as a BERT tokenizer pads them."""
+    """English text of each length, padded to the longest as a BERT tokenizer pads it."""
     ends = np.array(lengths)[:, None]
     mask = np.arange(ends.max()) < ends
-    tokens = np.where(mask, np.random.default_rng(0).integers(*WORD_IDS, mask.shape), BERT_PAD)
+    tokens = np.where(mask, np.resize(_prose(), mask.shape), BERT_PAD)
     tokens[:, 0] = BERT_START
     np.put_along_axis(tokens, ends - 1, BERT_END, axis=1)
     return {
@@ -45,23 +47,31 @@ def sentences(lengths: Sequence[int]) -> Feed:
     }
 
 
+def _prose() -> list[int]:
+    """The opening of Python's "Data model", in the vocabulary that BERT and MiniLM share."""
+    source = f"{RECIPES['bert_base'].source}/tokenizer.json"
+    file = made_file("bert_tokenizer.json", Recipe("published:download", source))
+    _title, text = topics["objects"].split("\n\n", maxsplit=1)
+    return list(Tokenizer.from_file(str(file)).encode(text).ids)
+
+
 def mixed_sentences(count: int) -> Feed:
     """Mostly short sentences and a few long ones, as in a batch of real text."""
     lengths = np.random.default_rng(0).lognormal(np.log(24), 0.6, count)
     return sentences(lengths.clip(4, 128).astype(int).tolist())
 
 
-def spectrogram() -> Feed:
-    """Thirty seconds of noise in the range of Whisper's log-mel features."""
-    levels = np.random.default_rng(0).uniform(-0.7, 1.3, (1, 80, 3000))
-    return {"input_features": levels.astype(np.float32)}
+def speech() -> Feed:
+    """Whisper's features of SENTENCE, as the Piper voice says it."""
+    return {"input_features": np.load(made_file("speech.npy", Recipe("speech:spoken_sentence")))}
 
 
-def phonemes(count: int) -> Feed:
-    return utterance(np.random.default_rng(0).integers(*PIPER_LETTER_IDS, count).tolist())
+def phonemes(count: int | None = None) -> Feed:
+    """The start of SENTENCE for the Piper voice, or all of it."""
+    return _utterance(np.load(made_file("phonemes.npy", Recipe("speech:phoneme_ids")))[:count])
 
 
-def utterance(phoneme_ids: Sequence[int]) -> Feed:
+def _utterance(phoneme_ids: Sequence[int]) -> Feed:
     ids = np.full((1, 2 * len(phoneme_ids) + 3), PIPER_PAD, np.int64)
     ids[0, ::2] = [PIPER_START, *phoneme_ids, PIPER_END]
     # The voice draws random numbers. Scaling them by zero makes the runtimes' audio comparable.
@@ -102,7 +112,7 @@ def by_name(shapes: Shapes, lengths: Mapping[str, int], seed: int = 0) -> Feed:
 
     def fill(name: str, shape: list[int]) -> NDArray[Any]:
         match name, shape:
-            case "images" | "next_images" | "pixel_values", [count, _, height, width]:
+            case _, [count, _, height, width] if name in PHOTO_INPUTS:
                 crops = photo_crops(count, max(height, width), seed)[..., :height, :width]
                 return np.roll(crops, 3 if name == "next_images" else 0, axis=3)
             case "input_ids", _:

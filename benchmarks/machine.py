@@ -1,5 +1,6 @@
 """The machine that a run uses, and the most that it can do."""
 
+import functools
 import json
 import os
 import platform
@@ -30,12 +31,13 @@ class Machine:
         )
 
 
-def measure_machine(threads: int) -> Machine:
+def measure_machine(threads: int, avx2: bool = False) -> Machine:
     versions = {**VERSIONS, "NumPy": np.__version__, "Python": platform.python_version()}
-    return Machine(_cpu_name(), threads, *_measure_limits(threads), versions)
+    return Machine(cpu_name(), threads, *_measure_limits(threads, avx2), versions)
 
 
-def _cpu_name() -> str:
+@functools.cache
+def cpu_name() -> str:
     listing = subprocess.check_output(["lscpu", "--json"], env={**os.environ, "LC_ALL": "C"})
     fields = {entry["field"].rstrip(":"): entry["data"] for entry in json.loads(listing)["lscpu"]}
     # Virtual machines often give only a brand as the name; the numbers tell the generation.
@@ -43,11 +45,13 @@ def _cpu_name() -> str:
     return f"{fields['Model name']} ({', '.join(numbers)})"
 
 
-def _measure_limits(threads: int) -> tuple[float, float]:
+def _measure_limits(threads: int, avx2: bool) -> tuple[float, float]:
     # Built afresh each time, since a cache folder can move between CPUs.
     cache.FOLDER.mkdir(parents=True, exist_ok=True)
     source, program = Path(__file__).with_name("limits.cpp"), cache.FOLDER / "limits"
     flags = ["-std=c++20", "-O2", "-march=native", "-ffp-contract=fast", "-pthread"]
+    if avx2:
+        flags.append("-mno-avx512f")
     subprocess.run(["c++", *flags, source, "-o", program], check=True)
     flops, bandwidth = subprocess.check_output([program, str(threads)]).split()
     return float(flops), float(bandwidth)

@@ -1,9 +1,8 @@
 """What a run finds."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-from benchmarks.runtimes import FERRULE, PEERS
 
 
 @dataclass(frozen=True)
@@ -14,6 +13,8 @@ class Timing:
     rounds: list[float]
     # The largest difference from ONNX Runtime over the largest value, in the worst output.
     error: float
+    # From the model in float64, or unquantised: see `Reference.distance`.
+    distance: float | None
 
     @property
     def median(self) -> float:
@@ -28,18 +29,27 @@ class Timing:
 @dataclass(frozen=True)
 class RowResult:
     name: str
-    weights: str
-    is_f32: bool
+    group: str
+    real_weights: bool
+    real_inputs: bool
     timings: list[Timing]
     # Why a runtime could not run the row.
     failures: dict[str, str]
-    ferrule_is_wrong: bool
+    # The forms of Ferrule whose outputs are too far from ONNX Runtime's.
+    wrong: list[str]
+    # It is known even if ONNX Runtime is not timed.
+    onnxruntime_distance: float | None
 
     def fastest(self, *runtimes: str) -> Timing | None:
         entered = (timing for timing in self.timings if timing.runtime in runtimes)
         return min(entered, key=lambda timing: timing.median, default=None)
 
-    def ratio(self, runtime: str = FERRULE) -> float | None:
-        """The faster peer's time over this runtime's."""
-        own, peer = self.fastest(runtime), self.fastest(*PEERS)
-        return peer.median / own.median if own and peer else None
+    def has_entered(self, runtime: str) -> bool:
+        return runtime in self.failures or self.fastest(runtime) is not None
+
+    def ratio(self, runtimes: Sequence[str], rivals: Sequence[str]) -> float | None:
+        """The time of the fastest rival over that of the fastest of `runtimes`, if it is right."""
+        own, rival = self.fastest(*runtimes), self.fastest(*rivals)
+        if own is None or rival is None or own.runtime in self.wrong:
+            return None
+        return rival.median / own.median

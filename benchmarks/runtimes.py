@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import onnx
 import onnxruntime
 import openvino
 
@@ -16,6 +15,8 @@ from benchmarks.inputs import Feed
 
 FERRULE, ONNX_RUNTIME, OPENVINO = "Ferrule", "ONNX Runtime", "OpenVINO"
 PEERS = (ONNX_RUNTIME, OPENVINO)
+# In 16 bits. OpenVINO's default is bf16 where the CPU has it.
+FERRULE_PERFORMANCE, OPENVINO_DEFAULT = "Ferrule, PERFORMANCE", "OpenVINO's default"
 VERSIONS = {
     FERRULE: ferrule.__version__,
     ONNX_RUNTIME: onnxruntime.__version__,
@@ -37,6 +38,8 @@ class Job:
     is_f32: bool
     # Ferrule's. The peers always run on the CPU.
     device: str = "CPU"
+    # Ferrule's. For OpenVINO's, see `hold_openvino_to_avx2`.
+    instruction_set: str | None = None
 
 
 def usable_processors() -> int:
@@ -44,6 +47,8 @@ def usable_processors() -> int:
 
 
 def compile_with_ferrule(job: Job, **config: object) -> ferrule.CompiledModel:
+    if job.instruction_set:
+        config["CPU_INSTRUCTION_SET"] = job.instruction_set
     return ferrule.Core().compile_model(job.model, job.device, config | _thread_setting(job))
 
 
@@ -63,27 +68,41 @@ def open_onnxruntime(job: Job, static_shapes: bool = False) -> Session:
     return partial(session.run, [output.name for output in session.get_outputs()])
 
 
-def load_onnxruntime(job: Job, static_shapes: bool = False) -> Infer:
-    return partial(open_onnxruntime(job, static_shapes), job.inputs)
+def load_onnxruntime(job: Job) -> Infer:
+    return partial(open_onnxruntime(job), job.inputs)
 
 
-def compile_with_openvino(job: Job, hint: str, static_shapes: bool) -> Any:
+def hold_openvino_to_avx2() -> None:
+    """For the whole process, and only before its first model. ONNX Runtime has no such setting."""
+    os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+
+
+def openvino_default_precision() -> str:
+    return str(openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
+
+
+def compile_with_openvino(
+    job: Job, hint: str, static_shapes: bool = False, default_precision: bool = False
+) -> Any:
     core = openvino.Core()
     model = core.read_model(job.model)
     if static_shapes:
         model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
-    config = {
-        "PERFORMANCE_HINT": hint,
-        # Left alone it would pick bf16. On quantised models it may quantise activations too.
-        "INFERENCE_PRECISION_HINT": "f32",
-        "EXECUTION_MODE_HINT": "ACCURACY" if job.is_f32 else "PERFORMANCE",
-    }
+    config = {"PERFORMANCE_HINT": hint}
+    if not default_precision:
+        config["INFERENCE_PRECISION_HINT"] = "f32"
+        # On quantised models it may quantise activations too.
+        config["EXECUTION_MODE_HINT"] = "ACCURACY" if job.is_f32 else "PERFORMANCE"
     return core.compile_model(model, "CPU", config | _thread_setting(job))
 
 
-def load_openvino(job: Job, static_shapes: bool = False) -> Infer:
-    request = compile_with_openvino(job, "LATENCY", static_shapes).create_infer_request()
-    return partial(request.infer, job.inputs, share_inputs=True, share_outputs=True)
+def open_openvino(job: Job, **options: bool) -> Session:
+    request = compile_with_openvino(job, "LATENCY", **options).create_infer_request()
+    return partial(request.infer, share_inputs=True, share_outputs=True)
+
+
+def load_openvino(job: Job) -> Infer:
+    return partial(open_openvino(job), job.inputs)
 
 
 def _thread_setting(job: Job) -> dict[str, int]:
@@ -92,10 +111,8 @@ def _thread_setting(job: Job) -> dict[str, int]:
 
 def _named_dimensions(job: Job) -> dict[str, int]:
     return {
-        dimension.dim_param: size
-        for declared in onnx.load(job.model).graph.input
-        for dimension, size in zip(
-            declared.type.tensor_type.shape.dim, job.inputs[declared.name].shape, strict=True
-        )
-        if dimension.dim_param
+        dimension.name: size
+        for port in ferrule.Core().read_model(job.model).inputs
+        for dimension, size in zip(port.partial_shape, job.inputs[port.any_name].shape, strict=True)
+        if dimension.name
     }

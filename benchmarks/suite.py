@@ -9,6 +9,11 @@ from benchmarks import inputs
 
 PROMPT_TOKENS = 128
 
+# "The f32 suite".
+F32_GROUPS = ("vision", "text", "speech")
+QUANTISED = "quantised"
+UNQUANTISED = {"minilm_int8": "minilm", "resnet50_int8": "resnet50", "smollm2_int4": "smollm2"}
+
 IMAGE_SIDES = {
     "resnet18": 224,
     "resnet50": 224,
@@ -26,6 +31,7 @@ class Row:
     model: str
     case: str
     make_inputs: Callable[[], inputs.Feed]
+    has_real_inputs: bool = True
 
     @property
     def name(self) -> str:
@@ -33,7 +39,7 @@ class Row:
 
     @property
     def is_f32(self) -> bool:
-        return self.group != "quantised"
+        return self.group != QUANTISED
 
     def matches(self, pattern: str) -> bool:
         return any(fnmatch(label, pattern) for label in (self.group, self.model, self.name))
@@ -50,8 +56,20 @@ def _sentence_row(group: str, model: str, tokens: int) -> Row:
 def _decoder_rows(group: str, model: str) -> list[Row]:
     step = partial(inputs.decoder_step, model)
     return [
-        Row(group, model, f"prefill{PROMPT_TOKENS}", partial(step, past=0, new=PROMPT_TOKENS)),
-        Row(group, model, "per_token", partial(step, past=PROMPT_TOKENS, new=1)),
+        Row(
+            group,
+            model,
+            f"prefill{PROMPT_TOKENS}",
+            partial(step, past=0, new=PROMPT_TOKENS),
+            has_real_inputs=False,
+        ),
+        Row(
+            group,
+            model,
+            "per_token",
+            partial(step, past=PROMPT_TOKENS, new=1),
+            has_real_inputs=False,
+        ),
     ]
 
 
@@ -66,13 +84,13 @@ ROWS = [
     Row("text", "minilm", "mixed32", partial(inputs.mixed_sentences, 32)),
     _sentence_row("text", "bert_base", 128),
     _sentence_row("text", "bert_base", 384),
-    Row("speech", "whisper_tiny_encoder", "30s", inputs.spectrogram),
+    Row("speech", "whisper_tiny_encoder", "30s", inputs.speech),
     Row("speech", "piper", "phonemes48", partial(inputs.phonemes, 48)),
     *_decoder_rows("generation", "distilgpt2"),
     *_decoder_rows("generation", "smollm2"),
-    _sentence_row("quantised", "minilm_int8", 128),
-    _image_row("quantised", "resnet50_int8", 1, IMAGE_SIDES["resnet50"]),
-    *_decoder_rows("quantised", "smollm2_int4"),
-    Row("tiny", "tiny_mlp", "batch1", partial(inputs.features, 1, 32)),
-    Row("tiny", "tiny_lstm", "1x8", partial(inputs.features, 1, 8, 16)),
+    _sentence_row(QUANTISED, "minilm_int8", 128),
+    _image_row(QUANTISED, "resnet50_int8", 1, IMAGE_SIDES["resnet50"]),
+    *_decoder_rows(QUANTISED, "smollm2_int4"),
+    Row("tiny", "tiny_mlp", "batch1", partial(inputs.features, 1, 32), has_real_inputs=False),
+    Row("tiny", "tiny_lstm", "1x8", partial(inputs.features, 1, 8, 16), has_real_inputs=False),
 ]

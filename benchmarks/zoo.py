@@ -21,6 +21,22 @@ OCR_SHAPES = {
 CLASSICAL = ("sklearn_pipeline", "sklearn_forest", "xgboost", "lightgbm")
 
 
+# One ordinary architecture of each kind, none of them in the suite. They show what a model that
+# nobody tuned for can expect, so never profile them to decide what to work on.
+UNTUNED = (
+    "densenet_script13",  # a classic convolutional network
+    "mobilenetv3_script13",  # a mobile one
+    "convnext_dynamo18",  # a modern one
+    "swin_script17",  # a vision transformer
+    "deeplab_script11",  # segmentation
+    "detr_dynamo18",  # detection
+    "deberta_script14",  # a text encoder
+    "gpt_neox_dynamo18",  # a language model
+    "wav2vec2_script14",  # speech
+    "lstm_tagger_script13",  # a recurrent network
+)
+
+
 def _generation_rows(task: Generation) -> list[Row]:
     return [
         Row("seq2seq", task.encoder, "sentence", task.make_inputs),
@@ -33,7 +49,10 @@ def _architecture_row(model: str, how: Export) -> Row:
     shapes = how.architecture.inputs
     case = "x".join(str(AXIS_LENGTHS.get(str(axis), axis)) for axis in next(iter(shapes.values())))
     group = "dynamo" if how.dynamo else "torchscript"
-    return Row(group, model, case, partial(inputs.by_name, shapes, AXIS_LENGTHS))
+    make_inputs = partial(inputs.by_name, shapes, AXIS_LENGTHS)
+    return Row(
+        group, model, case, make_inputs, has_real_inputs=shapes.keys() <= inputs.PHOTO_INPUTS
+    )
 
 
 ROWS = [
@@ -43,7 +62,13 @@ ROWS = [
         for model, shape in OCR_SHAPES.items()
     ),
     *(
-        Row("classical", model, f"records{count}", partial(inputs.records, model, count))
+        Row(
+            "classical",
+            model,
+            f"records{count}",
+            partial(inputs.records, model, count),
+            has_real_inputs=False,
+        )
         for model in CLASSICAL
         for count in (1, 256)
     ),

@@ -2,11 +2,12 @@
 
 import multiprocessing
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.cache import cached
 from benchmarks.models.architectures import EXPORTS
@@ -23,8 +24,8 @@ class Recipe:
     options: Mapping[str, object] = field(default_factory=dict)
 
     @property
-    def weights(self) -> str:
-        return "seeded" if self.source is None else "real"
+    def has_real_weights(self) -> bool:
+        return self.source is not None
 
     def write(self, path: Path) -> None:
         writer = pkgutil.resolve_name(f"{__name__}.{self.writer}")
@@ -92,7 +93,11 @@ def made_file(name: str, recipe: Recipe) -> Path:
     return cached(name, partial(_write_in_fresh_process, recipe))
 
 
+def in_fresh_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def _write_in_fresh_process(recipe: Recipe, path: Path) -> None:
     print(f"Making {path.name}", flush=True)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        process.submit(recipe.write, path).result()
+    in_fresh_process(recipe.write, path)
