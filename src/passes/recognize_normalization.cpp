@@ -1,17 +1,14 @@
+#include <algorithm>
+#include <numeric>
+
 #include "ops/normalization.hpp"
 #include "ops/spread.hpp"
+#include "ops/views.hpp"
 #include "passes/pattern.hpp"
 #include "passes/rules.hpp"
 
 namespace ferrule::rules {
 namespace {
-
-Pattern mean(const Pattern& x) {
-  const auto is_mean_of_last_axis = [](Value value) {
-    return value.node().op == ops::Reduce{ops::Reduce::Kind::mean, {value.rank() - 1}};
-  };
-  return Pattern::node(is_mean_of_last_axis, {x});
-}
 
 Pattern reduced(ops::Reduce::Kind kind, const Pattern& x) {
   const auto is_of_kind = [kind](Value value) {
@@ -20,39 +17,61 @@ Pattern reduced(ops::Reduce::Kind kind, const Pattern& x) {
   return Pattern::node(is_of_kind, {x});
 }
 
+Pattern mean(const Pattern& x) { return reduced(ops::Reduce::Kind::mean, x); }
+
 Pattern times(const Pattern& a, const Pattern& b) {
   return apply(ops::Binary::Kind::multiply, a, b);
 }
 
-// True for a constant with one element for each of a row's.
-bool is_per_column(Value term, Value rows) {
-  return term.constant() && term.rank() > 0 && term.shape().back() == rows.shape().back() &&
-         product(term.shape()) == rows.shape().back();
+// True for a constant with one element for each position along that axis of `rows`.
+bool is_along_axis(Value term, Value rows, int64_t axis) {
+  const int64_t own_axis = axis - (rows.rank() - term.rank());
+  return term.constant() && own_axis >= 0 && term.rank() <= rows.rank() &&
+         term.shape()[own_axis] == rows.shape()[axis] &&
+         product(term.shape()) == rows.shape()[axis];
+}
+
+// Models that keep channels first normalise another axis than the last, and so does what ONNX
+// Runtime leaves of a LayerNorm between two transposes.
+Value normalize_along(int64_t axis, ops::LayerNorm op, Value x) {
+  if (axis == x.rank() - 1) return x.graph().add(op, {x});
+  Axes there(x.rank());
+  std::iota(there.begin(), there.end(), 0);
+  Axes back = there;
+  std::rotate(there.begin() + axis, there.begin() + axis + 1, there.end());
+  std::rotate(back.begin() + axis, back.end() - 1, back.end());
+  return transpose(x.graph().add(op, {transpose(x, there)}), back);
 }
 
 }  // namespace
 
 Value recognize_normalization(Value root, const Uses& uses) {
   static const Pattern x, epsilon = Pattern::scalar(), gain, shift;
-  static const Pattern root_mean_square =
-      apply({ops::Unary::Kind::sqrt}, mean(times(x, x)) + epsilon);
+  static const Pattern mean_square = mean(times(x, x));
+  static const Pattern root_mean_square = apply({ops::Unary::Kind::sqrt}, mean_square + epsilon);
   static const Pattern rms_norm = x / root_mean_square | times(x, 1.0 / root_mean_square);
   // TensorFlow multiplies the centring out; `x` is the centred data here too.
   static const Pattern data, average = mean(data);
   static const Pattern factor = times(1.0 / root_mean_square, gain);
   static const Pattern multiplied_out = times(factor, data) + (shift - times(factor, average));
   static const Pattern normalization = rms_norm | multiplied_out;
-  static const Pattern centring = data - mean(data);
+  static const Pattern centring = data - average;
 
   const auto found = normalization.match(root, uses);
   if (!found || !element::is_real(root.type())) return {};
   const Match& match = *found;
-  const auto centred = centring.match(match[x], uses);
+  const Op& averaging = match[mean_square].node().op;
+  const Axes& axes = averaging.as<ops::Reduce>()->axes;
+  if (axes.size() != 1) return {};
+  auto centred = centring.match(match[x], uses);
+  if (centred && (*centred)[average].node().op != averaging) centred.reset();
   const Value input = centred ? (*centred)[data] : match[x];
-  if (match[multiplied_out] && (!centred || input != match[data])) return {};
+  if (match[multiplied_out] &&
+      (!centred || input != match[data] || match[average].node().op != averaging))
+    return {};
 
   const auto added = static_cast<float>(scalar_of(match[epsilon]).value());
-  const Value result = root.graph().add(ops::LayerNorm{added, centred.has_value()}, {input});
+  const Value result = normalize_along(axes.front(), {added, centred.has_value()}, input);
   return match[multiplied_out] ? result * match[gain] + match[shift] : result;
 }
 
@@ -72,17 +91,24 @@ Value recognize_log_sum_exp(Value root, const Uses& uses) {
 Value fold_normalization_affine(Value root, const Uses& uses) {
   static const Pattern norm(
       [](Value value, Match&) { return value.op<ops::LayerNorm>() != nullptr; });
-  static const Pattern term;
-  static const Pattern scaled = times(norm, term);
-  static const Pattern affine = scaled | (norm + term);
+  static const Pattern turned =
+      Pattern::node([](Value value) { return value.op<ops::Transpose>() != nullptr; }, {norm});
+  static const Pattern rows = norm | turned, term;
+  static const Pattern scaled = times(rows, term);
+  static const Pattern affine = scaled | (rows + term);
   const auto found = affine.match(root, uses);
   if (!found) return {};
   const Match& match = *found;
   Values inputs = match[norm].node().inputs;
   if (inputs.size() != (match[scaled] ? 1 : 2)) return {};
-  if (!uses.is_single(match[norm]) || !is_per_column(match[term], match[norm])) return {};
+  if (!uses.is_single(match[norm]) || !uses.is_single(match[rows])) return {};
+  const Axes turn = match[turned] ? match[turned].op<ops::Transpose>()->permutation : Axes();
+  const int64_t last = match[norm].rank() - 1;
+  const int64_t axis = match[turned] ? std::ranges::find(turn, last) - turn.begin() : last;
+  if (!is_along_axis(match[term], match[rows], axis)) return {};
   inputs.push_back(reshape(match[term], Shape{-1}));
-  return root.graph().add(match[norm].node().op, inputs);
+  const Value result = root.graph().add(match[norm].node().op, inputs);
+  return match[turned] ? transpose(result, turn) : result;
 }
 
 }  // namespace ferrule::rules

@@ -92,6 +92,21 @@ TEST_F(Passes, FindLayerNormMultipliedOut) {
   EXPECT_EQ(optimized({x * factor + (weight({8}) - mean(x) * factor)}), Operators{"LayerNorm"});
 }
 
+TEST_F(Passes, FindLayerNormOverTheChannels) {
+  const auto over_channels = [](Value of) { return reduce(ops::Reduce::Kind::mean, of, {1}); };
+  const Value centred = x - over_channels(x);
+  const Value y = centred / apply(Kind::sqrt, over_channels(centred * centred) + 1e-5);
+  EXPECT_EQ(optimized({y * weight({3, 1, 1}) + weight({1, 3, 1, 1})}),
+            (Operators{"Transpose", "LayerNorm", "Transpose"}));
+}
+
+TEST_F(Passes, LeaveCentringAndAFactorAlongAnotherAxis) {
+  const Value centred = x - reduce(ops::Reduce::Kind::mean, x, {1});
+  const Value y = centred / apply(Kind::sqrt, mean(centred * centred) + 1e-5);
+  EXPECT_EQ(optimized({y * weight({5, 1})}),
+            (Operators{"Reduce", "Binary", "LayerNorm", "Binary"}));
+}
+
 TEST_F(Passes, FindRmsNorm) {
   const Value y = weight({8}) * (x * (1.0 / apply(Kind::sqrt, mean(x * x) + 1e-6)));
   EXPECT_EQ(optimized({y}), Operators{"LayerNorm"});
