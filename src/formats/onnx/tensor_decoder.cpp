@@ -1,34 +1,18 @@
 #include "formats/onnx/tensor_decoder.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 
 #include "base/dispatch.hpp"
 #include "base/error.hpp"
 #include "base/narrow_types.hpp"
 #include "base/view.hpp"
+#include "ferrule/onnx_tensor.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/lfs.hpp"
+#include "formats/onnx/raw_data.hpp"
 
 namespace ferrule::onnx {
-
-static_assert(std::endian::native == std::endian::little, "raw data is copied as it is");
-
-namespace {
-
-// Spreads elements that follow one another from the lowest bit up, to a byte each.
-template <int kBits>
-void unpack(std::span<const std::byte> packed, std::span<uint8_t> elements) {
-  for (size_t i = 0; i < elements.size(); ++i) {
-    const size_t first_bit = i * kBits;
-    auto bits = static_cast<unsigned>(packed[first_bit / 8]);
-    if (8 % kBits != 0) bits |= static_cast<unsigned>(packed[(first_bit + kBits - 1) / 8]) << 8;
-    elements[i] = (bits >> (first_bit % 8)) & ((1 << kBits) - 1);
-  }
-}
-
-}  // namespace
 
 struct TensorDecoder::Fields {
   std::string name;
@@ -70,10 +54,7 @@ struct TensorDecoder::Fields {
   }
 
   element::Type type() const { return element_type(data_type); }
-  size_t byte_size() const {
-    const size_t count = element_count(shape);
-    return count / 8 * bit_width(type()) + (count % 8 * bit_width(type()) + 7) / 8;
-  }
+  size_t byte_size() const { return raw_size(type(), shape); }
 
   size_t external_number(const std::string& key, size_t otherwise) const {
     if (!external.contains(key)) return otherwise;
@@ -85,25 +66,8 @@ struct TensorDecoder::Fields {
     return number;
   }
 
-  Tensor allocate(size_t bytes_given) const {
-    require(type() != element::string, "strings cannot be raw or external data");
-    require(bytes_given == byte_size(), "{} {} needs {} bytes of data, but there are {}", type(),
-            shape, byte_size(), bytes_given);
-    return {type(), shape};
-  }
-
   Tensor from_bytes(std::span<const std::byte> bytes) const {
-    Tensor tensor = allocate(bytes.size());
-    if (type() == element::boolean) {  // kernels rely on true being 1
-      std::ranges::transform(bytes, tensor.data<bool>(),
-                             [](std::byte b) { return b != std::byte{}; });
-    } else if (const int bits = bit_width(type()); bits < 8) {
-      const auto spread = bits == 6 ? unpack<6> : bits == 4 ? unpack<4> : unpack<2>;
-      spread(bytes, {static_cast<uint8_t*>(tensor.data()), tensor.get_size()});
-    } else {
-      std::copy_n(bytes.data(), bytes.size(), static_cast<std::byte*>(tensor.data()));
-    }
-    return tensor;
+    return from_onnx_data(type(), shape, bytes);
   }
 
   // Unlike the other narrow types, those of 6 bits are not packed in a typed field.
