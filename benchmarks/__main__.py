@@ -95,6 +95,11 @@ def parse_options() -> argparse.Namespace:
         default=Path(__file__).with_name("results"),
         help="folder for the tables, the JSON and the charts",
     )
+    parser.add_argument(
+        "--provider",
+        action="store_true",
+        help="time Ferrule through ONNX Runtime beside its own interface; or --check that",
+    )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--export-only", action="store_true", help="make the cached files and stop")
     mode.add_argument("--profile", action="store_true", help="print Ferrule's time step by step")
@@ -188,6 +193,17 @@ def check_generations(models: Collection[str]) -> list[str]:
     )
 
 
+def run_provider(rows: Sequence[Row], options: argparse.Namespace) -> list[str]:
+    from benchmarks import provider  # Only this needs the provider's package.
+
+    jobs = ((row, job_for(row, options)) for row in rows)
+    if options.check:
+        return run_checks(
+            (row.name, partial(provider.check_provider, row, job)) for row, job in jobs
+        )
+    return provider.time_provider(jobs, options.rounds, options.seconds)
+
+
 def run(rows: Sequence[Row], options: argparse.Namespace) -> list[str]:
     """Does what the options ask, and returns the names of the checks that failed."""
     # Every file is made before any timing starts.
@@ -197,6 +213,8 @@ def run(rows: Sequence[Row], options: argparse.Namespace) -> list[str]:
             Reference.of(row, row.make_inputs())
         print(*files.values(), sep="\n")
         return []
+    if options.provider:
+        return run_provider(rows, options)
     if options.check:
         checks = ((row.name, partial(check_outputs, row, job_for(row, options))) for row in rows)
         return run_checks(checks) + check_generations(files)

@@ -28,9 +28,9 @@ class Reference:
 
     @staticmethod
     def of(row: Row, inputs: Feed) -> "Reference":
-        expected = _onnxruntime_outputs(row.model, inputs)
+        expected = onnxruntime_outputs(row.model, inputs)
         if row.model in UNQUANTISED:
-            original = _onnxruntime_outputs(UNQUANTISED[row.model], inputs)
+            original = onnxruntime_outputs(UNQUANTISED[row.model], inputs)
             return Reference(expected, unquantised=original)
         # The evaluator keeps every intermediate value, which for a batch takes gigabytes.
         if row.group in F32_GROUPS and len(expected[0]) == 1:
@@ -54,7 +54,7 @@ def _evaluate_in_float64(file: Path, inputs: Feed) -> list[Any]:
     return float64.evaluate(file, inputs)
 
 
-def _onnxruntime_outputs(model: str, inputs: Feed) -> list[Any]:
+def onnxruntime_outputs(model: str, inputs: Feed) -> list[Any]:
     def run(file: Path, inputs: Feed) -> Any:
         return load_onnxruntime(Job(file, inputs, threads=None, is_f32=True))()
 

@@ -11,6 +11,9 @@ import pytest
 
 import ferrule
 
+# Or else they report usage from background threads.
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "com.example" : 1]>'
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9000\n"
 

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ferrule/core.hpp"
+#include "ort.hpp"
+
+namespace ferrule::ort {
+
+/// What a session asks of Ferrule.
+struct Options {
+  std::string device = kDefaultDevice;
+  AnyMap config;
+  /// For the model's inputs, by name. An empty name stands for all.
+  std::map<std::string, PartialShape> shapes;
+  bool compiles_for_each_shape = false;
+  /// ONNX Runtime's threads keep their cores for a while after each of its nodes.
+  bool host_threads_spin = true;
+  std::vector<std::string> warnings;
+};
+
+/// Throws on an unknown option or a bad value. Properties are left for the Core to check.
+Options read_options(Ort::ConstSessionOptions session);
+
+}  // namespace ferrule::ort

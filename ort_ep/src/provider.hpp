@@ -1,0 +1,34 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <vector>
+
+#include "partition.hpp"
+
+namespace ferrule::ort {
+
+/// Ferrule's side of one session.
+///
+/// An error in making it or in claiming nodes would not reach the user: ONNX Runtime logs the
+/// second, its Python package catches the first, and both go on with the CPU provider. So such an
+/// error is kept, a node is claimed, and compiling that node fails with it.
+class Provider : public OrtEp {
+ public:
+  Provider(Ort::ConstSessionOptions session, Log log);
+
+ private:
+  void keep_failure(const auto& action);
+  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* answer);
+  std::vector<Nodes> choose_partitions(Ort::ConstGraph graph);
+  Partition* compile(Ort::ConstGraph graph, Ort::ConstNode fused_node);
+  void throw_failure() const;
+
+  Log log_;
+  Target target_;
+  std::exception_ptr failure_;
+  bool shares_graph_ = false;
+  std::vector<std::unique_ptr<Partition>> partitions_;
+};
+
+}  // namespace ferrule::ort

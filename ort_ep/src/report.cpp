@@ -1,0 +1,53 @@
+#include "report.hpp"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "ferrule/error.hpp"
+
+namespace ferrule::ort {
+namespace {
+
+using Json = nlohmann::json;
+
+Json as_json(const Any& any) {
+  return std::visit(
+      []<class T>(const T& value) {
+        Json json = Json::object();
+        if constexpr (std::same_as<T, AnyMap>) {
+          for (const auto& [key, entry] : value) json[key] = as_json(entry);
+        } else {
+          json = value;
+        }
+        return json;
+      },
+      any.variant());
+}
+
+Json describe(const Partition& partition) {
+  const CompiledModel compiled = partition.compiled();
+  Json json{{"explanation", compiled.explain()}};
+  for (const Operation& operation : partition.model().get_ops()) {
+    json["nodes"].push_back(operation.name);
+  }
+  for (const PropertyName& key : compiled.get_property(supported_properties)) {
+    json["properties"][key] = as_json(compiled.get_property(key));
+  }
+  return json;
+}
+
+}  // namespace
+
+void write_report(std::span<const std::unique_ptr<Partition>> partitions,
+                  const std::filesystem::path& path) {
+  Json report = Json::array();
+  for (const std::unique_ptr<Partition>& partition : partitions) {
+    report.push_back(describe(*partition));
+  }
+  std::ofstream file(path);
+  // A model's names need not be UTF-8.
+  file << report.dump(2, ' ', false, Json::error_handler_t::replace) << std::flush;
+  if (!file) throw Error("cannot write the report to '" + path.string() + "'");
+}
+
+}  // namespace ferrule::ort
