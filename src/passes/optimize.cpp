@@ -9,13 +9,10 @@ namespace ferrule {
 std::unique_ptr<Graph> optimize(const Graph& graph) {
   // Simplifying comes first, so that formulas have one spelling and use counts are exact.
   constexpr std::array simplifying{
-      rules::fold_shape_arithmetic,
-      rules::drop_identity,
-      rules::drop_reshape_and_back,
-      rules::merge_transposes,
-      rules::transpose_matrices_in_place,
-      rules::multiply_out_power,
-      rules::bound_to_clip,
+      rules::fold_shape_arithmetic,       rules::drop_identity,
+      rules::drop_reshape_and_back,       rules::merge_transposes,
+      rules::transpose_matrices_in_place, rules::unflatten_product,
+      rules::multiply_out_power,          rules::bound_to_clip,
   };
   constexpr std::array fusing{
       rules::fold_padding,          rules::fold_channel_affine,
@@ -23,7 +20,9 @@ std::unique_ptr<Graph> optimize(const Graph& graph) {
       rules::recognize_log_sum_exp, rules::fold_normalization_affine,
       rules::recognize_attention,
   };
-  return rewrite(*rewrite(graph, simplifying), fusing);
+  // A slice in the middle of a formula would hide it.
+  constexpr std::array narrowing{rules::narrow_to_position};
+  return rewrite(*rewrite(*rewrite(graph, simplifying), fusing), narrowing);
 }
 
 }  // namespace ferrule

@@ -1,16 +1,28 @@
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ops/attention.hpp"
 #include "ops/matmul.hpp"
 #include "ops/normalization.hpp"
+#include "ops/views.hpp"
 #include "passes/pattern.hpp"
 #include "passes/rules.hpp"
 
 namespace ferrule::rules {
 namespace {
 
-// Takes constant factors off `value` and into `scale`.
+// More than models add to their scores; it bounds the search.
+constexpr size_t kMostTerms = 4;
+
+// Takes constant factors off `value` and into `scale`, even from before it was split into heads.
 Value unscaled(Value value, const Uses& uses, double& scale) {
+  if (value.op<ops::Reshape>() != nullptr || value.op<ops::Transpose>() != nullptr) {
+    Values inputs = value.node().inputs;
+    if (!uses.is_single(value) || !uses.is_single(inputs[0])) return value;
+    inputs[0] = unscaled(inputs[0], uses, scale);
+    return inputs[0] == value.input(0) ? value : value.graph().add(value.node().op, inputs);
+  }
   const Product product(value, uses);
   if (product.factors.size() != 1 || product.factors.front().rank() != value.rank()) return value;
   scale *= product.coefficient;
@@ -34,7 +46,7 @@ Pattern select(const Pattern& condition, const Pattern& if_true, const Pattern& 
 struct Logits {
   Value rest;
   ops::Attention op;
-  Value mask;
+  Values terms;
   Value condition;
   bool condition_hides = false;
 };
@@ -55,7 +67,9 @@ Value fuse_product(Logits logits, Value values, const Uses& uses) {
                 values};
   logits.op.scale = static_cast<float>(scale);
   if (!std::isnormal(logits.op.scale)) return {};
-  if (logits.mask) inputs.push_back(logits.mask);
+  if (const Values& terms = logits.terms; !terms.empty()) {
+    inputs.push_back(std::accumulate(terms.rbegin() + 1, terms.rend(), terms.back()));
+  }
   if (const Value condition = logits.condition) {
     inputs.push_back(logits.condition_hides
                          ? apply(ops::Binary::Kind::equal, condition, scalar_like(condition, 0))
@@ -64,19 +78,49 @@ Value fuse_product(Logits logits, Value values, const Uses& uses) {
   return values.graph().add(logits.op, inputs);
 }
 
-// Takes off one sum and one selection, in either order, until it comes to the product.
+Value fuse(const Logits& logits, Value values, const Uses& uses);
+
+// A mask is often added with the batch and the heads on axes of their own, which the products have
+// merged, or with the windows of an image apart. Then the mask can be reshaped in the scores'
+// place.
+Value fuse_reshaped_sum(Logits logits, Value values, const Uses& uses) {
+  const Value merged = logits.rest, sum = merged.input(0);
+  if (sum.node().op != ops::Binary{ops::Binary::Kind::add} || !uses.is_single(sum)) return {};
+  for (const size_t side : {0, 1}) {
+    const Value split = sum.input(side);
+    if (split.op<ops::Reshape>() == nullptr || !uses.is_single(split) ||
+        split.input(0).shape() != merged.shape() ||
+        !std::ranges::all_of(sum.shape(), &Dim::is_determined)) {
+      continue;
+    }
+    const Value term = expand(sum.input(1 - side), dim_values(sum.graph(), sum.shape()));
+    logits.rest = split.input(0) + sum.graph().add(merged.node().op, {term, merged.input(1)});
+    return fuse(logits, values, uses);
+  }
+  return {};
+}
+
+// Takes off sums and one selection, before or after them, until it comes to the product.
 Value fuse(const Logits& logits, Value values, const Uses& uses) {
   const Value top = logits.rest;
-  const bool adds = !logits.mask && top.node().op == ops::Binary{ops::Binary::Kind::add};
+  if (top.op<ops::Reshape>() != nullptr && uses.is_single(top)) {
+    if (const Value fused = fuse_reshaped_sum(logits, values, uses)) return fused;
+  }
+  // A bias for relative positions and a mask for padding make one mask, unless a selection is
+  // between.
+  const bool may_add =
+      logits.terms.empty() ||
+      (logits.terms.size() < kMostTerms && logits.op.adds_mask_first == bool(logits.condition));
+  const bool adds = may_add && top.node().op == ops::Binary{ops::Binary::Kind::add};
   const bool selects = !logits.condition && top.op<ops::Select>() != nullptr;
   if (!adds && !selects) return fuse_product(logits, values, uses);
-  if ((logits.mask || logits.condition) && !uses.is_single(top)) return {};
+  if ((!logits.terms.empty() || logits.condition) && !uses.is_single(top)) return {};
 
   for (const size_t side : {0, 1}) {
     Logits inner = logits;
     if (adds) {
       inner.rest = top.input(side);
-      inner.mask = top.input(1 - side);
+      inner.terms.push_back(top.input(1 - side));
       inner.op.adds_mask_first = bool(logits.condition);
     } else {
       inner.rest = top.input(1 + side);

@@ -6,11 +6,14 @@
 namespace ferrule::rules {
 
 // simplify.cpp
+/// A vector of lengths that the input shapes determine.
+Value dim_values(Graph& graph, const Dims& lengths);
 Value fold_shape_arithmetic(Value root, const Uses& uses);
 Value drop_identity(Value root, const Uses& uses);
 Value drop_reshape_and_back(Value root, const Uses& uses);
 Value merge_transposes(Value root, const Uses& uses);
 Value transpose_matrices_in_place(Value root, const Uses& uses);
+Value unflatten_product(Value root, const Uses& uses);
 Value multiply_out_power(Value root, const Uses& uses);
 Value bound_to_clip(Value root, const Uses& uses);
 
@@ -28,5 +31,8 @@ Value fold_normalization_affine(Value root, const Uses& uses);
 
 // recognize_attention.cpp
 Value recognize_attention(Value root, const Uses& uses);
+
+// narrow_to_position.cpp
+Value narrow_to_position(Value root, const Uses& uses);
 
 }  // namespace ferrule::rules

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/assembly.hpp"
+#include "ops/matmul.hpp"
 #include "ops/shapes.hpp"
 #include "ops/views.hpp"
 #include "passes/pattern.hpp"
@@ -29,6 +30,10 @@ bool steps_forward(Value slice) {
 }
 
 }  // namespace
+
+Value dim_values(Graph& graph, const Dims& lengths) {
+  return graph.add(ops::DimValues{element::i64, {std::ssize(lengths)}, lengths}, graph.inputs());
+}
 
 Value fold_shape_arithmetic(Value root, const Uses& /*uses*/) {
   const std::optional<Dims>& contents = root.info().contents;
@@ -81,6 +86,31 @@ Value transpose_matrices_in_place(Value root, const Uses& /*uses*/) {
   if (!have_same_matrices(original, flattened)) return {};
   const Value direct = transpose(original, last_two_swapped(original.rank()));
   return direct.shape() == root.shape() ? direct : Value();
+}
+
+// Gemm takes only matrices, so exporters flatten the leading axes around it. That would part the
+// product from the activation or residual that follows.
+Value unflatten_product(Value root, const Uses& uses) {
+  if (root.op<ops::Reshape>() == nullptr || root.rank() < 3) return {};
+  const Value flat = root.input(0);
+  const bool has_bias = flat.node().op == ops::Binary{BinaryKind::add} &&
+                        flat.input(1).constant() && flat.input(1).rank() == 1;
+  const Value product = has_bias ? flat.input(0) : flat;
+  if (product.op<ops::MatMul>() == nullptr || product.rank() != 2 || !uses.is_single(flat) ||
+      !uses.is_single(product) || product.shape().back() != root.shape().back()) {
+    return {};
+  }
+  const Value rows = product.input(0), weights = product.input(1);
+  Dims lengths = root.shape();
+  lengths.back() = rows.shape().back();
+  if (rows.op<ops::Reshape>() == nullptr || flat.shape() != product.shape() ||
+      !std::ranges::all_of(lengths, &Dim::is_determined)) {
+    return {};
+  }
+  Graph& graph = root.graph();
+  graph.set_origin(product.node().origin);
+  const Value result = matmul(reshape(rows.input(0), dim_values(graph, lengths)), weights);
+  return has_bias ? result + flat.input(1) : result;
 }
 
 Value multiply_out_power(Value root, const Uses& /*uses*/) {

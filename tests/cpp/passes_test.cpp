@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/assembly.hpp"
+#include "ops/attention.hpp"
 #include "ops/convolution.hpp"
 #include "ops/normalization.hpp"
 #include "ops/pooling.hpp"
@@ -120,6 +121,80 @@ TEST_F(Passes, FindAttentionWithItsScalesMaskAndNanGuard) {
   const Value is_nan = apply(BinaryKind::equal, is_number, scalar_like(is_number, 0));
   const Value y = matmul(select(is_nan, number(0), weights), input(random({2, 3, 7, 4})));
   EXPECT_EQ(optimized({y}), Operators{"Attention"});
+}
+
+TEST_F(Passes, FindAttentionScaledBeforeItsHeadsAreSplit) {
+  const Value queries = transpose(reshape(input(random({5, 24})), Shape{5, 3, 8}), {1, 0, 2});
+  const Value flat = input(random({7, 24})) * 0.125;
+  const Value keys = transpose(reshape(flat, Shape{7, 3, 8}), {1, 2, 0});
+  const Value y = matmul(softmax(matmul(queries, keys)), input(random({3, 7, 4})));
+  EXPECT_EQ(std::ranges::count(optimized({y}), "Binary"), 0);
+  EXPECT_EQ(last_op(), ops::Attention{0.125F});
+}
+
+TEST_F(Passes, FindAttentionWithAPositionBiasAndAMask) {
+  const Value scores = matmul(x, input(random({8, 7}))) + weight({3, 5, 7});
+  const Value y = matmul(softmax(input(random({2, 1, 1, 7})) + scores), input(random({7, 4})));
+  EXPECT_EQ(optimized({y}), (Operators{"Binary", "Attention"}));
+}
+
+TEST_F(Passes, FindAttentionWhoseMaskIsAddedInAnotherShape) {
+  const Value scores = matmul(reshape(x, Shape{6, 5, 8}), weight({6, 8, 7})) + weight({5, 7});
+  const Value masked = reshape(scores, Shape{2, 3, 5, 7}) + input(random({2, 1, 5, 7}));
+  const Value y = matmul(softmax(reshape(masked, Shape{6, 5, 7})), weight({6, 7, 4}));
+  EXPECT_EQ(std::ranges::count(optimized({y}), "Softmax"), 0);
+  EXPECT_EQ(last_op().name(), "Attention");
+}
+
+TEST_F(Passes, KeepSumsOnBothSidesOfASelectionApart) {
+  const Value scores = matmul(x, input(random({8, 7}))) + weight({5, 7});
+  const Value shows = apply(BinaryKind::less, input(random({5, 7})), number(0));
+  const Value y = matmul(softmax(select(shows, scores, number(-1)) + weight({7})), weight({7, 4}));
+  EXPECT_EQ(std::ranges::count(optimized({y}), "Attention"), 0);
+}
+
+TEST_F(Passes, MultiplyWithoutFlatteningTheLeadingAxes) {
+  const Value flat = matmul(reshape(x, Shape{-1, 8}), weight({8, 4})) + weight({4});
+  EXPECT_EQ(optimized({reshape(flat, concat({lengths_of(x, 0, 3), integers(graph(), {4})}, 0))}),
+            (Operators{"MatMul", "Binary"}));
+}
+
+TEST(Narrowing, ComputesOnlyTheTokenThatIsRead) {
+  for_each_seed(12, [](Trial& trial) {
+    Graph& graph = trial.graph();
+    const int64_t batch = 2, tokens = 9, features = 12, position = trial.pick({0, -1, 3});
+    const Value x = trial.input(trial.random({batch, tokens, features}));
+    const auto linear = [&](Value y) {
+      return matmul(y, trial.weight({features, features}, 0.3F)) + trial.weight({features});
+    };
+    const auto heads = [&](const Axes& order) {
+      return transpose(reshape(linear(x), Shape{-1, tokens, 3, 4}), order);
+    };
+    const Value mixed =
+        graph.add(ops::Attention{}, {heads({0, 2, 1, 3}), heads({0, 2, 3, 1}), heads({0, 2, 1, 3}),
+                                     trial.weight({tokens, tokens})});
+    const Value y =
+        x + linear(reshape(transpose(mixed, {0, 2, 1, 3}), Shape{-1, tokens, features}));
+    const Value z = y + linear(apply(Kind::gelu, linear(graph.add(ops::LayerNorm{1e-5F}, {y}))));
+    trial.check({slice(z, 1, position, position < 0 ? INT64_MAX : position + 1)});
+
+    const auto is_whole_product = [&](const Node& node) {
+      return node.op.name() == "MatMul" && node.output().shape()[1] == tokens;
+    };
+    EXPECT_EQ(std::ranges::count_if(optimize(graph)->nodes(), is_whole_product), 2);  // K and V
+  });
+}
+
+TEST(Narrowing, KeepsTheValuesWhereAnAxisTurnsOutToBeBroadcast) {
+  for_each_seed(40, [](Trial& trial) {
+    const auto operand = [&] { return trial.open_input(trial.random({trial.pick({1, 5}), 5})); };
+    const Value y =
+        apply(Kind::tanh, matmul(operand() * operand(), trial.weight({5, 5})) + operand());
+    const int64_t position = trial.between(-2, 2);
+    trial.check(
+        {slice(y, trial.between(0, 1), position, position == -1 ? INT64_MAX : position + 1)}, 2e-6,
+        1);
+  });
 }
 
 TEST_F(Passes, LeaveAttentionWhoseWeightsAreAnOutput) {
