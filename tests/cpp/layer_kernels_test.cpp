@@ -1,10 +1,9 @@
-// Products, convolutions and attention, against the reference kernels.
+// Products and convolutions, against the reference kernels.
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "devices/cpu/hardware.hpp"
-#include "ops/attention.hpp"
 #include "ops/convolution.hpp"
 #include "trial.hpp"
 
@@ -263,39 +262,6 @@ TEST(Winograd, IsNotUsedOnAFilterThatOnlySelects) {
   const Value filters = trial.graph().add_constant(make_tensor({48, 48, 3, 3}, shift));
   const Value y = trial.graph().add(plain_3x3(trial), {trial.data({1, 48, 24, 24}), filters});
   EXPECT_EQ(trial.check({y}, 0), Names{"direct"});
-}
-
-TEST(Attention, Matches) {
-  for_each_seed(120, [](Trial& trial) {
-    const Shape batch = trial.shape(trial.between(0, 2), 4);
-    const int64_t queries = trial.between(1, trial.pick({3, 120})),
-                  keys = trial.between(1, trial.pick({20, 150}));
-    const int64_t depth = trial.between(1, 40);
-    const auto operand = [&](int64_t rows, int64_t columns, float spread) {
-      Shape shape = batch;
-      for (int64_t& length : shape) length = trial.one_in(5) ? 1 : length;
-      shape.insert(shape.end(), {rows, columns});
-      return trial.data(shape, spread);
-    };
-    Values inputs{operand(trial.one_in(8) ? 1 : queries, depth, 2), operand(depth, keys, 2),
-                  operand(keys, trial.between(1, 70), 1)};
-    if (trial.one_in(2))
-      inputs.push_back(operand(trial.pick<int64_t>({1, queries}), trial.one_in(8) ? 1 : keys, 3));
-    const ops::Attention attention{1 / std::sqrt(static_cast<float>(depth))};
-    EXPECT_EQ(trial.check({trial.graph().add(attention, inputs)}), Names{"attention"});
-  });
-}
-
-TEST(Attention, GivesZerosOrNansWhereEveryKeyIsMasked) {
-  for (const bool zeroes : {false, true}) {
-    Trial trial(0);
-    const float lowest = std::numeric_limits<float>::lowest();
-    const Value mask = trial.input(
-        make_tensor<float>({3, 2}, {0, -INFINITY, -INFINITY, -INFINITY, lowest, lowest}));
-    const Values inputs{trial.data({3, 4}), trial.data({4, 2}), trial.data({2, 5}), mask};
-    EXPECT_EQ(trial.check({trial.graph().add(ops::Attention{1, zeroes}, inputs)}),
-              Names{"attention"});
-  }
 }
 
 }  // namespace

@@ -31,12 +31,16 @@ int64_t cycles_for_row(const Hardware& hardware, Arithmetic arithmetic, int64_t 
   return std::llround(static_cast<double>(plain) / speed_of(arithmetic)) + scaling;
 }
 
+Arithmetic int16_arithmetic(const Hardware& hardware) {
+  using enum Arithmetic;
+  return !hardware.has_vnni ? int16 : hardware.pairs ? paired_int16 : vnni_int16;
+}
+
 Arithmetic choose_arithmetic(const Hardware& hardware, int64_t depth, int64_t columns) {
   using enum Arithmetic;
-  const Arithmetic integers = !hardware.has_vnni ? int16
-                              : hardware.pairs   ? paired_int16
-                                                 : vnni_int16;
-  const Arithmetic other = hardware.allows_int16 ? integers : hardware.pairs ? paired_f32 : f32;
+  const Arithmetic other = hardware.allows_int16 ? int16_arithmetic(hardware)
+                           : hardware.pairs      ? paired_f32
+                                                 : f32;
   // A near tie is not worth the rounding.
   const bool pays = cycles_for_row(hardware, other, depth, columns) * 20 <
                     cycles_for_row(hardware, f32, depth, columns) * 19;

@@ -5,6 +5,9 @@
 
 namespace ferrule::cpu {
 
+/// The fastest of those for int16 that the CPU has.
+Arithmetic int16_arithmetic(const Hardware& hardware);
+
 /// The cheapest arithmetic for dense constant weights of this size.
 Arithmetic choose_arithmetic(const Hardware& hardware, int64_t depth, int64_t columns);
 

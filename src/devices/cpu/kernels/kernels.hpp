@@ -145,16 +145,13 @@ struct WinogradTile {
   Target output;  // a row for each pixel of the image
 };
 
-/// softmax(scale * input + mask), row by row, all but for the last division: each row of the output
+/// The softmax, row by row, all but for the last division: each row of the output
 /// has yet to be multiplied by its element of `shares`.
 struct SoftmaxRows {
   Source input;
   Target output;
   float* shares;
   Extent extent;
-  float scale = 1;
-  Source mask;  // optional
-  bool zeroes_nan = false;
 };
 
 struct NormalizedRows {
@@ -193,6 +190,8 @@ struct FoldedLanes {
 using Conversion = void (*)(const void* source, void* destination, int64_t count);
 
 class ScaledKernels;
+enum class Arithmetic : uint8_t;
+struct AttentionTask;
 
 class Kernels {
  public:
@@ -221,6 +220,9 @@ class Kernels {
   virtual void unary(const ops::Unary& op, Source x, Target output, Extent extent) const = 0;
   virtual void binary(const ops::Binary& op, Source a, Source b, Target output,
                       Extent extent) const = 0;
+
+  /// False, and nothing is written, if an arithmetic other than f32 would lose too much.
+  virtual bool attend(Arithmetic arithmetic, const AttentionTask& task) const = 0;
 
   virtual void exponentiate(const SoftmaxRows& rows) const = 0;
   void scale_rows(Target rows, Extent extent, const float* factors) const {

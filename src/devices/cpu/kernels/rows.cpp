@@ -9,14 +9,13 @@ HWY_INLINE float sum_of(const float* x, int64_t count) {
   return long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE { return lanes.load(x + i); });
 }
 
-template <bool kHasMask>
-HWY_NOINLINE void exponentiate_rows(const SoftmaxRows rows) {
+}  // namespace
+
+void SimdKernels::exponentiate(const SoftmaxRows& rows) const {
   const int64_t count = rows.extent.columns;
   const auto logits_of = [&](int64_t row) FERRULE_INLINE {
-    return [x = rows.input.at(row, 0).data, mask = rows.mask.at(row, 0).data,
-            scale = splat(rows.scale)](auto lanes, int64_t i) FERRULE_INLINE {
-      return hn::MulAdd(lanes.load(x + i), scale, kHasMask ? lanes.load(mask + i) : splat(0));
-    };
+    return [x = rows.input.at(row, 0).data](auto lanes, int64_t i)
+               FERRULE_INLINE { return lanes.load(x + i); };
   };
   // A row's peak takes a slow reduction across lanes. Found a row ahead, it is ready in time.
   const auto peak_of = [&](int64_t row) FERRULE_INLINE {
@@ -33,17 +32,7 @@ HWY_NOINLINE void exponentiate_rows(const SoftmaxRows rows) {
           return exp2((logit(lanes, i) - peak) * splat(kLog2E));
         });
     rows.shares[row] = 1 / hn::GetLane(hn::SumOfLanes(kFloats, sums));
-    if (rows.zeroes_nan && std::isnan(rows.shares[row])) {
-      std::fill_n(y, count, 0.0F);
-      rows.shares[row] = 0;
-    }
   }
-}
-
-}  // namespace
-
-void SimdKernels::exponentiate(const SoftmaxRows& rows) const {
-  (rows.mask.data != nullptr ? exponentiate_rows<true> : exponentiate_rows<false>)(rows);
 }
 
 void SimdKernels::softmax_columns(Source x, float* output, Extent extent) const {

@@ -1,43 +1,9 @@
 // The matrix kernel on scaled rows and columns.
 #include "devices/cpu/kernels/scaled_words.hpp"
-#include "devices/cpu/kernels/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
-
-template <class Words>
-struct PairedSteps : PlainSteps<Words::multiply_add> {
-  static constexpr int kRound = kPairedRound;
-
-  template <int kRows, int kVectors>
-  static HWY_INLINE void round(Vec (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
-                               int64_t k, const float*& panel) {
-    FERRULE_UNROLL for (int half = 0; half < 2; ++half) {
-      const int first = 2 * half, second = first + 1, single = 4 + half;
-      Vec weights[kRound][kVectors];
-      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
-        const auto load = [&](int word) FERRULE_INLINE {
-          weights[word][j] = hn::Load(kFloats, panel + (word * kVectors + j) * kLanes);
-        };
-        load(first), load(second), load(single);
-      }
-      FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
-        // The plain step is another row's, so that it does not wait for the paired one.
-        const int other = (i + kRows / 2) % kRows;
-        const Vec a0 = splat(rows[i][k + first]), a1 = splat(rows[i][k + second]);
-        const Vec a2 = splat(rows[other][k + single]);
-        FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
-          const Vec left = Words::add(a0, weights[second][j]);
-          const Vec right = Words::add(a1, weights[first][j]);
-          Words::multiply_add(sums[other][j], a2, weights[single][j]);
-          Words::multiply_add(sums[i][j], left, right);
-        }
-      }
-    }
-    panel += kRound * kVectors * kLanes;
-  }
-};
 
 template <Arithmetic kArithmetic, int kRows>
 struct Tile {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "devices/cpu/kernels/multiply_add.hpp"
 #include "devices/cpu/kernels/scaled.hpp"
+#include "devices/cpu/kernels/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
@@ -40,6 +40,50 @@ struct Words {
     return kAreInt16 ? hn::ConvertTo(kFloats, as_ints(sums)) : sums;
   }
 };
+
+template <class Words>
+struct PairedSteps : PlainSteps<Words::multiply_add> {
+  static constexpr int kRound = kPairedRound;
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void round(Vec (&sums)[kRows][kVectors], const auto& rows, int64_t k,
+                               const float*& panel) {
+    FERRULE_UNROLL for (int half = 0; half < 2; ++half) {
+      const int first = 2 * half, second = first + 1, single = 4 + half;
+      Vec weights[kRound][kVectors];
+      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const auto load = [&](int word) FERRULE_INLINE {
+          weights[word][j] = hn::Load(kFloats, panel + (word * kVectors + j) * kLanes);
+        };
+        load(first), load(second), load(single);
+      }
+      FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
+        // The plain step is another row's, so that it does not wait for the paired one.
+        const int other = (i + kRows / 2) % kRows;
+        const Vec a0 = splat(rows[i][k + first]), a1 = splat(rows[i][k + second]);
+        const Vec a2 = splat(rows[other][k + single]);
+        FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
+          const Vec left = Words::add(a0, weights[second][j]);
+          const Vec right = Words::add(a1, weights[first][j]);
+          Words::multiply_add(sums[other][j], a2, weights[single][j]);
+          Words::multiply_add(sums[i][j], left, right);
+        }
+      }
+    }
+    panel += kRound * kVectors * kLanes;
+  }
+};
+
+// Far enough inside the range of a float that no square which matters is lost.
+inline constexpr float kLeastSquares = 0x1p-100F;
+inline constexpr float kMostSquares = 0x1p100F;
+
+/// Words of two i16, from these floats times `factor`.
+HWY_INLINE Vec rounded_words(Vec low, Vec high, Vec factor) {
+  const Vec rounder = splat(0x1.8p23F);  // leaves the nearest integer in the low bits
+  return as_words(hn::Or(hn::And(as_ints(hn::MulAdd(low, factor, rounder)), hn::Set(kInts, 0xFFFF)),
+                         hn::ShiftLeft<16>(as_ints(hn::MulAdd(high, factor, rounder)))));
+}
 
 /// Calls `body` with a constant, which is one of the arithmetics that this instruction set has.
 HWY_INLINE auto with_arithmetic(Arithmetic arithmetic, auto body) {

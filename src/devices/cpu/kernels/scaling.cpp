@@ -7,10 +7,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
-// Far enough inside the range of a float that no square which matters is lost.
-constexpr float kLeastSquares = 0x1p-100F;
-constexpr float kMostSquares = 0x1p100F;
-
 // 2^15.5, less what rounding each element can add to the norm, and less the norm's own error.
 constexpr float kMostNorm = 46340 - 14 - 2;
 static_assert(kMostScaledDepth <= 28 * 28);
@@ -90,13 +86,6 @@ HWY_INLINE float scale_of(Magnitude magnitude, float share_of_each) {
   return std::bit_cast<float>((mean_square / 2 + half_bias) & exponent);
 }
 
-/// Words of two i16, from these floats times `factor`.
-HWY_INLINE Vec rounded(Vec low, Vec high, Vec factor) {
-  const Vec rounder = splat(0x1.8p23F);  // leaves the nearest integer in the low bits
-  return as_words(hn::Or(hn::And(as_ints(hn::MulAdd(low, factor, rounder)), hn::Set(kInts, 0xFFFF)),
-                         hn::ShiftLeft<16>(as_ints(hn::MulAdd(high, factor, rounder)))));
-}
-
 template <Arithmetic kArithmetic>
 HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
   using Word = Words<kArithmetic>;
@@ -121,7 +110,7 @@ HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
     Vec crosses = splat(0);
     for (int64_t k = 0; k < words; k += kLanes) {
       // Which two elements share a word does not matter, since rows and columns agree.
-      const Vec word = Word::kAreInt16 ? rounded(reader.at(k), reader.at(k + words), factor)
+      const Vec word = Word::kAreInt16 ? rounded_words(reader.at(k), reader.at(k + words), factor)
                                        : reader.at(k) * factor;
       Whole().store(word, output + k);
       if constexpr (is_paired(kArithmetic)) {

@@ -42,6 +42,7 @@ class SimdKernels final : public Kernels {
   void unary(const ops::Unary& op, Source x, Target output, Extent extent) const override;
   void binary(const ops::Binary& op, Source a, Source b, Target output,
               Extent extent) const override;
+  bool attend(Arithmetic arithmetic, const AttentionTask& task) const override;
   void exponentiate(const SoftmaxRows& rows) const override;
   void softmax_columns(Source x, float* output, Extent extent) const override;
   void normalize(const NormalizedRows& rows) const override;

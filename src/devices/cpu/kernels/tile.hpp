@@ -25,8 +25,8 @@ struct PlainSteps {
 
   /// Word `k` of each row, times the panel's next vectors.
   template <int kRows, int kVectors>
-  static HWY_INLINE void step(Vec (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
-                              int64_t k, const float*& panel) {
+  static HWY_INLINE void step(Vec (&sums)[kRows][kVectors], const auto& rows, int64_t k,
+                              const float*& panel) {
     Vec weights[kVectors];
     FERRULE_UNROLL for (Vec& vector : weights) {
       vector = hn::Load(kFloats, panel);

@@ -1,0 +1,146 @@
+#include "devices/cpu/kernels/strips.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::FERRULE_ISA {
+namespace {
+
+// It divides a strip, and so the usual widths of heads.
+constexpr int kStripRows = std::max<int>(kLanes / 2, 4);
+
+struct StripRow {
+  const float* first;
+
+  HWY_INLINE float operator[](int64_t word) const { return first[word * kLanes]; }
+};
+
+template <Arithmetic kArithmetic, int kVectors>
+HWY_NOINLINE void multiply_strip_tiles(const StripProduct p) {
+  using Word = Words<kArithmetic>;
+  using Steps =
+      std::conditional_t<is_paired(kArithmetic), PairedSteps<Word>, PlainSteps<Word::multiply_add>>;
+  constexpr int64_t width = kVectors * kLanes;
+  const auto column_term = [&](Terms term, int column) FERRULE_INLINE {
+    return Whole().load(p.panel + term * width + column);
+  };
+  for (int64_t row = 0; row < p.rows; row += kStripRows) {
+    const float* first = p.strips.data + row / kLanes * p.strips.stride + row % kLanes;
+    StripRow rows[kStripRows];
+    FERRULE_UNROLL for (int i = 0; i < kStripRows; ++i) rows[i] = {first + i};
+    Vec sums[kStripRows][kVectors];
+    for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE {
+      sum = is_paired(kArithmetic)
+                ? Word::add_sums(splat(rows[i][kCrossTerm]), column_term(kCrossTerm, j))
+                : splat(0);
+    });
+    const float* panel = p.panel;
+    int64_t k = 0;
+    for (; k + Steps::kRound <= p.words; k += Steps::kRound) Steps::round(sums, rows, k, panel);
+    for (; k < p.words; ++k) Steps::step(sums, rows, k, panel);
+
+    float* output = p.output + row * width;
+    const auto store = [&](auto finish) FERRULE_INLINE {
+      for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE {
+        if constexpr (Word::kAreInt16) sum = Word::to_floats(sum) * splat(rows[i][kScaleTerm]);
+        Whole().store(finish(sum, output + i * width + j, j), output + i * width + j);
+      });
+    };
+    if (p.kept == nullptr) {
+      store([&](Vec sum, const float* /*old*/, int j) FERRULE_INLINE {
+        return Word::kAreInt16 ? sum * column_term(kScaleTerm, j) : sum;
+      });
+    } else {
+      store([&](Vec sum, const float* old, int j) FERRULE_INLINE {
+        return hn::MulAdd(sum, column_term(kScaleTerm, j),
+                          Whole().load(old) * Whole().load(p.kept + j));
+      });
+    }
+  }
+}
+
+// Dealing out even and odd elements once for each bit of an index swaps rows and columns.
+HWY_INLINE void transpose_square(Vec (&square)[kLanes]) {
+  FERRULE_UNROLL for (int64_t size = 1; size < kLanes; size *= 2) {
+    Vec dealt[kLanes];
+    FERRULE_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
+      dealt[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
+    }
+    FERRULE_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
+  }
+}
+
+}  // namespace
+
+void multiply_strips(Arithmetic arithmetic, const StripProduct& product) {
+  const auto multiply = [&](auto kArithmetic) {
+    if constexpr (kArithmetic != Arithmetic::paired_f32) {
+      with_constant<strip_panel_vectors(kArithmetic)>(product.vectors, [&](auto kVectors) {
+        multiply_strip_tiles<decltype(kArithmetic)::value, kVectors>(product);
+      });
+    }
+  };
+  if (is_int16(arithmetic)) return with_arithmetic(arithmetic, multiply);
+  multiply(std::integral_constant<Arithmetic, Arithmetic::f32>());
+}
+
+void rows_to_columns(Source rows, Extent extent, float factor, Target columns) {
+  for_each_vector(extent.columns, [&](auto lanes, int64_t k) FERRULE_INLINE {
+    Vec square[kLanes];
+    FERRULE_UNROLL for (int i = 0; i < kLanes; ++i) {
+      square[i] =
+          i < extent.rows ? lanes.load(rows.data + i * rows.stride + k) * splat(factor) : splat(0);
+    }
+    transpose_square(square);
+    FERRULE_UNROLL for (int i = 0; i < kLanes; ++i) {
+      Whole().store(square[i], columns.at(k + i, 0).data);
+    }
+  });
+}
+
+void columns_to_rows(Source columns, Extent extent, const float* factors, Target rows) {
+  const Vec factor = Whole().load(factors);
+  for_each_vector(extent.columns, [&](auto lanes, int64_t k) FERRULE_INLINE {
+    Vec square[kLanes];
+    FERRULE_UNROLL for (int i = 0; i < kLanes; ++i) {
+      square[i] = Whole().load(columns.data + (k + i) * columns.stride) * factor;
+    }
+    transpose_square(square);
+    FERRULE_UNROLL for (int i = 0; i < kLanes; ++i) {
+      if (i < extent.rows) lanes.store(square[i], rows.at(i, k).data);
+    }
+  });
+}
+
+void round_columns(Target columns, int64_t depth, float most_norm) {
+  const auto at = [&](int64_t k) FERRULE_INLINE { return Whole().load(columns.at(k, 0).data); };
+  Vec squares = splat(0), largest = squares;
+  for (int64_t k = 0; k < depth; k += 2) {
+    squares += hn::MulAdd(at(k), at(k), at(k + 1) * at(k + 1));
+    largest = hn::Max(largest, hn::Max(hn::Abs(at(k)), hn::Abs(at(k + 1))));
+  }
+  // Less what rounding each element can add to the norm, and less the norm's own error.
+  const float norm = most_norm - std::sqrt(static_cast<float>(depth)) / 2 - 2;
+  const Vec scale = hn::Max(hn::Sqrt(squares) * splat(1 / norm), largest * splat(1 / kMostElement));
+  const auto is_zero = largest == splat(0);
+  const auto is_regular =
+      hn::And(squares <= splat(kMostSquares), hn::Or(squares >= splat(kLeastSquares), is_zero));
+  Whole().store(hn::IfThenElse(is_regular, scale, splat(ops::kInfinity)),
+                columns.at(kScaleTerm, 0).data);
+  const Vec factor = hn::IfThenZeroElse(is_zero, splat(1) / scale);
+  for (int64_t k = 0; k < depth; k += 2) {
+    Whole().store(rounded_words(at(k), at(k + 1), factor), columns.at(k / 2, 0).data);
+  }
+}
+
+void set_cross_terms(Target columns, int64_t words) {
+  const auto at = [&](int64_t k) FERRULE_INLINE { return Whole().load(columns.at(k, 0).data); };
+  Vec crosses = splat(0);
+  for (int64_t k = 0; k + kPairedRound <= words; k += kPairedRound) {
+    accumulate_int16(crosses, at(k), at(k + 1));
+    accumulate_int16(crosses, at(k + 2), at(k + 3));
+  }
+  Whole().store(as_words(hn::Neg(as_ints(crosses))), columns.at(kCrossTerm, 0).data);
+}
+
+}  // namespace ferrule::cpu::FERRULE_ISA
+HWY_AFTER_NAMESPACE();

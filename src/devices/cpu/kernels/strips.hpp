@@ -1,0 +1,49 @@
+#pragma once
+
+#include "devices/cpu/kernels/scaled_words.hpp"
+
+// Products of two matrices that are both made on the spot, as in attention. Both are stored by
+// depth, so that scaling them never reduces across lanes: the right side as one panel, and the left
+// in strips that are a vector wide. Above its first word, each column has the terms of scaled.hpp.
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::FERRULE_ISA {
+
+/// output = left * panel. In f32 the terms are not read, unless `kept` is given.
+struct StripProduct {
+  /// The first word of the first strip, and the distance to the next strip.
+  Source strips;
+  /// The output gets more rows than this, up to a whole strip.
+  int64_t rows;
+  int64_t words;
+  const float* panel;
+  int64_t vectors;
+  /// Laid out as the panel is.
+  float* output;
+  /// Optional: each column of the output is multiplied by its element, and gets the product added.
+  const float* kept = nullptr;
+};
+
+/// The most vectors in a panel: with half a strip of rows, what the registers hold.
+constexpr int64_t strip_panel_vectors(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::f32 || arithmetic == Arithmetic::vnni_int16 ? 3 : 2;
+}
+
+void multiply_strips(Arithmetic arithmetic, const StripProduct& product);
+
+/// Turns up to `kLanes` rows, times `factor`, into a vector of columns. It pads both with zeros.
+void rows_to_columns(Source rows, Extent extent, float factor, Target columns);
+/// The reverse, with a factor for each of the columns.
+void columns_to_rows(Source columns, Extent extent, const float* factors, Target rows);
+
+/// Rounds a vector of columns to words of int16 in place, with a 2-norm of at most `most_norm`, and
+/// sets their scales. Those are infinite for columns that are too large or too small to square. A
+/// row of zeros has to follow an odd depth.
+void round_columns(Target columns, int64_t depth, float most_norm);
+/// Sets the cross terms of a vector of columns, for a paired product of this many words.
+void set_cross_terms(Target columns, int64_t words);
+
+/// The largest element of a word: the sum of two has to fit too, if they are paired.
+inline constexpr float kMostElement = 16383;
+
+}  // namespace ferrule::cpu::FERRULE_ISA
+HWY_AFTER_NAMESPACE();
