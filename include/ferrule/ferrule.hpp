@@ -7,6 +7,7 @@
 #include "ferrule/core.hpp"
 #include "ferrule/element_type.hpp"
 #include "ferrule/error.hpp"
+#include "ferrule/growing_cache.hpp"
 #include "ferrule/infer_request.hpp"
 #include "ferrule/model.hpp"
 #include "ferrule/model_builder.hpp"

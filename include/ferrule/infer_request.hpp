@@ -34,7 +34,8 @@ class FERRULE_API InferRequest {
   void set_tensor(std::string_view name, const Tensor& tensor);
   void set_tensor(const Port& port, const Tensor& tensor);
   /// From now on each inference asks `allocator` for every output that `set_output_tensor` has not
-  /// fixed. Without one, the request writes into the same tensors each time.
+  /// fixed. An empty handle from it leaves the request to make a new tensor. Without an allocator,
+  /// the request writes into the same tensors each time, except for a cache that is fed back.
   void set_output_allocator(OutputAllocator allocator);
 
   /// An input that has not been set is allocated, zeroed and with each dynamic axis at its least

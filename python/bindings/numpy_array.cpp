@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "ferrule/error.hpp"
+#include "ferrule/growing_cache.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -92,8 +93,26 @@ Shape shape_of(const Array& array) {
   return {lengths, lengths + PyArray_NDIM(as_numpy(array))};
 }
 
-Tensor view_as_tensor(const Array& array, element::Type type, std::shared_ptr<const void> owner) {
-  return {type, shape_of(array), PyArray_DATA(as_numpy(array)), {}, std::move(owner)};
+using Owner = std::shared_ptr<const void>;
+constexpr const char* kOwnerName = "ferrule.owner";
+
+// Null unless the array is a view of a tensor.
+const Owner* owner_of(nb::handle array) {
+  PyObject* base = array.ptr();
+  while (base != nullptr && PyArray_Check(base)) base = PyArray_BASE(as_numpy(base));
+  if (PyCapsule_IsValid(base, kOwnerName) == 0) return nullptr;
+  return static_cast<const Owner*>(PyCapsule_GetPointer(base, kOwnerName));
+}
+
+// A result that is fed back keeps its own owner, by which the request knows it.
+Tensor view_as_tensor(const Array& array, element::Type type, Owner owner) {
+  PyArrayObject* numpy = as_numpy(array);
+  if (const Owner* own = owner_of(array); own != nullptr && *own) owner = *own;
+  Strides strides;
+  if (!PyArray_IS_C_CONTIGUOUS(numpy)) {
+    strides = {PyArray_STRIDES(numpy), PyArray_STRIDES(numpy) + PyArray_NDIM(numpy)};
+  }
+  return {type, shape_of(array), PyArray_DATA(numpy), std::move(strides), std::move(owner)};
 }
 
 std::string to_utf8(nb::handle object, std::string_view holder) {
@@ -152,8 +171,7 @@ std::shared_ptr<const void> keep_alive(const Array& array) {
 }
 
 nb::capsule keep_alive(const Tensor& tensor) {
-  using Owner = std::shared_ptr<const void>;
-  return {new Owner(tensor.get_owner()),
+  return {new Owner(tensor.get_owner()), kOwnerName,
           [](void* owner) noexcept { delete static_cast<Owner*>(owner); }};
 }
 
@@ -191,14 +209,15 @@ Array view_as_array(const Tensor& tensor) {
   Array array = checked_array(PyArray_NewFromDescr(
       &PyArray_Type, as_descr(to_dtype(tensor.get_element_type()).release()),
       static_cast<int>(shape.size()), shape.data(), strides.empty() ? nullptr : strides.data(),
-      tensor.data(), NPY_ARRAY_WRITEABLE, nullptr));
+      tensor.data(), is_growing_cache(tensor) ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
   PyArray_SetBaseObject(as_numpy(array), keep_alive(tensor).release().ptr());
   return array;
 }
 
 Array as_input_array(nb::handle value, const Port& input) {
   const element::Type type = input.get_element_type();
-  if (is_array(value.ptr()) && PyArray_ISCARRAY_RO(as_numpy(value)) && has_type(value, type)) {
+  if (is_array(value.ptr()) && PyArray_ISBEHAVED_RO(as_numpy(value)) && has_type(value, type) &&
+      (PyArray_IS_C_CONTIGUOUS(as_numpy(value)) || owner_of(value) != nullptr)) {
     return nb::borrow<Array>(value);
   }
   const nb::object convert = nb::module_::import_("ferrule._conversion").attr("convert_input");
@@ -219,7 +238,8 @@ Tensor copy_input_array(const Array& array, const Port& input) {
   if (takes_strings(input)) {
     return copy_strings(array, fmt::format("input '{}'", input.get_any_name()));
   }
-  return copy_of(view_as_tensor(array, input.get_element_type(), nullptr));
+  const Tensor view = view_as_tensor(array, input.get_element_type(), nullptr);
+  return is_growing_cache(view) ? view : copy_of(view);  // nothing changes such a cache
 }
 
 Tensor share_array(const Array& array) {

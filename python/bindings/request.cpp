@@ -53,8 +53,8 @@ class LentArrays {
 
 Request::Request(const CompiledModel& model)
     : model_(model), request_(model.create_infer_request()) {
-  request_.set_output_allocator(
-      [](size_t /*index*/, element::Type type, const Shape& shape) { return Tensor(type, shape); });
+  // Each result is a new tensor.
+  request_.set_output_allocator([](size_t, element::Type, const Shape&) { return Tensor(); });
 }
 
 Results Request::infer(const Inputs& inputs) {

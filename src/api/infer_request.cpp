@@ -35,7 +35,7 @@ struct InferRequest::State final : Runner::Listener {
   explicit State(std::shared_ptr<const CompiledModel::State> compiled_model)
       : compiled(std::move(compiled_model)),
         runner(compiled->executable->create_runner()),
-        tensors(compiled->model) {}
+        tensors(compiled->model, runner->caches()) {}
 
   void begin() {
     require(!is_running.exchange(true, std::memory_order_acquire), "the request is busy");
@@ -43,6 +43,7 @@ struct InferRequest::State final : Runner::Listener {
     try {
       tensors.check_inputs();
       call.inputs = tensors.lend_inputs();
+      call.growing = tensors.growing();
     } catch (...) {
       end();
       throw;
@@ -141,11 +142,20 @@ struct InferRequest::State final : Runner::Listener {
     const Serving serving(compiled.get());
     return tensors.place_output(index, type, shape);
   };
-  Call call{
-      0, {}, allocate_output, is_cancelled, profile, [this](size_t index, const Tensor& result) {
-        const Serving serving(compiled.get());
-        tensors.take_output(index, result);
-      }};
+  Call call{0,
+            {},
+            allocate_output,
+            is_cancelled,
+            profile,
+            [this](size_t index, const Tensor& result) {
+              const Serving serving(compiled.get());
+              tensors.take_output(index, result);
+            },
+            {},
+            [this](const KvCache& cache, int64_t length, bool keeps_past) {
+              const Serving serving(compiled.get());
+              return tensors.grow_output(cache, length, keeps_past);
+            }};
 
   std::mutex mutex;
   std::condition_variable finished;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/growing_tensor.hpp"
 #include "base/tensor_access.hpp"
 
 namespace ferrule {
@@ -55,11 +56,12 @@ Tensor zeros_for(const Port& port) {
 
 }  // namespace
 
-RequestTensors::RequestTensors(const Model& model)
+RequestTensors::RequestTensors(const Model& model, std::span<const KvCache> caches)
     : inputs{model.inputs(), "input"},
       outputs{model.outputs(), "output"},
       inputs_(model.inputs().size()),
-      outputs_(model.outputs().size()) {}
+      outputs_(model.outputs().size()),
+      caches_(caches) {}
 
 void RequestTensors::set_input(size_t index, const Tensor& tensor) {
   const Port& port = inputs.ports[inputs.checked(index)];
@@ -98,9 +100,41 @@ void RequestTensors::check_inputs() const {
 }
 
 std::span<const Tensor> RequestTensors::lend_inputs() {
-  arguments_.clear();
-  for (const Tensor& input : inputs_) arguments_.push_back(input ? continuous(input) : input);
+  arguments_.assign(inputs_.size(), {});
+  growing_.clear();
+  for (const KvCache& cache : caches_) {
+    if (!is_fed_back(cache)) continue;
+    growing_.push_back(cache);
+    arguments_[cache.input] = as_growing(inputs_[cache.input], cache.axis);
+    // If nobody else holds the last result, its place is free again.
+    outputs_[cache.output] = {.is_cache = true};
+  }
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] && !arguments_[i]) arguments_[i] = continuous(inputs_[i]);
+  }
   return arguments_;
+}
+
+// A growing result is strided and must not be written to, which only a loop should have to know.
+bool RequestTensors::is_fed_back(const KvCache& cache) const {
+  const Tensor& past = inputs_[cache.input];
+  const Output& output = outputs_[cache.output];
+  if (output.is_callers || past.get_size() == 0) return false;
+  return is_worth_growing(past) ||
+         (!allocator_ && output.tensor && output.tensor.data() == past.data());
+}
+
+bool RequestTensors::is_read(const Tensor& output) const {
+  return std::ranges::any_of(arguments_,
+                             [&](const Tensor& input) { return reaches(input, output); });
+}
+
+Tensor RequestTensors::grow_output(const KvCache& cache, int64_t length, bool keeps_past) {
+  Output& output = outputs_[cache.output];
+  Tensor present = grow(arguments_[cache.input], cache.axis, length, keeps_past);
+  const element::Type type = present.get_element_type();
+  if (allocator_) output.tensor = allocator_(cache.output, type, present.get_shape());
+  return (output.tensor ? output.stand_in : output.tensor) = present;
 }
 
 void RequestTensors::take_back(const std::exception_ptr& error) {
@@ -125,22 +159,27 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
   output.stand_in = {};  // of a device that has failed this call
   if (!output.is_callers && allocator_) {
     output.tensor = allocator_(index, type, shape);
-  } else if (!output.is_callers && (!output.tensor || output.tensor.get_element_type() != type)) {
-    output.tensor = Tensor(type, shape);
+  } else if (!output.is_callers && output.tensor) {
+    output.is_cache |= output.tensor.get_shape() != shape && is_read(output.tensor);
+    if (output.is_cache || output.tensor.get_element_type() != type) output.tensor = {};
+  }
+  if (!output.tensor) {
+    // Without an allocator, the tensor may have to take any later shape.
+    const bool is_seed =
+        (allocator_ || output.is_cache) && std::ranges::count(caches_, index, &KvCache::output) > 0;
+    output.tensor = is_seed ? make_seed(type, shape) : Tensor(type, shape);
+    if (type != element::string && !port.get_form().is_sequence) return output.tensor;
   }
   // A later stage's result can have another type than the file declares.
   check_type(port, type, "output", output.tensor);
   // An output that is fed back as an input must not change, or move, while it is being read.
-  const auto is_read = [&](const Tensor& input) { return reaches(input, output.tensor); };
-  if (type != element::string && std::ranges::none_of(arguments_, is_read)) {
+  if (type != element::string && !is_read(output.tensor)) {
     try {
       output.tensor.set_shape(shape);
     } catch (const Error& error) {
       fail("output '{}': {}", port.get_any_name(), error.what());
     }
-    if (output.tensor.is_continuous() && std::ranges::none_of(arguments_, is_read)) {
-      return output.tensor;
-    }
+    if (output.tensor.is_continuous() && !is_read(output.tensor)) return output.tensor;
   }
   return output.stand_in = Tensor(type, shape);
 }

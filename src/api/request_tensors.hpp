@@ -7,6 +7,7 @@
 #include "api/ports.hpp"
 #include "ferrule/infer_request.hpp"
 #include "ferrule/model.hpp"
+#include "runtime/kv_cache.hpp"
 
 namespace ferrule {
 
@@ -14,7 +15,8 @@ namespace ferrule {
 /// as they are.
 class RequestTensors {
  public:
-  explicit RequestTensors(const Model& model);
+  /// `caches` are those that the device can grow in place. They outlive this.
+  RequestTensors(const Model& model, std::span<const KvCache> caches);
 
   const Ports inputs;
   const Ports outputs;
@@ -30,6 +32,9 @@ class RequestTensors {
 
   // What a device's `Call` needs.
   std::span<const Tensor> lend_inputs();
+  /// The caches of this loan that have been fed back.
+  std::span<const KvCache> growing() const { return growing_; }
+  Tensor grow_output(const KvCache& cache, int64_t length, bool keeps_past);
   Tensor place_output(size_t index, element::Type type, const Shape& shape);
   void take_output(size_t index, const Tensor& result);
   /// Ends the loan. It completes the outputs, or throws the call's error with the inputs' shapes.
@@ -41,14 +46,20 @@ class RequestTensors {
     bool is_callers = false;
     /// Where the result is computed when `tensor` will not do.
     Tensor stand_in;
+    /// It has been fed back and has changed its shape, so every result is a new tensor.
+    bool is_cache = false;
   };
 
+  bool is_fed_back(const KvCache& cache) const;
+  bool is_read(const Tensor& output) const;
   std::string describe_dynamic_inputs() const;
 
   std::vector<Tensor> inputs_;
   std::vector<Output> outputs_;
   OutputAllocator allocator_;
-  std::vector<Tensor> arguments_;  // the running inference's inputs, continuous
+  std::vector<Tensor> arguments_;  // the running inference's inputs, as a `Call` has them
+  std::span<const KvCache> caches_;
+  std::vector<KvCache> growing_;
 };
 
 }  // namespace ferrule

@@ -28,6 +28,12 @@ ValueInfo CacheUpdate::infer(Inputs inputs) const {
   return {cache.type, std::move(shape)};
 }
 
+void CacheUpdate::check_start(int64_t start, int64_t old_length, int64_t count, int64_t length) {
+  const int64_t latest = std::min(old_length, length - count);
+  require(start >= 0 && start <= latest,
+          "expected the new entries of a cache to start from 0 to {}, found {}", latest, start);
+}
+
 void CacheUpdate::evaluate(Arrays inputs, Arrays outputs) const {
   const Array &cache = inputs[0], &entries = inputs[1], &result = outputs[0];
   const int64_t old_length = cache.shape[axis], count = entries.shape[axis];
@@ -40,9 +46,7 @@ void CacheUpdate::evaluate(Arrays inputs, Arrays outputs) const {
     if (mode == Mode::wrap) {
       start = (start % length + length) % length;
     } else {
-      const int64_t latest = std::min(old_length, length - count);
-      require(start >= 0 && start <= latest,
-              "expected the new entries of a cache to start from 0 to {}, found {}", latest, start);
+      check_start(start, old_length, count, length);
     }
     const int64_t fitting = std::min(count, length - start), end = start + fitting;
     for (int64_t lane = row * lanes; lane < (row + 1) * lanes; ++lane) {

@@ -21,6 +21,8 @@ struct CacheUpdate {
   Role role(size_t input) const { return input == 3 ? Role::sizing : Role::computed; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
+  /// Throws unless `count` entries may start there, without wrapping, in a cache of these lengths.
+  static void check_start(int64_t start, int64_t old_length, int64_t count, int64_t length);
   bool operator==(const CacheUpdate&) const = default;
 };
 

@@ -20,6 +20,8 @@ class StreamRunner final : public Runner, Streams::Job {
     streams_.submit(*this);
   }
 
+  std::span<const KvCache> caches() const override { return execution_->caches(); }
+
  private:
   void run_on(int stream, Call call) {
     call.stream = stream;

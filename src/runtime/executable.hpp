@@ -28,6 +28,8 @@ class Runner {
   /// Returns at once. Unless it throws, the listener is told later, on the thread that ended the
   /// call, with the stream free again. `call` must live until then.
   virtual void start(const Call& call, Listener& listener) = 0;
+  /// Those that it can grow in place.
+  virtual std::span<const KvCache> caches() const { return {}; }
 };
 
 /// A model compiled for any device. It is used from many threads, and outlives its runners.

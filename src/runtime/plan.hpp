@@ -55,6 +55,7 @@ struct Frame {
 };
 
 struct Step {
+  /// Empty for a gap in an outline.
   std::function<void(const Frame&)> run;
   std::vector<Address> operands;
   const Origin* origin;
@@ -65,9 +66,9 @@ struct Step {
 };
 
 struct Buffer {
-  enum class Kind : uint8_t { constant, input, output, arena };
+  enum class Kind : uint8_t { constant, input, output, arena, alias };
   Kind kind;
-  int64_t position = 0;  // the index of an input or output, or an offset in the arena
+  int64_t position = 0;  // an offset in the arena, or the index of a port or another buffer
   std::byte* constant = nullptr;
 };
 
@@ -84,9 +85,17 @@ struct Segment {
   struct Output {
     element::Type type;
     Shape shape;
+    /// A step gets its memory, by growing an input.
+    bool is_grown = false;
   };
   /// Of the last segment.
   std::vector<Output> outputs;
+
+  /// A plan that serves many lengths of a cache, whose gaps these steps fill. It counts as the
+  /// segment before this one.
+  std::shared_ptr<const Segment> outline;
+  /// For each gap, the index past its last step.
+  std::vector<size_t> gap_ends;
 
   /// A value that later segments read.
   struct Carried {

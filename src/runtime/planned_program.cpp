@@ -49,14 +49,19 @@ class PlannedProgram::Run final : public Execution {
     }
   }
 
+  std::span<const KvCache> caches() const override { return program_.planner_.caches(); }
+
  private:
   const Segment& first_segment(const Call& call, ThreadPool& pool) {
     start_key(key_, pool);
     for (const Tensor& input : call.inputs) append_shape(key_, input.get_shape());
+    append_bytes(key_, call.growing.data(), call.growing.size_bytes());
+    growing_ = call.growing;
     return segment_for_key(0, pool, [&](Team& team) {
       std::vector<Shape> shapes;
+      shapes.reserve(call.inputs.size());
       for (const Tensor& input : call.inputs) shapes.push_back(input.get_shape());
-      return program_.planner_.plan(shapes, team);
+      return program_.planner_.plan(std::move(shapes), growing_, team);
     });
   }
 
@@ -68,8 +73,9 @@ class PlannedProgram::Run final : public Execution {
       const Tensor& value = probes.emplace_back(workspace.probe(cut.values[probe].operand.value()));
       append_bytes(key_, value.data(), value.get_byte_size());
     }
-    return segment_for_key(index, pool,
-                           [&](Team& team) { return program_.planner_.resume(cut, probes, team); });
+    return segment_for_key(index, pool, [&](Team& team) {
+      return program_.planner_.resume(cut, probes, growing_, team);
+    });
   }
 
   const Segment& segment_for_key(size_t index, ThreadPool& pool, const auto& plan) {
@@ -84,6 +90,7 @@ class PlannedProgram::Run final : public Execution {
 
   const PlannedProgram& program_;
   Key key_;
+  std::span<const KvCache> growing_;  // of the call at hand
   /// The segments of the last run: a request that keeps its shapes never takes the planning lock.
   std::vector<std::pair<Key, SegmentPointer>> recent_;
 };
@@ -107,7 +114,7 @@ PlannedProgram::PlannedProgram(const Graph& graph, Backend backend,
     if (!is_static(input.shape())) return;
     append_shape(key, shapes.emplace_back(to_shape(input.shape())));
   }
-  find_or_plan(key, *pools.front(), [&](Team& team) { return planner_.plan(shapes, team); });
+  find_or_plan(key, *pools.front(), [&](Team& team) { return planner_.plan(shapes, {}, team); });
 }
 
 PlannedProgram::~PlannedProgram() = default;
@@ -123,13 +130,15 @@ std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(
     const Key& key, ThreadPool& pool, const std::function<Segment(Team&)>& plan) const {
   const std::lock_guard lock(planning_mutex_);
-  const auto found =
-      std::ranges::find(segments_, key, [](auto& entry) -> auto& { return entry.first; });
+  const auto found = std::ranges::find(
+      segments_, key, [](auto& entry) -> auto& { return entry.first; });
   if (found != segments_.end()) {
     segments_.splice(segments_.begin(), segments_, found);
   } else {
     Team team(pool);
-    segments_.emplace_front(key, std::make_shared<const Segment>(plan(team)));
+    auto segment = std::make_shared<const Segment>(plan(team));
+    if (segment->outline) return segment;  // cheap to make, and seldom needed again
+    segments_.emplace_front(key, std::move(segment));
     if (segments_.size() > kMaxSegments) segments_.pop_back();
   }
   return segments_.front().second;

@@ -40,7 +40,8 @@ class PlannedProgram final : public Program {
  private:
   class Run;
   using SegmentPointer = std::shared_ptr<const Segment>;
-  /// The bytes of the number of threads, of the input shapes, and of each probe that has been read.
+  /// The bytes of the number of threads, of the input shapes, of the caches that grow, and of each
+  /// probe that has been read.
   using Key = std::string;
 
   SegmentPointer find_or_plan(const Key& key, ThreadPool& pool,

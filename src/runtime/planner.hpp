@@ -1,5 +1,8 @@
 #pragma once
 
+#include <list>
+
+#include "runtime/kv_cache.hpp"
 #include "runtime/step_builder.hpp"
 
 namespace ferrule {
@@ -23,18 +26,33 @@ std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& n
 
 /// Turns a graph and the shapes of its inputs into steps. Shape arithmetic is done on the way, and
 /// views only change strides, so neither leaves a step. It plans one segment at a time.
+///
+/// A decoder has new shapes for every token, but few of its nodes see them. So once a cache has
+/// changed its length, the other nodes are planned once, as an outline, and only its gaps anew.
 class Planner {
  public:
   Planner(const Graph& graph, NodePlanner plan_node, Remote remote);
   ~Planner();
 
-  Segment plan(std::span<const Shape> input_shapes, Team& team);
+  /// Those that can grow in place.
+  std::span<const KvCache> caches() const { return caches_; }
+
+  /// `growing` is as a `Call` has it.
+  Segment plan(std::vector<Shape> input_shapes, std::span<const KvCache> growing, Team& team);
   /// The segment after `cut`, given the values of its probes.
-  Segment resume(const Segment::Cut& cut, std::span<const Tensor> probes, Team& team);
+  Segment resume(const Segment::Cut& cut, std::span<const Tensor> probes,
+                 std::span<const KvCache> growing, Team& team);
 
  private:
   class Walk;
   struct Planned;
+  struct Outline;
+
+  Segment plan_whole(std::span<const Shape> input_shapes, std::span<const KvCache> growing,
+                     Team& team, std::vector<Planned>* values = nullptr);
+  /// Finds what varies between the last shapes and the outline's, besides what it has marked
+  /// already.
+  void draw(Outline& outline, Team& team);
 
   const Graph& graph_;
   NodePlanner plan_node_;
@@ -46,6 +64,10 @@ class Planner {
   std::vector<bool> decides_shape_;
   /// By value, and empty between walks. A model with many cuts cannot afford to make it anew.
   std::vector<Planned> values_;
+
+  std::vector<KvCache> caches_;
+  std::vector<Shape> last_shapes_;
+  std::list<Outline> outlines_;  // the newest first
 };
 
 }  // namespace ferrule

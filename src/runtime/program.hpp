@@ -8,6 +8,7 @@
 
 #include "ferrule/infer_request.hpp"
 #include "graph/graph.hpp"
+#include "runtime/kv_cache.hpp"
 
 namespace ferrule {
 
@@ -29,6 +30,10 @@ struct Call {
   /// In place of `allocate_output`, for a result that exists already. It may be a sequence, or an
   /// empty handle.
   std::function<void(size_t index, const Tensor& result)> give_output = {};
+  /// Those of the runner's `caches` that grow in place, in its order. Their inputs are laid out as
+  /// `growing_view` says, and `grow` gives their outputs, as the function of that name does.
+  std::span<const KvCache> growing = {};
+  std::function<Tensor(const KvCache&, int64_t length, bool keeps_past)> grow = {};
 
   /// To be called between steps.
   void throw_if_cancelled() const {
@@ -41,6 +46,8 @@ class Execution {
  public:
   virtual ~Execution() = default;
   virtual void run(const Call& call) = 0;
+  /// Those that it can grow in place.
+  virtual std::span<const KvCache> caches() const { return {}; }
 };
 
 /// A graph compiled for hardware. It is used from many threads, and outlives its executions.

@@ -111,9 +111,12 @@ Operand StepBuilder::prepared(const Tensor& weight, WeightStore::Form form, View
   return {*type, std::move(view), add_buffer({Buffer::Kind::constant, 0, memory})};
 }
 
-Operand StepBuilder::input(size_t index, element::Type type, Shape shape) {
-  return {type, View::dense(std::move(shape)),
-          add_buffer({Buffer::Kind::input, static_cast<int64_t>(index)})};
+Operand StepBuilder::input(size_t index, element::Type type, View view) {
+  return {type, std::move(view), add_buffer({Buffer::Kind::input, static_cast<int64_t>(index)})};
+}
+
+Operand StepBuilder::unbound(element::Type type, View view) {
+  return {type, std::move(view), add_buffer({Buffer::Kind::constant})};
 }
 
 Operand StepBuilder::in_order(const Operand& operand, const Axes& order) {
@@ -167,18 +170,43 @@ void StepBuilder::add_step(std::string_view kernel, const std::vector<Operand>& 
   segment_.scratch_bytes = std::max(segment_.scratch_bytes, round_up(scratch_bytes, kCacheLine));
 }
 
-void StepBuilder::output(size_t index, const Operand& operand) {
-  segment_.outputs.push_back({operand.type, operand.shape()});
-  const Buffer buffer{Buffer::Kind::output, static_cast<int64_t>(index)};
+bool StepBuilder::is_whole_buffer(const Operand& operand) {
   const Lifetime* lifetime = lifetime_of(operand);
-  if (lifetime != nullptr &&
-      segment_.buffers[operand.address.buffer - first_buffer_].kind == Buffer::Kind::arena &&
-      operand.view.is_dense() &&
-      lifetime->bytes == operand.view.size() * element_size(operand.type)) {
+  return lifetime != nullptr &&
+         segment_.buffers[operand.address.buffer - first_buffer_].kind == Buffer::Kind::arena &&
+         operand.address.byte_offset == 0 &&
+         lifetime->bytes == operand.view.size() * element_size(operand.type);
+}
+
+Segment::Output& StepBuilder::output_at(size_t index) {
+  segment_.outputs.resize(std::max(segment_.outputs.size(), index + 1));
+  return segment_.outputs[index];
+}
+
+void StepBuilder::output(size_t index, const Operand& operand) {
+  output_at(index) = {operand.type, operand.shape()};
+  const Buffer buffer{Buffer::Kind::output, static_cast<int64_t>(index)};
+  if (is_whole_buffer(operand) && operand.view.is_dense()) {
     segment_.buffers[operand.address.buffer - first_buffer_] = buffer;
   } else {
     copy(operand, {operand.type, View::dense(operand.shape()), add_buffer(buffer)});
   }
+}
+
+void StepBuilder::grown_output(size_t index, const Operand& operand) {
+  output_at(index) = {operand.type, operand.shape(), true};
+}
+
+void StepBuilder::deliver(const Operand& result, const Operand& place, size_t first_step) {
+  if (!is_whole_buffer(result) || !result.view.is_dense(place.view.order()) ||
+      std::cmp_less(lifetime_of(result)->first_step, first_step)) {
+    return copy(result, place);
+  }
+  const size_t buffer = result.address.buffer;
+  segment_.buffers[buffer - first_buffer_] = {Buffer::Kind::alias,
+                                              static_cast<int64_t>(place.address.buffer)};
+  // How long it lasts is no longer up to this segment.
+  std::erase_if(copies_, [&](const auto& entry) { return entry.second.address.buffer == buffer; });
 }
 
 void StepBuilder::keep(const Operand& operand) {

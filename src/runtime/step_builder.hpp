@@ -65,9 +65,15 @@ class StepBuilder {
 
   /// For one of the graph's constants, which outlives the plan.
   Operand weight(const Tensor& tensor);
-  Operand input(size_t index, element::Type type, Shape shape);
+  Operand input(size_t index, element::Type type, View view);
+  /// Memory that the first step to use it gets for itself.
+  Operand unbound(element::Type type, View view);
   /// Has the result computed in place in the caller's tensor if it can be, and copied there if not.
   void output(size_t index, const Operand& operand);
+  void grown_output(size_t index, const Operand& operand);
+  /// As `output`, for a place in an earlier segment's arena, which is free from `first_step` on.
+  void deliver(const Operand& result, const Operand& place, size_t first_step);
+  size_t step_count() const { return segment_.steps.size(); }
   /// Keeps the operand's memory for later segments.
   void keep(const Operand& operand);
   size_t next_buffer() const { return first_buffer_ + segment_.buffers.size(); }
@@ -77,6 +83,9 @@ class StepBuilder {
   Address add_buffer(Buffer buffer, int64_t bytes = 0);
   /// Null unless the operand's buffer is this segment's.
   Lifetime* lifetime_of(const Operand& operand);
+  /// True if the operand is all of a buffer in this segment's arena.
+  bool is_whole_buffer(const Operand& operand);
+  Segment::Output& output_at(size_t index);
   void upload_constants();
 
   WeightStore& weights_;

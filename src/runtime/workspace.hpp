@@ -51,6 +51,7 @@ class alignas(kCacheLine) Workspace {
     for (const Buffer& buffer : segment.buffers) {
       buffers_.push_back(buffer.kind == Buffer::Kind::arena      ? arena + buffer.position
                          : buffer.kind == Buffer::Kind::constant ? buffer.constant
+                         : buffer.kind == Buffer::Kind::alias    ? buffers_[buffer.position]
                                                                  : place(buffer));
     }
   }
@@ -70,5 +71,7 @@ ProfilingInfo profile_of(const Step& step, std::chrono::steady_clock::time_point
 
 /// For steps that compute on the calling thread and its team, in the caller's own tensors.
 std::unique_ptr<Workspace> make_host_workspace(bool is_profiled);
+/// For a step in such a workspace, whose first operand is the unbound output of a growing cache.
+void grow_first_operand(const Frame& frame, const KvCache& cache, int64_t length, bool keeps_past);
 
 }  // namespace ferrule

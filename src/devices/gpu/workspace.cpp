@@ -42,8 +42,8 @@ void DeviceWorkspace::run(const Segment& segment, size_t index, const Call& call
 
 void DeviceWorkspace::enqueue(const Segment& segment, size_t index, const Call& call, Team& team) {
   downloads_.clear();
-  for (const auto& [type, shape] : segment.outputs) {
-    results_.push_back(call.allocate_output(results_.size(), type, shape));
+  for (const Segment::Output& output : segment.outputs) {
+    results_.push_back(call.allocate_output(results_.size(), output.type, output.shape));
   }
   bind(
       segment, index, [&](size_t bytes) { return driver_->allocate(bytes); },
