@@ -14,6 +14,8 @@ bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs
   int64_t size_in = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].constant) return false;
+    const bool is_weight = inputs[i].rank() > 1 && size_of(inputs[i]) > kMaxContents;
+    if (is_weight && op.role(i) == Role::encoded) return false;
     size_in += size_of(inputs[i]);
   }
   int64_t size_out = 0;

@@ -43,6 +43,7 @@ using Arrays = std::span<const Array>;
 /// What an operator does with one of its inputs.
 enum class Role : uint8_t {
   computed,  // computes with its elements
+  encoded,   // decodes them; as weights they stay as they are, and the node does not fold
   moved,     // copies its elements to the output, unchanged
   sizing,    // needs its elements to tell the output's shape
 };

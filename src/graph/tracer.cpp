@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "graph/encoded_weights.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -72,10 +74,12 @@ Trace Tracer::trace(const Routine& routine, size_t first, size_t last) && {
 
 Trace Tracer::finish(const Routine& routine, size_t first) && {
   const auto lowered = std::span(routine.instructions).subspan(first, trace_.end - first);
+  // Otherwise these would be decoded on each run, and be no weights to the stages that read them.
+  const std::vector<bool> is_decoded = find_decoded_weights(graph());
   for (const Slot slot : surviving_writes(lowered)) {
     const Value value = values_.at(slot);
-    if (value.constant()) {
-      trace_.constants.emplace(slot, value.constant());
+    if (value.constant() || is_decoded[value.id()]) {
+      trace_.constants.emplace(slot, compute(value));
     } else {
       trace_.outputs.push_back(slot);
       graph().add_output({}, value);

@@ -9,10 +9,15 @@ namespace ferrule {
 std::unique_ptr<Graph> optimize(const Graph& graph) {
   // Simplifying comes first, so that formulas have one spelling and use counts are exact.
   constexpr std::array simplifying{
-      rules::fold_shape_arithmetic,       rules::drop_identity,
-      rules::drop_reshape_and_back,       rules::merge_transposes,
-      rules::transpose_matrices_in_place, rules::unflatten_product,
-      rules::multiply_out_power,          rules::bound_to_clip,
+      rules::fold_shape_arithmetic,
+      rules::drop_identity,
+      rules::drop_reshape_and_back,
+      rules::merge_transposes,
+      rules::transpose_encoded_weights,
+      rules::transpose_matrices_in_place,
+      rules::unflatten_product,
+      rules::multiply_out_power,
+      rules::bound_to_clip,
   };
   constexpr std::array fusing{
       rules::fold_padding,          rules::fold_channel_affine,

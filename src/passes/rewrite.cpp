@@ -46,9 +46,8 @@ class Sweep {
     for (const Value input : node.inputs) inputs.push_back(copies_[input.id()]);
     graph_->set_origin(node.origin);
     try {
-      Values results = copy_once(node.op, inputs);
-      if (results.size() == 1) results.front() = improve(results.front());
-      for (size_t i = 0; i < results.size(); ++i) record(node.output(i), results[i]);
+      const Values results = copy_once(node.op, inputs);
+      for (size_t i = 0; i < results.size(); ++i) record(node.output(i), improve(results[i]));
     } catch (const Error& error) {
       fail("{}: {}", node.origin->describe(), error.what());
     }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/encoded_weights.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule {
 namespace {
@@ -51,7 +53,8 @@ double flops_of(const Op& op, Inputs inputs, const Shape& output) {
 }
 
 bool is_elementwise(const Op& op) {
-  return op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr;
+  return op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr ||
+         op.as<ops::Quantize>() != nullptr || op.as<ops::Dequantize>() != nullptr;
 }
 
 }  // namespace
@@ -67,7 +70,7 @@ ModelCost ModelCost::of(const Graph& optimized) {
     double written = 0;
     for (size_t i = 0; i < node.outputs.size(); ++i)
       written += bytes_of(infos[node.output(i).id()] = at_usual_size(node.output(i)));
-    if (!node.op.has_kernel()) continue;
+    if (!node.op.has_kernel() || is_encoded_weight(node.output())) continue;
 
     std::vector<const ValueInfo*> inputs;
     for (const Value input : node.inputs) inputs.push_back(&infos[input.id()]);
@@ -79,10 +82,11 @@ ModelCost ModelCost::of(const Graph& optimized) {
       continue;
 
     for (const Value input : node.inputs) {
-      const double bytes = bytes_of(infos[input.id()]);
+      const Value stored = is_encoded_weight(input) ? input.input(0) : input;
+      const double bytes = bytes_of(infos[stored.id()]);
       // Of a table, only the rows that are looked up are read.
-      if (input.constant()) step.weight_bytes += step.flops > 0 ? bytes : std::min(bytes, written);
-      if (!input.constant()) step.activation_bytes += bytes;
+      if (stored.constant()) step.weight_bytes += step.flops > 0 ? bytes : std::min(bytes, written);
+      if (!stored.constant()) step.activation_bytes += bytes;
     }
     cost.steps.push_back(step);
   }

@@ -5,7 +5,9 @@
 
 #include "base/strided_loop.hpp"
 #include "devices/cpu/multiplier.hpp"
+#include "devices/cpu/quantized_fusion.hpp"
 #include "ops/formula.hpp"
+#include "passes/expand_quantization.hpp"
 #include "passes/rewrite.hpp"
 
 namespace ferrule::cpu {
@@ -175,7 +177,10 @@ ValueInfo Chain::infer(Inputs inputs) const {
   return {element::f32, std::move(shape)};
 }
 
-std::unique_ptr<Graph> fuse(const Graph& graph) {
+std::unique_ptr<Graph> fuse(const Graph& given) {
+  const auto quantized =
+      std::ranges::any_of(given.nodes(), is_quantization) ? fuse_quantized(given) : nullptr;
+  const Graph& graph = quantized ? *quantized : given;
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
   constexpr std::array<Rule, 3> epilogues{start_epilogue, extend_epilogue<ops::Conv>,
                                           extend_epilogue<ops::MatMul>};

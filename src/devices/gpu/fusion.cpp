@@ -4,7 +4,9 @@
 #include <array>
 
 #include "devices/gpu/planners.hpp"
+#include "devices/gpu/quantization.hpp"
 #include "graph/deduce.hpp"
+#include "passes/expand_quantization.hpp"
 #include "passes/rewrite.hpp"
 
 namespace ferrule::gpu {
@@ -101,7 +103,9 @@ int64_t Fused::flops(Inputs inputs, const Shape& output) const {
 }
 
 std::unique_ptr<Graph> fuse(const Graph& graph) {
-  return rewrite(graph, std::array<Rule, 1>{merge_elementwise});
+  const auto plain =
+      std::ranges::any_of(graph.nodes(), is_quantization) ? expand_quantization(graph) : nullptr;
+  return rewrite(plain ? *plain : graph, std::array<Rule, 1>{merge_elementwise});
 }
 
 }  // namespace ferrule::gpu

@@ -4,7 +4,10 @@
 #include "devices/gpu/dialect.hpp"
 #include "devices/gpu/fusion.hpp"
 #include "devices/gpu/kernel_builder.hpp"
+#include "graph/encoded_weights.hpp"
 #include "ops/assembly.hpp"
+#include "ops/integer_products.hpp"
+#include "passes/expand_quantization.hpp"
 #include "runtime/layouts.hpp"
 
 namespace ferrule::gpu {
@@ -80,10 +83,15 @@ Operand plan_fused(StepBuilder& steps, const Target& target, const Fused& fused,
 }  // namespace
 
 bool supports(const Node& node) {
+  if (is_encoded_weight(node.output())) return true;
   if (!std::ranges::all_of(node.inputs, is_supported, &Value::type) ||
       !std::ranges::all_of(node.outputs, is_supported, &ValueInfo::type)) {
     return false;
   }
+  if (const auto* conv = node.op.as<ops::IntegerConv>()) {
+    return technique_for(conv->product)->accepts(node);
+  }
+  if (is_quantization(node)) return true;  // `fuse` spells it out
   if (node.op.is_view() || is_elementwise(node.op) || node.op.as<ops::Concat>() != nullptr)
     return true;
   const Technique* technique = technique_for(node.op);

@@ -7,9 +7,9 @@
 
 namespace ferrule::onnx {
 
-Value multiply_arrays(Value a, Value b) {
+Value multiply_arrays(Value a, Value b, const std::function<Value(Value, Value)>& multiply) {
   const bool is_row = a.rank() == 1, is_column = b.rank() == 1;
-  const Value product = matmul(is_row ? unsqueeze(a, {0}) : a, is_column ? unsqueeze(b, {1}) : b);
+  const Value product = multiply(is_row ? unsqueeze(a, {0}) : a, is_column ? unsqueeze(b, {1}) : b);
   Axes added;
   if (is_row) added.push_back(product.rank() - 2);
   if (is_column) added.push_back(product.rank() - 1);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "ops/convolution.hpp"
 #include "ops/formula.hpp"
 #include "ops/normalization.hpp"
@@ -47,7 +49,8 @@ inline Value as_reals(Value x, element::Type type) {
 
 /// By NumPy's rules: a vector is a row on the left and a column on the right, and the result loses
 /// that axis.
-Value multiply_arrays(Value a, Value b);
+Value multiply_arrays(Value a, Value b,
+                      const std::function<Value(Value, Value)>& multiply = matmul);
 /// Exchanges the last two axes, if there are two.
 Value transpose_matrices(Value x);
 /// For each place in the last two axes of `x`, its column minus its row.

@@ -1,71 +1,34 @@
 #include "formats/onnx/operators/quantization.hpp"
 
-#include <algorithm>
-
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/operators/conversion.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
-#include "graph/deduce.hpp"
-#include "ops/assembly.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
-// Clips to the range of an integer type that reals are quantised to.
-std::optional<ops::Unary> saturation_of(element::Type type) {
-  switch (type) {
-    case element::u2: return {{UnaryKind::clip, 0, 3}};
-    case element::i2: return {{UnaryKind::clip, -2, 1}};
-    case element::u4: return {{UnaryKind::clip, 0, 15}};
-    case element::i4: return {{UnaryKind::clip, -8, 7}};
-    case element::u8: return {{UnaryKind::clip, 0, 255}};
-    case element::i8: return {{UnaryKind::clip, -128, 127}};
-    case element::u16: return {{UnaryKind::clip, 0, 65535}};
-    case element::i16: return {{UnaryKind::clip, -32768, 32767}};
-    default: return std::nullopt;
-  }
+Value add_dequantize(const ops::Dequantize& op, const Quantized& x) {
+  require(!x.zero_point || x.zero_point.type() == x.codes.type(),
+          "the codes are {}, but their zero point is {}", x.codes.type(),
+          x.zero_point ? x.zero_point.type() : x.codes.type());
+  return x.codes.graph().add(op, {x.codes, as_parameter(cast(x.scale, element::f32), x.codes),
+                                  as_parameter(x.zero_point, x.codes)});
 }
 
-Value round(Value x) { return apply(UnaryKind::round, x); }
-
-bool is_zero(Value zero_point) {
-  if (!zero_point) return true;
-  return zero_point.constant() && std::ranges::all_of(to_vector<float>(zero_point.constant()),
-                                                      [](float number) { return number == 0; });
+void require_blocks(Value parameter, Value x, int64_t axis, int64_t block_size) {
+  require(block_size > 0 && block_size <= std::numeric_limits<int32_t>::max(),
+          "expected a positive block_size of 32 bits, found {}", block_size);
+  const Dim count = floor_div(x.shape()[axis] + (block_size - 1), block_size);
+  require(parameter.rank() == x.rank() && may_equal(parameter.shape()[axis], count),
+          "expected a scale or zero point for each block of {} on axis {} of {}, found {}",
+          block_size, axis, x.shape(), parameter.shape());
 }
 
-// If `to_codes` has made the codes with this zero point, they need never be stored: what is left
-// is to round and to clip. Only NaN, for which there is no code, comes out otherwise: as NaN.
-Value centered_at_source(Value codes, Value zero_point) {
-  const std::optional<ops::Unary> saturation = saturation_of(codes.type());
-  if (!saturation || codes.op<ops::Cast>() == nullptr) return {};
-  const Value clipped = codes.input(0);
-  if (clipped.type() != element::f32 || clipped.node().op != *saturation) return {};
-  const Value sum = clipped.input(0);
-  if (sum.node().op != ops::Binary{BinaryKind::add}) return {};
-  const Value steps = sum.input(0), added = sum.input(1);
-  if (steps.node().op != ops::Unary{UnaryKind::round} || added.rank() != 0) return {};
-
-  const std::optional<double> number = zero_point ? scalar_of(zero_point) : 0;
-  const bool is_same = number ? scalar_of(added) == number
-                              : added.op<ops::Cast>() != nullptr && added.input(0) == zero_point;
-  if (!is_same) return {};
-  return min(max(steps, scalar_like(added, saturation->alpha) - added),
-             scalar_like(added, saturation->beta) - added);
-}
-
-Tensor compute(Value value) {
-  if (value.constant()) return value.constant();
-  const Node& node = value.node();
-  std::vector<ValueInfo> inputs;
-  std::vector<const ValueInfo*> pointers;
-  inputs.reserve(node.inputs.size());
-  pointers.reserve(node.inputs.size());
-  for (const Value input : node.inputs) {
-    pointers.push_back(&inputs.emplace_back(ValueInfo::of(compute(input))));
-  }
-  return evaluate(node.op, {pointers}, node.outputs)[value.index()];
+bool is_narrow_weight(const Quantized& x) {
+  return x.codes.constant() && x.scale.constant() && (!x.zero_point || x.zero_point.constant()) &&
+         element::size_of(x.codes.type()) == 1 && !element::is_real(x.codes.type());
 }
 
 // How the scale and the zero point of QuantizeLinear and DequantizeLinear apply to the data.
@@ -82,6 +45,17 @@ struct Granularity {
     if (block_size != 0) return over_blocks(parameter, x, resolve_axis(axis, x.rank()), block_size);
     if (x.rank() <= 1 && axis == 1) return as_scalar(parameter);
     return along_axis(parameter, x, resolve_axis(axis, x.rank()));
+  }
+
+  /// Blocks keep their one scale.
+  Value decode_weight(const Quantized& x) const {
+    if (block_size == 0 || product(x.scale.shape()) == 1) {
+      return add_dequantize({}, {x.codes, spread(x.scale, x.codes), spread(x.zero_point, x.codes)});
+    }
+    const int64_t blocked = resolve_axis(axis, x.codes.rank());
+    require_blocks(x.scale, x.codes, blocked, block_size);
+    return add_dequantize({blocked, block_size},
+                          {x.codes, x.scale, scalar_if_single(x.zero_point)});
   }
 };
 
@@ -111,6 +85,10 @@ Values lower_quantize(NodeContext& node) {
   const bool saturate = node.flag("saturate", true);
   const Granularity granularity(node);
   return {precomputed({x, scale, zero_point}, [&](const Values& in) {
+    if (ops::is_byte(type) && precision == element::f32) {
+      return codes_of(cast(in[0], precision), granularity.spread(cast(in[1], precision), in[0]),
+                      granularity.spread(in[2], in[0]));
+    }
     const Value steps = divide_as(precision, in[0], granularity.spread(in[1], in[0]));
     return with_shape_of(in[0], to_codes(steps, granularity.spread(in[2], in[0]), saturate));
   })};
@@ -122,9 +100,12 @@ Values lower_dequantize(NodeContext& node) {
       node, "output_dtype", scale.type() == element::f8e8m0 ? element::f32 : scale.type());
   require(element::is_real(type), "expected a real type to dequantise to, found {}", type);
   const Granularity granularity(node);
-  return {precomputed({node.input(0), scale, node.optional_input(2)}, [&](const Values& in) {
-    const Quantized x{in[0], granularity.spread(in[1], in[0]), granularity.spread(in[2], in[0])};
-    return cast(dequantize(x), type);
+  const Quantized x{node.input(0), scale, node.optional_input(2)};
+  if (is_narrow_weight(x)) return {cast(granularity.decode_weight(x), type)};
+  return {precomputed({x.codes, x.scale, x.zero_point}, [&](const Values& in) {
+    return cast(
+        reals_of({in[0], granularity.spread(in[1], in[0]), granularity.spread(in[2], in[0])}),
+        type);
   })};
 }
 
@@ -143,42 +124,40 @@ constexpr Lowering kQuantizingTable[] = {
 
 }  // namespace
 
-Value centered(Value codes, Value zero_point) {
-  require(!zero_point || zero_point.type() == codes.type(),
-          "the codes are {}, but their zero point is {}", codes.type(),
-          zero_point ? zero_point.type() : codes.type());
-  if (const Value shortcut = centered_at_source(codes, zero_point)) return shortcut;
-  if (is_zero(zero_point)) return cast(codes, element::f32);
-  return precomputed({codes, zero_point}, [](const Values& in) {
-    return with_shape_of(in[0], cast(in[0], element::f32) - cast(in[1], element::f32));
-  });
-}
-
 Value dequantize(const Quantized& x) {
   return with_shape_of(x.codes, centered(x.codes, x.zero_point) * cast(x.scale, element::f32));
 }
 
 Value to_codes(Value steps, Value zero_point, bool saturate) {
+  if (const Value codes = to_integer_codes(steps, zero_point)) return codes;
   const element::Type type = zero_point.type();
-  const Value offset = cast(zero_point, steps.type());
-  if (const std::optional<ops::Unary> saturation = saturation_of(type)) {
-    return cast(apply(*saturation, round(steps) + offset), type);
-  }
   require(element::is_real(type) && element::size_of(type) == 1, "cannot quantise to {}", type);
   // Adding a zero would lose the sign of another.
-  return cast(is_zero(zero_point) ? steps : steps + offset, type, {.saturate = saturate});
+  return cast(is_all_zero(zero_point) ? steps : steps + cast(zero_point, steps.type()), type,
+              {.saturate = saturate});
 }
 
 Quantized quantize_dynamically(Value x) {
-  const Value zero = scalar_like(x, 0);
-  const auto extreme = [&](ReduceKind kind) {
-    return x.rank() == 0 ? x : as_scalar(reduce(kind, x, all_axes(x.rank())));
-  };
-  const Value low = min(extreme(ReduceKind::min), zero), high = max(extreme(ReduceKind::max), zero);
-  const Value scale =
-      select(equal(low, high), scalar_like(x, 1), (high - low) / scalar_like(x, 255));
-  const Value zero_point = to_codes((zero - low) / scale, cast(zero, element::u8));
-  return {to_codes(x / scale, zero_point), scale, zero_point};
+  const Values results = x.graph().add_node(ops::DynamicQuantize{}, {x});
+  return {results[0], results[1], results[2]};
+}
+
+Value as_parameter(Value parameter, Value x) {
+  if (!parameter) return scalar_like(x, 0);
+  if (parameter.rank() == 0 || parameter.rank() >= x.rank()) return parameter;
+  return unsqueeze(parameter, all_axes(x.rank() - parameter.rank()));
+}
+
+Value reals_of(const Quantized& x) {
+  if (!ops::is_byte(x.codes.type())) return dequantize(x);
+  return add_dequantize({}, x);
+}
+
+Value codes_of(Value x, Value scale, Value zero_point) {
+  if (!ops::is_byte(zero_point.type()) || x.type() != element::f32) {
+    return with_shape_of(x, to_codes(x / scale, zero_point));
+  }
+  return x.graph().add(ops::Quantize{}, {x, as_parameter(scale, x), as_parameter(zero_point, x)});
 }
 
 Value scalar_if_single(Value parameter) {
@@ -197,12 +176,7 @@ Value along_axis(Value parameter, Value x, int64_t axis) {
 
 Value over_blocks(Value parameter, Value x, int64_t axis, int64_t block_size) {
   if (!parameter) return {};
-  require(block_size > 0 && block_size <= std::numeric_limits<int32_t>::max(),
-          "expected a positive block_size of 32 bits, found {}", block_size);
-  const Dim count = floor_div(x.shape()[axis] + (block_size - 1), block_size);
-  require(parameter.rank() == x.rank() && may_equal(parameter.shape()[axis], count),
-          "expected a scale or zero point for each block of {} on axis {} of {}, found {}",
-          block_size, axis, x.shape(), parameter.shape());
+  require_blocks(parameter, x, axis, block_size);
   const Value length = length_of(x, axis), size = integers(x.graph(), {block_size});
   const auto shape_with = [&](Value repeats) {
     return concat({lengths_of(parameter, 0, axis), (length + (block_size - 1)) / size, repeats,
@@ -212,36 +186,6 @@ Value over_blocks(Value parameter, Value x, int64_t axis, int64_t block_size) {
   const Value repeated = expand(reshape(parameter, shape_with(integers(x.graph(), {1}))),
                                 shape_with(min(size, length)));
   return slice(merge_axes(repeated, axis, axis + 2), axis, integers(x.graph(), {0}), length);
-}
-
-Value in_runs(Value x, int64_t axis, int64_t size) {
-  Graph& graph = x.graph();
-  const Value length = length_of(x, axis), run = integers(graph, {size});
-  const Value count = (length + (size - 1)) / run;
-  const Value pads =
-      replace_at(integers(graph, Integers(2 * x.rank())), {x.rank() + axis}, count * run - length);
-  return reshape(
-      graph.add(ops::Pad{}, {x, pads, scalar_like(x, 0)}),
-      concat({lengths_of(x, 0, axis), count, run, lengths_of(x, axis + 1, x.rank())}, 0));
-}
-
-Value with_shape_of(Value x, Value result) {
-  require(std::ranges::equal(x.shape(), result.shape(), may_equal),
-          "a scale or zero point does not suit the shape {}, but makes it {}", x.shape(),
-          result.shape());
-  return result.shape() == x.shape() ? result : reshape(result, shape_of(x));
-}
-
-Value precomputed(const Values& inputs, const std::function<Value(const Values&)>& formula) {
-  if (std::ranges::any_of(inputs, [](Value input) { return input && !input.constant(); })) {
-    return formula(inputs);
-  }
-  Graph scratch;
-  Values copies = inputs;
-  for (Value& copy : copies) {
-    if (copy) copy = scratch.add_constant(copy.constant());
-  }
-  return inputs.front().graph().add_constant(compute(formula(copies)));
 }
 
 extern constexpr Family kQuantizingOperators = kQuantizingTable;

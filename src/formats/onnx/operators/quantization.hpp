@@ -1,10 +1,9 @@
 #pragma once
 
-#include <functional>
-
 #include "formats/onnx/operators/node_context.hpp"
+#include "ops/code_formulas.hpp"
 
-// What the quantised operators share. They all compute in f32, which holds every code exactly.
+// What the quantised operators share.
 namespace ferrule::onnx {
 
 /// Stands for (codes - zero_point) * scale. Both parameters broadcast to the codes.
@@ -15,8 +14,14 @@ struct Quantized {
   Value zero_point;
 };
 
-/// codes - zero_point, as f32. The zero point may be an empty handle.
-Value centered(Value codes, Value zero_point);
+/// For bytes these two are core operators, which a device may run on integers. Codes have the zero
+/// point's type.
+Value reals_of(const Quantized& x);
+Value codes_of(Value x, Value scale, Value zero_point);
+/// A scale or a zero point of `x` as core operators take it. An empty handle gives zero.
+Value as_parameter(Value parameter, Value x);
+
+/// In plain operators, which fold.
 Value dequantize(const Quantized& x);
 /// The codes that lie nearest to this many steps above the zero point, whose type they have.
 Value to_codes(Value steps, Value zero_point, bool saturate = true);
@@ -30,13 +35,5 @@ Value scalar_if_single(Value parameter);
 Value along_axis(Value parameter, Value x, int64_t axis);
 /// Repeats each parameter for a block of `x` along `axis`. It may be an empty handle.
 Value over_blocks(Value parameter, Value x, int64_t axis, int64_t block_size);
-/// Makes `axis` into two, of which the second has the length `size`. Zeros fill up the last run.
-Value in_runs(Value x, int64_t axis, int64_t size);
-/// Makes sure that broadcasting with a parameter has not made `result` larger than `x`.
-Value with_shape_of(Value x, Value result);
-
-/// The formula's result. If the inputs are constant, so is that, however much larger it is, and
-/// what came between is freed. The formula reads no other values. Inputs may be empty handles.
-Value precomputed(const Values& inputs, const std::function<Value(const Values&)>& formula);
 
 }  // namespace ferrule::onnx

@@ -3,10 +3,11 @@
 #include "formats/onnx/operators/delegation.hpp"
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
-#include "formats/onnx/operators/integer_products.hpp"
 #include "formats/onnx/operators/quantization.hpp"
 #include "formats/onnx/operators/recurrent.hpp"
 #include "formats/onnx/operators/window.hpp"
+#include "ops/integer_products.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -21,26 +22,21 @@ Quantized quantized_input(NodeContext& node, size_t first) {
 // The same with one scale for the whole tensor, as reals.
 Value real_input(NodeContext& node, size_t first) {
   const Quantized x = quantized_input(node, first);
-  return dequantize({x.codes, as_scalar(x.scale), optional_scalar(x.zero_point)});
+  return reals_of({x.codes, as_scalar(x.scale), optional_scalar(x.zero_point)});
 }
 
 // By the scale and the zero point in the inputs from `first` on. `like` has the default type.
 Value quantized_output(NodeContext& node, size_t first, Value y, Value like) {
   const Value zero_point = node.optional_input(first + 1);
-  return to_codes(y / as_scalar(node.input(first)),
+  return codes_of(y, as_scalar(node.input(first)),
                   zero_point ? as_scalar(zero_point) : scalar_like(like, 0));
 }
 
 // Of a product, which is in units of its factors' scales until here.
 Value requantized_output(NodeContext& node, size_t first, Value sums, Value unit) {
   const Value steps = sums * (unit / scalar_if_single(node.input(first)));
-  return with_shape_of(sums, to_codes(steps, scalar_if_single(node.input(first + 1))));
-}
-
-Value require_bytes(Value codes) {
-  require(codes.type() == element::u8 || codes.type() == element::i8, "expected u8 or i8, found {}",
-          codes.type());
-  return codes;
+  return codes_of(with_shape_of(sums, steps), scalar_like(steps, 1),
+                  scalar_if_single(node.input(first + 1)));
 }
 
 // For a left factor, a vector of parameters goes down the rows.
@@ -49,9 +45,17 @@ Value by_row(Value parameter) {
   return parameter && parameter.rank() == 1 ? unsqueeze(parameter, {1}) : parameter;
 }
 
-Value left_factor(Value codes, Value zero_point) { return centered(codes, by_row(zero_point)); }
-Value right_factor(Value codes, Value zero_point) {
-  return centered(codes, scalar_if_single(zero_point));
+// By NumPy's rules for vectors and batches.
+Value multiply_codes(Value a, Value a_zero, Value b, Value b_zero, element::Type type) {
+  a_zero = by_row(a_zero);
+  b_zero = scalar_if_single(b_zero);
+  return multiply_arrays(a, b, [&](Value left, Value right) {
+    if (type == element::f32 && !(ops::is_byte(a.type()) && ops::is_byte(b.type()))) {
+      return matmul(centered(left, a_zero), centered(right, b_zero));
+    }
+    return a.graph().add(ops::IntegerMatMul{{}, type},
+                         {left, right, as_parameter(a_zero, left), as_parameter(b_zero, right)});
+  });
 }
 
 // A product's sums, and what one of their units is worth.
@@ -60,8 +64,7 @@ struct Product {
   Value unit;
 
   Product(const Quantized& a, const Quantized& b)
-      : sums(multiply_arrays(left_factor(a.codes, a.zero_point),
-                             right_factor(b.codes, b.zero_point))),
+      : sums(multiply_codes(a.codes, a.zero_point, b.codes, b.zero_point, element::f32)),
         unit(by_row(a.scale) * scalar_if_single(b.scale)) {}
 
   /// `bias` may be an empty handle.
@@ -71,8 +74,8 @@ struct Product {
 };
 
 Values lower_matmul_integer(NodeContext& node) {
-  return {multiply_integers(left_factor(require_bytes(node.input(0)), node.optional_input(2)),
-                            right_factor(require_bytes(node.input(1)), node.optional_input(3)))};
+  return {multiply_codes(node.input(0), node.optional_input(2), node.input(1),
+                         node.optional_input(3), element::i32)};
 }
 
 Values lower_qlinear_matmul(NodeContext& node) {
@@ -155,10 +158,6 @@ Values lower_qembed_layer_normalization(NodeContext& node) {
       .lower(inputs, 2);
 }
 
-ops::Conv conv_of(NodeContext& node, Value filters) {
-  return {window_of_filters(node, filters), node.integer("group", 1)};
-}
-
 // Runs a layer on an image whose channels may be its last axis.
 Value in_layout(NodeContext& node, Value x, const std::function<Value(Value)>& layer) {
   if (!node.flag("channels_last")) return layer(x);
@@ -169,22 +168,25 @@ Value in_layout(NodeContext& node, Value x, const std::function<Value(Value)>& l
   return transpose(layer(transpose(x, to_first)), to_last);
 }
 
-Value centered_filters(Value codes, Value zero_point) {
-  return centered(codes, along_axis(zero_point, codes, 0));
+Value convolve_codes(NodeContext& node, Value x, Value x_zero, Value filters, Value filter_zero,
+                     element::Type type) {
+  const ops::Conv conv{window_of_filters(node, filters), node.integer("group", 1)};
+  return x.graph().add(ops::IntegerConv{conv, type},
+                       {x, filters, as_parameter(optional_scalar(x_zero), x),
+                        as_parameter(along_axis(filter_zero, filters, 0), filters)});
 }
 
 Values lower_conv_integer(NodeContext& node) {
-  const Value x = centered(require_bytes(node.input(0)), optional_scalar(node.optional_input(2)));
-  const Value filters = centered_filters(require_bytes(node.input(1)), node.optional_input(3));
-  return {convolve_integers(conv_of(node, filters), x, filters)};
+  return {convolve_codes(node, node.input(0), node.optional_input(2), node.input(1),
+                         node.optional_input(3), element::i32)};
 }
 
 Values lower_qlinear_conv(NodeContext& node) {
   const Quantized x = quantized_input(node, 0), filters = quantized_input(node, 3);
-  return {in_layout(node, centered(x.codes, optional_scalar(x.zero_point)), [&](Value image) {
-    const Value sums = convolve(conv_of(node, filters.codes), image,
-                                centered_filters(filters.codes, filters.zero_point),
-                                as_f32(node.optional_input(8)));
+  return {in_layout(node, x.codes, [&](Value image) {
+    Value sums =
+        convolve_codes(node, image, x.zero_point, filters.codes, filters.zero_point, element::f32);
+    if (const Value bias = node.optional_input(8)) sums = sums + per_channel(as_f32(bias), sums);
     return requantized_output(node, 6, sums,
                               as_scalar(x.scale) * along_axis(filters.scale, sums, 1));
   })};
