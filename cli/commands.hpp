@@ -31,7 +31,7 @@ struct ExplainOptions {
 
 struct TuneOptions {
   std::string model;
-  std::string device = kDefaultDevice;
+  std::string device = "CPU";
   std::string goal = "latency";
   InputOptions inputs;
   std::optional<double> max_latency_ms;

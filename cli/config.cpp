@@ -1,13 +1,23 @@
 #include "config.hpp"
 
+#include <algorithm>
+
 #include "ferrule/properties.hpp"
 
 namespace ferrule::cli {
 
+std::string section_of(const std::string& device) { return device.substr(0, device.find(':')); }
+
+bool is_virtual(const std::string& device) {
+  const std::vector<PropertyDescription> table = describe_properties();
+  const auto list = std::ranges::find(table, device::priorities.name(), &PropertyDescription::key);
+  return std::ranges::count(list->devices, section_of(device)) > 0;
+}
+
 AnyMap make_config(const std::string& file, const std::string& device, AnyMap settings) {
   AnyMap config = file.empty() ? AnyMap() : load_config(file);
   // A device's own properties outrank a loaded section.
-  if (!settings.empty()) config.insert(device::properties(device, std::move(settings)));
+  if (!settings.empty()) config.insert(device::properties(section_of(device), std::move(settings)));
   return config;
 }
 

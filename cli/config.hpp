@@ -6,6 +6,10 @@
 
 namespace ferrule::cli {
 
+/// What a device is called in a config and by the Core: "AUTO" for "AUTO:GPU,CPU".
+std::string section_of(const std::string& device);
+bool is_virtual(const std::string& device);
+
 /// A config for `compile_model`: the file, if one is named, under the flags' settings.
 AnyMap make_config(const std::string& file, const std::string& device, AnyMap settings = {});
 

@@ -21,7 +21,7 @@ Tensor cast(const Tensor& tensor, element::Type type) {
       .weights = {{"like", Tensor(type, {0})}},
       .nodes = {{.op_type = "CastLike", .inputs = {"source", "like"}, .outputs = {"result"}}},
   };
-  InferRequest request = Core().compile_model(builder.build()).create_infer_request();
+  InferRequest request = Core().compile_model(builder.build(), "CPU").create_infer_request();
   request.set_input_tensor(tensor);
   request.infer();
   return request.get_output_tensor();

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "bench/shape_flags.hpp"
 #include "commands.hpp"
 #include "config.hpp"
@@ -20,8 +22,12 @@ void explain(const ExplainOptions& options) {
   const Core core;
   const std::shared_ptr<Model> model = core.read_model(options.model);
   if (!options.shape.empty()) model->reshape(parse_shapes(options.shape, *model));
-  const std::string explanation = core.compile_model(model, options.device, config).explain();
-  for (const std::string& line : split(explanation, '\n')) fmt::print("{}\n", printable(line));
+  const CompiledModel compiled = core.compile_model(model, options.device, config);
+  // A device in brackets only stands in for the one that AUTO has chosen.
+  while (join(compiled.get_property(execution_devices), "").find('(') != std::string::npos)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  for (const std::string& line : split(compiled.explain(), '\n'))
+    fmt::print("{}\n", printable(line));
 }
 
 }  // namespace ferrule::cli

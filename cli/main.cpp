@@ -31,7 +31,10 @@ void add_model(CLI::App& command, std::string& model, const std::string& names =
 }
 
 void add_device(CLI::App& command, std::string& device) {
-  command.add_option("-d,--device,--target_device", device, "Where to run")->capture_default_str();
+  command
+      .add_option("-d,--device,--target_device", device,
+                  "Where to run: CPU, GPU, AUTO, MULTI:GPU,CPU and so on")
+      ->capture_default_str();
 }
 
 void add_load_config(CLI::App& command, std::string& file) {
@@ -82,10 +85,12 @@ void add_input_flags(CLI::App& command, InputOptions& options) {
 void add_device_flags(CLI::App& command, DeviceOptions& options) {
   add_device(command, options.name);
   add_hint(command, options.hint);
-  command.add_option("--nstreams,--number_streams", options.streams, "Inferences to run at once");
+  command.add_option("--nstreams,--number_streams", options.streams,
+                     "Inferences to run at once: 2, or CPU:2,GPU:4");
   command.add_option("--nthreads,--number_threads", options.threads, "Threads, over all streams");
   command.add_option("--pin,--infer_threads_pinning", options.pinning, "Pin threads: YES or NO");
-  command.add_option("--infer_precision", options.precision, "The type to compute in");
+  command.add_option("--infer_precision", options.precision,
+                     "The type to compute in: f32, or CPU:f32,GPU:f16");
   command.add_option("--cdir,--cache_dir", options.cache_folder, "Where a GPU keeps its kernels")
       ->type_name("FOLDER");
   add_load_config(command, options.config_file);

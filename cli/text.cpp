@@ -36,6 +36,12 @@ std::string lower_case(std::string text) {
   return text;
 }
 
+std::string upper_case(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return text;
+}
+
 std::string describe_type(const Port& port) {
   const PortForm& form = port.get_form();
   return fmt::format("{}{}{}{}", form.is_optional ? "optional " : "",

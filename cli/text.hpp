@@ -15,6 +15,7 @@ std::string printable(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::string lower_case(std::string text);
+std::string upper_case(std::string text);
 
 /// "f32", "optional sequence of i64", "f32 by 3 keys".
 std::string describe_type(const Port& port);

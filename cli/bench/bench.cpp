@@ -10,8 +10,10 @@
 #include "bench/json.hpp"
 #include "bench/log.hpp"
 #include "bench/progress.hpp"
+#include "bench/read_back.hpp"
 #include "bench/report.hpp"
 #include "commands.hpp"
+#include "config.hpp"
 #include "ferrule/error.hpp"
 #include "files.hpp"
 #include "text.hpp"
@@ -66,25 +68,6 @@ auto timed(Report& report, const std::string& action, const auto& function) {
   return result;
 }
 
-Fields properties_of(const CompiledModel& compiled) {
-  Fields properties;
-  for (const PropertyName& key : compiled.get_property(supported_properties)) {
-    if (key == supported_properties.name()) continue;
-    properties.emplace_back(key, compiled.get_property(key).as<std::string>());
-  }
-  return properties;
-}
-
-void dump_config(const BenchOptions& options, Fields properties) {
-  const std::vector<PropertyDescription> table = describe_properties();
-  erase_if(properties, [&](const auto& property) {
-    const auto row = std::ranges::find(table, property.first, &PropertyDescription::key);
-    return row == table.end() || !row->is_writable;
-  });
-  write_file(options.report.config_file, config_json(options.device.name, properties));
-  log_info("Configuration settings were dumped to {}", options.report.config_file);
-}
-
 Method choose_method(const BenchOptions& options, const CompiledModel& compiled,
                      const Workload& workload) {
   const bool has_one_shape = workload.shape_groups.size() == 1;
@@ -109,17 +92,17 @@ Limits choose_limits(const BenchOptions& options) {
           .traced_steps = options.report.trace_file.empty() ? 0 : kMaxTracedSteps};
 }
 
-std::string describe_run(const Method& method, const Limits& limits, const std::string& device,
-                         int64_t streams) {
+std::string describe_run(const Method& method, const Limits& limits,
+                         const CompiledModel& compiled) {
   std::vector<std::string> ends;
   if (limits.duration.count() > 0) {
     ends.push_back(fmt::format("{:.0f} ms duration", Milliseconds(limits.duration).count()));
   }
   if (limits.iterations > 0) ends.push_back(fmt::format("{} iterations", limits.iterations));
-  const std::string manner =
-      method.is_async ? fmt::format("asynchronously, {} inference requests using {} streams for {}",
-                                    method.requests, streams, device)
-                      : "synchronously";
+  const std::string manner = method.is_async
+                                 ? fmt::format("asynchronously, {} inference requests using {}",
+                                               method.requests, describe_streams(compiled))
+                                 : "synchronously";
   return fmt::format("Start inference {}, limits: {}", manner, join(ends, ", "));
 }
 
@@ -130,14 +113,13 @@ Fields describe_setup(const std::string& device, const CompiledModel& compiled,
       {"target device", device},
       {"API", method.is_async ? "async" : "sync"},
       {"inference_only", method.inference_only ? "True" : "False"},
-      {"precision",
-       std::string(element::to_string(compiled.get_property(hint::inference_precision)))},
+      {"precision", compiled.get_property(hint::inference_precision.name()).as<std::string>()},
       {"batch size", std::to_string(workload.sets.front().batch)},
       {"number of iterations", std::to_string(limits.iterations)},
       {"number of parallel infer requests", std::to_string(method.requests)},
       {"duration (ms)", fmt::format("{:.0f}", Milliseconds(limits.duration).count())},
       {fmt::format("number of {} streams", device),
-       std::to_string(compiled.get_property(num_streams))},
+       compiled.get_property(num_streams.name()).as<std::string>()},
       {"data shapes", join(workload.shape_groups, " ")},
   };
 }
@@ -156,7 +138,7 @@ void measure_and_report(const BenchOptions& options, const CompiledModel& compil
   report.setup = describe_setup(device, compiled, workload, method, limits);
   Benchmark benchmark(compiled, workload, method);
 
-  log_step(Step::measure, describe_run(method, limits, device, compiled.get_property(num_streams)));
+  log_step(Step::measure, describe_run(method, limits, compiled));
   log_info("Benchmarking in {}", method.inference_only
                                      ? "inference only mode: inputs are filled once"
                                      : "full mode: inputs are filled every time");
@@ -190,7 +172,7 @@ void bench(const BenchOptions& options) {
   Core core;
   log_info("Ferrule {}", get_version());
   log_info("{}: {}", options.device.name,
-           core.get_property(options.device.name, device::full_name));
+           core.get_property(section_of(options.device.name), device::full_name));
 
   log_step(Step::configuration);
   const AnyMap config = configure_device(core, options);
@@ -212,10 +194,14 @@ void bench(const BenchOptions& options) {
   });
 
   log_step(Step::properties);
-  report.properties = properties_of(compiled);
+  const AnyMap properties = properties_of(compiled);
+  report.properties = as_fields(properties);
   log_info("Model:");
-  for (const auto& [key, value] : report.properties) log_info("  {}: {}", key, value);
-  if (!options.report.config_file.empty()) dump_config(options, report.properties);
+  log_properties(properties);
+  if (!options.report.config_file.empty()) {
+    write_file(options.report.config_file, config_json(as_config(options.device.name, properties)));
+    log_info("Configuration settings were dumped to {}", options.report.config_file);
+  }
 
   if (options.iterations == 0) {
     log_step(Step::requests, "skipped");

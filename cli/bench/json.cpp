@@ -62,8 +62,10 @@ Json track(int64_t stream) {
 
 }  // namespace
 
-std::string config_json(const std::string& device, const Fields& settings) {
-  return dump({{device, object(settings)}}) + '\n';
+std::string config_json(const std::map<std::string, Fields>& sections) {
+  Json json = Json::object();
+  for (const auto& [device, settings] : sections) json[device] = object(settings);
+  return dump(json) + '\n';
 }
 
 std::string report_json(const Report& report) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,7 @@
 namespace ferrule::cli {
 
 /// What `load_config` reads.
-std::string config_json(const std::string& device, const Fields& settings);
+std::string config_json(const std::map<std::string, Fields>& sections);
 std::string report_json(const Report& report);
 /// An average is one profile.
 std::string counters_json(const std::vector<Profile>& profiles, bool is_average);

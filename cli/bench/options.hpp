@@ -27,7 +27,7 @@ struct InputOptions {
 
 /// The flags that become properties.
 struct DeviceOptions {
-  std::string name = kDefaultDevice;
+  std::string name = "CPU";  // as in benchmark_app
   std::string hint;
   std::string streams;
   std::string threads;

@@ -7,6 +7,7 @@
 #include "bench/json.hpp"
 #include "bench/progress.hpp"
 #include "commands.hpp"
+#include "config.hpp"
 #include "ferrule/error.hpp"
 #include "files.hpp"
 #include "text.hpp"
@@ -77,7 +78,7 @@ class Tuner {
     for (const auto& [key, value] : with_goal(setting.properties())) {
       fields.emplace_back(key, value.as<std::string>());
     }
-    return config_json(options_.device, fields);
+    return config_json({{options_.device, fields}});
   }
 
  private:
@@ -153,8 +154,10 @@ class Tuner {
 }  // namespace
 
 void tune(const TuneOptions& options) {
-  if (options.device.starts_with("GPU")) {
-    throw Error("tune tries the CPU's threads and streams; on a GPU, compare `bench -nstreams N`");
+  if (options.device.starts_with("GPU") || is_virtual(options.device)) {
+    throw Error(
+        fmt::format("tune tries the CPU's threads and streams; on {}, compare `bench -nstreams N`",
+                    is_virtual(options.device) ? options.device : "a GPU"));
   }
   if (!options.output.empty()) check_destination(options.output, options.model);
   const Tuner tuner(options);

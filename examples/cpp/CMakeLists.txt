@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(read_digit LANGUAGES CXX)
+project(ferrule_examples LANGUAGES CXX)
 
 find_package(ferrule 0.1 REQUIRED)
 
-add_executable(read_digit read_digit.cpp)
-target_link_libraries(read_digit PRIVATE ferrule::ferrule)
+foreach(example read_digit show_properties)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE ferrule::ferrule)
+endforeach()

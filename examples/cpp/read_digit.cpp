@@ -20,7 +20,7 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: read_digit digits.onnx\n";
     return 2;
   }
-  const ferrule::CompiledModel model = ferrule::Core().compile_model(argv[1], "CPU");
+  const ferrule::CompiledModel model = ferrule::Core().compile_model(argv[1]);
 
   const ferrule::Tensor pixels(ferrule::element::f32, {1, 64});
   std::ranges::transform(kDrawing, pixels.data<float>(), [](char cell) { return cell == '#'; });

@@ -17,7 +17,7 @@ namespace ferrule {
 
 class DeviceRegistry;
 
-inline constexpr const char* kDefaultDevice = "CPU";
+inline constexpr const char* kDefaultDevice = "AUTO";
 
 FERRULE_API std::string_view get_version();
 /// The ONNX operators that Ferrule runs, sorted and spelt as in `Operation::type`.

@@ -4,6 +4,7 @@
 #include "api/known_operators.hpp"
 #include "api/ports.hpp"
 #include "config/device_name.hpp"
+#include "devices/auto/device.hpp"
 #include "devices/cpu/device.hpp"
 #include "devices/gpu/device.hpp"
 #include "formats/onnx/onnx.hpp"
@@ -17,7 +18,8 @@ std::vector<std::string> get_supported_operators() { return onnx::supported_oper
 struct Core::State {
   State() {
     devices->add_one("CPU", [](DeviceRegistry&) { return cpu::make_device(); });
-    devices->add("GPU", [](DeviceRegistry&) { return gpu::make_devices(); });
+    devices->add("GPU", [](DeviceRegistry&) { return gpu::make_devices(); }, gpu::may_be_present);
+    add_auto_and_multi(*devices);
   }
 
   std::shared_ptr<DeviceRegistry> devices = std::make_shared<DeviceRegistry>();

@@ -58,8 +58,15 @@ struct Entries {
   }
 };
 
+// While the CPU stands in for AUTO's choice, any device in its list may yet be used.
+bool is_awaited(const std::string& section, const Settings& settings) {
+  return kind_of(settings.device()) == "AUTO" &&
+         settings.get(execution_devices).front().starts_with('(') &&
+         settings.get(device::priorities).find(kind_of(section)) != std::string::npos;
+}
+
 bool is_in_use(const std::string& section, const Settings& settings) {
-  return covers(section, settings.device()) ||
+  return covers(section, settings.device()) || is_awaited(section, settings) ||
          std::ranges::any_of(settings.members(),
                              [&](const Settings& member) { return is_in_use(section, member); });
 }

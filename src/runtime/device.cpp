@@ -30,9 +30,9 @@ std::string describe_refusals(const TracedModel& model, const NodeDevices& suppo
   return join(parts);
 }
 
-void DeviceRegistry::add(const std::string& kind, Factory factory) {
+void DeviceRegistry::add(const std::string& kind, Factory factory, bool (*may_be_present)()) {
   require(devices_[kind].empty(), "{} is in use already", kind);
-  factories_[kind] = std::move(factory);
+  kinds_[kind] = {std::move(factory), may_be_present};
 }
 
 void DeviceRegistry::add_one(const std::string& kind,
@@ -51,16 +51,21 @@ std::string DeviceRegistry::name_of(const std::string& kind, size_t number, size
 const DeviceRegistry::Devices& DeviceRegistry::of_kind(const std::string& kind) {
   const std::lock_guard lock(mutex_);
   Devices& devices = devices_[kind];
-  if (devices.empty()) devices = factories_.at(kind)(*this);
+  if (devices.empty()) devices = kinds_.at(kind).make(*this);
   return devices;
 }
 
 std::vector<std::string> DeviceRegistry::hardware_kinds() const {
   std::vector<std::string> kinds;
-  for (const auto& [kind, factory] : factories_) {
+  for (const auto& [kind, ways] : kinds_) {
     if (!is_virtual(kind)) kinds.push_back(kind);
   }
   return kinds;
+}
+
+bool DeviceRegistry::may_have(const std::string& kind) const {
+  const auto test = kinds_.at(kind).may_be_present;
+  return test == nullptr || test();
 }
 
 std::vector<std::string> DeviceRegistry::names_of(const std::string& kind) {
@@ -84,7 +89,7 @@ std::vector<std::string> DeviceRegistry::names() {
 
 Target DeviceRegistry::open(const std::string& name, const Config& above) {
   const std::string kind(kind_of(name));
-  if (factories_.contains(kind)) {
+  if (kinds_.contains(kind)) {
     const Devices* devices = nullptr;
     try {
       devices = &of_kind(kind);

@@ -65,7 +65,8 @@ class DeviceRegistry : public std::enable_shared_from_this<DeviceRegistry> {
   using Factory = std::function<Devices(DeviceRegistry&)>;
 
   /// In place of any that the kind had. Kinds are added before any device is opened.
-  void add(const std::string& kind, Factory factory);
+  /// `may_be_present` is a quick test that loads no driver.
+  void add(const std::string& kind, Factory factory, bool (*may_be_present)() = nullptr);
   /// For a kind that has one device.
   void add_one(const std::string& kind,
                std::function<std::unique_ptr<Device>(DeviceRegistry&)> make);
@@ -75,6 +76,7 @@ class DeviceRegistry : public std::enable_shared_from_this<DeviceRegistry> {
 
   /// Without looking for any device.
   std::vector<std::string> hardware_kinds() const;
+  bool may_have(const std::string& kind) const;
   /// Throws, and says why, if there is none.
   std::vector<std::string> names_of(const std::string& kind);
   /// Of the hardware that is present, which takes looking for every kind.
@@ -85,8 +87,13 @@ class DeviceRegistry : public std::enable_shared_from_this<DeviceRegistry> {
  private:
   const Devices& of_kind(const std::string& kind);
 
+  struct Kind {
+    Factory make;
+    bool (*may_be_present)();
+  };
+
   std::recursive_mutex mutex_;
-  std::map<std::string, Factory> factories_;
+  std::map<std::string, Kind> kinds_;
   std::map<std::string, Devices> devices_;
 };
 

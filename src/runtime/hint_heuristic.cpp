@@ -202,4 +202,10 @@ Forecast forecast_on(const ModelCost& cost, const Accelerator& device, double he
   return {latency / hertz, std::max({transfer, computing, latency / kMostQueues}) / hertz};
 }
 
+Forecast forecast_on_ideal_accelerator(const ModelCost& cost) {
+  constexpr double launch_seconds = 5e-6;  // nominal, as for a real one
+  const double latency = (static_cast<double>(cost.steps.size()) + kRoundTrip) * launch_seconds;
+  return {latency, latency / kMostQueues};
+}
+
 }  // namespace ferrule

@@ -65,5 +65,7 @@ struct Forecast {
 };
 Forecast forecast_on(const ModelCost& cost, const Processor& processor, double hertz);
 Forecast forecast_on(const ModelCost& cost, const Accelerator& device, double hertz);
+/// What no accelerator beats: it computes and transfers in no time, but has to launch each step.
+Forecast forecast_on_ideal_accelerator(const ModelCost& cost);
 
 }  // namespace ferrule

@@ -12,13 +12,16 @@ namespace {
 constexpr int64_t kUsualImageSide = 224;
 constexpr int64_t kUsualLength = 128;
 
-int64_t usual_length(const Graph& graph, Dim::Symbol symbol) {
-  const PartialShape& shape = graph.input_ports()[symbol.input].get_partial_shape();
-  const Dimension& bounds = shape[symbol.axis];
-  int64_t length = symbol.axis == 0 ? 1 : shape.size() == 4 ? kUsualImageSide : kUsualLength;
+int64_t usual_length(const PartialShape& shape, size_t axis) {
+  const Dimension& bounds = shape[axis];
+  int64_t length = axis == 0 ? 1 : shape.size() == 4 ? kUsualImageSide : kUsualLength;
   if (bounds.get_max_length() != Dimension::kUnbounded)
     length = std::min(length, bounds.get_max_length());
   return std::max(length, bounds.get_min_length());
+}
+
+int64_t usual_length(const Graph& graph, Dim::Symbol symbol) {
+  return usual_length(graph.input_ports()[symbol.input].get_partial_shape(), symbol.axis);
 }
 
 ValueInfo at_usual_size(Value value) {
@@ -93,6 +96,12 @@ ModelCost ModelCost::of(const Graph& optimized) {
   for (const Value input : optimized.inputs()) cost.port_bytes += bytes_of(infos[input.id()]);
   for (const Value output : optimized.outputs()) cost.port_bytes += bytes_of(infos[output.id()]);
   return cost;
+}
+
+Shape usual_shape(const PartialShape& shape) {
+  Shape lengths;
+  for (size_t axis = 0; axis < shape.size(); ++axis) lengths.push_back(usual_length(shape, axis));
+  return lengths;
 }
 
 ModelCost::Step ModelCost::total() const {

@@ -26,4 +26,7 @@ struct ModelCost {
   Step total() const;
 };
 
+/// The size at which an input of this shape is weighed.
+Shape usual_shape(const PartialShape& shape);
+
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 #include "devices/gpu/device.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/file_writing.hpp"
@@ -98,6 +99,22 @@ std::vector<std::unique_ptr<Device>> make_devices() {
   for (const auto& driver : drivers)
     devices.push_back(std::make_unique<GpuDevice>(driver, drivers.size()));
   return devices;
+}
+
+bool may_be_present() {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const auto exists = [&](const char* name) {
+    return fs::exists(fs::path("/dev") / name, ignored);
+  };
+  // Makers that go round the kernel's render nodes: NVIDIA and its Tegra, AMD, Arm, Qualcomm and
+  // Vivante; and any under Windows.
+  constexpr std::array own_files{"nvidiactl", "nvhost-gpu", "nvgpu",   "kfd",
+                                 "mali0",     "kgsl-3d0",   "galcore", "dxg"};
+  return lists_all_kinds() || std::ranges::any_of(own_files, exists) ||
+         std::ranges::any_of(fs::directory_iterator("/dev/dri", ignored), [](const auto& entry) {
+           return entry.path().filename().native().starts_with("renderD");
+         });
 }
 
 }  // namespace ferrule::gpu

@@ -42,7 +42,7 @@ std::vector<ListedDevice> VirtualDevice::list_of(const Config& config) const {
     std::vector<ListedDevice> list = parse_device_list(kind, text);
     for (const ListedDevice& item : list) {
       require(!item.is_excluded || (is_known_name(item.name) && !is_virtual(item.name)),
-              "'{}' cannot be excluded, since no hardware has that name", item.name);
+              "'-{}' excludes no hardware", item.name);
     }
     return list;
   } catch (const Error& error) {
@@ -71,13 +71,21 @@ std::vector<std::string> VirtualDevice::kinds_under(const Config& config) const 
   return kinds;
 }
 
-std::vector<Member> VirtualDevice::members(const Config& config,
-                                           const std::string& only_kind) const {
+std::vector<Member> VirtualDevice::members(const Config& config) const {
+  return members(config, [&](const std::string& kind) {
+    return kind == "CPU" ||
+           (registry_.may_have(kind) && std::ranges::count(registry_.names(), kind, kind_of) > 0);
+  });
+}
+
+std::vector<Member> VirtualDevice::members(
+    const Config& config, const std::function<bool(const std::string& kind)>& is_wanted) const {
   std::vector<ListedDevice> list = list_of(config);
+  const std::vector<std::string> kinds = kinds_under(config);
   if (!names_a_device(list)) {
-    for (const std::string& name :
-         only_kind.empty() ? registry_.names() : registry_.names_of(only_kind))
-      list.push_back({name});
+    for (const std::string& kind : kinds) {
+      if (is_wanted(kind)) list.push_back({kind});
+    }
   }
   const std::string_view kind = kind_of(config.device());
   std::vector<Member> members;
@@ -98,11 +106,11 @@ std::vector<Member> VirtualDevice::members(const Config& config,
         add(registry_.open(name, config), item.count);
     });
   }
-  if (members.empty() && only_kind.empty())
-    fail("{}: every device is excluded; available: {}", config.device(), join(registry_.names()));
-  config.require_takers(kinds_under(config));
-  for (const Member& member : members)
-    member.describe();  // a bad setting is no reason to fall back
+  if (members.empty())
+    fail("{}: no device is left; available: {}", config.device(), join(registry_.names()));
+  config.require_takers(kinds);
+  // A bad setting is an error, not a reason to fall back.
+  for (const Member& member : members) member.describe();
   return members;
 }
 

@@ -28,13 +28,14 @@ class VirtualDevice : public Device {
  protected:
   /// In the user's order; never none. Throws for a bad list, an absent device, a bad section of a
   /// member's, or a key that none of them has. Under AUTO and MULTI, "GPU" stands for every GPU.
-  /// If AUTO's list names no device, they are all that are present, or only those of one kind.
-  std::vector<Member> members(const Config& config, const std::string& only_kind = "") const;
+  std::vector<Member> members(const Config& config) const;
+  /// The same, but if the list names no device, they are those of the kinds that `is_wanted`.
+  std::vector<Member> members(const Config& config,
+                              const std::function<bool(const std::string& kind)>& is_wanted) const;
   /// As the user wrote it.
   std::vector<ListedDevice> list_of(const Config& config) const;
   static bool names_a_device(const std::vector<ListedDevice>& list);
-
- private:
+  /// At any depth, and without looking for them.
   std::vector<std::string> kinds_under(const Config& config) const;
 
   DeviceRegistry& registry_;
