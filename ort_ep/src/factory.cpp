@@ -37,8 +37,10 @@ constexpr OrtEpFactory make_factory() {
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*,
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* options,
                         const OrtLogger* logger, OrtEp** provider) noexcept {
-    return guarded(
-        [&] { *provider = new Provider(Ort::ConstSessionOptions(options), Log(logger)); });
+    return guarded([&] {
+      *provider =
+          std::make_unique<Provider>(Ort::ConstSessionOptions(options), Log(logger)).release();
+    });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);
