@@ -7,6 +7,7 @@
 #include <array>
 
 #include "ferrule/error.hpp"
+#include "ferrule/properties.hpp"
 #include "ferrule/shape_text.hpp"
 #include "thread_count.hpp"
 

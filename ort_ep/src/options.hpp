@@ -4,14 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "ferrule/core.hpp"
+#include "ferrule/any.hpp"
+#include "ferrule/shape.hpp"
 #include "ort.hpp"
 
 namespace ferrule::ort {
 
 /// What a session asks of Ferrule.
 struct Options {
-  std::string device = kDefaultDevice;
+  std::string device = "CPU";  // as in the OpenVINO provider
   AnyMap config;
   /// For the model's inputs, by name. An empty name stands for all.
   std::map<std::string, PartialShape> shapes;
