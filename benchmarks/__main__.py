@@ -157,7 +157,7 @@ def file_stem(options: argparse.Namespace) -> str:
 def describe_run(options: argparse.Namespace) -> str:
     sentences = [f"{GOALS[options.goal].title}."]
     if options.avx2:
-        sentences.append("Held to AVX2, which ONNX Runtime cannot be.")
+        sentences.append("Held to AVX2, which ONNX Runtime cannot be, and OpenVINO only in oneDNN.")
     if "performance" in options.also:
         sentences.append(f"{OPENVINO_DEFAULT} is {openvino_default_precision()} here.")
     return " ".join(sentences)

@@ -84,7 +84,7 @@ def _widen_constants_and_casts(graph: onnx.GraphProto) -> None:
 def evaluate(file: Path, inputs: Feed) -> list[Any]:
     graph = (model := onnx.load(file)).graph
     _widen_constants_and_casts(graph)
-    evaluator = ReferenceEvaluator(model, new_ops=_OnPyTorch.__subclasses__())
+    evaluator = ReferenceEvaluator(model, new_ops=[*_OnPyTorch.__subclasses__()])
     feed = {name: _widen(array) for name, array in inputs.items()}
     values: Any = evaluator.run(None, feed, intermediate=True)
     if narrow := [name for name in values if name and values[name].dtype == np.float32]:

@@ -1,9 +1,10 @@
 """Each runtime, set up as well as it can be for one job."""
 
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,9 @@ VERSIONS = {
 Infer = Callable[[], Any]
 # The same, on the inputs that it is given.
 Session = Callable[[Feed], Any]
+
+# Contenders compile side by side, and share one reading of the file.
+_READING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,10 @@ def load_onnxruntime(job: Job) -> Infer:
 
 
 def hold_openvino_to_avx2() -> None:
-    """For the whole process, and only before its first model. ONNX Runtime has no such setting."""
+    """For the whole process, and only before its first model. ONNX Runtime has no such setting.
+
+    It binds only oneDNN. Normalisations, reductions and the products that go to MLAS escape it.
+    """
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 
@@ -84,8 +91,8 @@ def openvino_default_precision() -> str:
 def compile_with_openvino(
     job: Job, hint: str, static_shapes: bool = False, default_precision: bool = False
 ) -> Any:
-    core = openvino.Core()
-    model = core.read_model(job.model)
+    with _READING:
+        model = _read_with_openvino(job.model).clone()
     if static_shapes:
         model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
     config = {"PERFORMANCE_HINT": hint}
@@ -93,7 +100,7 @@ def compile_with_openvino(
         config["INFERENCE_PRECISION_HINT"] = "f32"
         # On quantised models it may quantise activations too.
         config["EXECUTION_MODE_HINT"] = "ACCURACY" if job.is_f32 else "PERFORMANCE"
-    return core.compile_model(model, "CPU", config | _thread_setting(job))
+    return openvino.Core().compile_model(model, "CPU", config | _thread_setting(job))
 
 
 def open_openvino(job: Job, **options: bool) -> Session:
@@ -109,10 +116,22 @@ def _thread_setting(job: Job) -> dict[str, int]:
     return {"INFERENCE_NUM_THREADS": job.threads} if job.threads else {}
 
 
+@lru_cache(maxsize=1)
+def _read_with_openvino(file: Path) -> Any:
+    return openvino.Core().read_model(file)
+
+
+@cache
+def _declared_inputs(file: Path) -> dict[str, list[str]]:
+    """The name of each axis, which may be empty."""
+    ports = ferrule.Core().read_model(file).inputs
+    return {port.any_name: [axis.name for axis in port.partial_shape] for port in ports}
+
+
 def _named_dimensions(job: Job) -> dict[str, int]:
     return {
-        dimension.name: size
-        for port in ferrule.Core().read_model(job.model).inputs
-        for dimension, size in zip(port.partial_shape, job.inputs[port.any_name].shape, strict=True)
-        if dimension.name
+        axis: size
+        for name, axes in _declared_inputs(job.model).items()
+        for axis, size in zip(axes, job.inputs[name].shape, strict=True)
+        if axis
     }
