@@ -82,6 +82,17 @@ TEST_P(ScaledProduct, MatchesOnPatches) {
   });
 }
 
+TEST_P(ScaledProduct, MatchesOnWinogradsPoints) {
+  for_each_seed(2, "winograd_2x2", [](Trial& trial) {
+    const ops::WindowAxis axis{3, 1, 1, 1, 1};
+    const int64_t channels = trial.between(256, 260);
+    const Tensor x = trial.random({2, channels, 6, 6});
+    if (trial.one_in(2)) x.data<float>()[trial.between(0, 999)] = INFINITY;
+    const Values inputs{trial.input(x), trial.weight({trial.between(256, 270), channels, 3, 3})};
+    return trial.check({trial.graph().add(ops::Conv{{{axis, axis}}}, inputs)}, tolerance());
+  });
+}
+
 TEST_P(ScaledProduct, GivesWhatPlainSumsGiveForInfinitiesAndNans) {
   for_each_seed(8, "product", [](Trial& trial) {
     const Tensor x = trial.random({12, kDepth}), weights = trial.random({kDepth, kColumns});

@@ -33,7 +33,7 @@ Multiplier::Multiplier(const Planning& planning, Operand source, const View& mat
 
 std::string_view Multiplier::name(std::string_view plain, std::string_view paired,
                                   std::string_view int16) const {
-  return !scaled_ ? plain : is_int16(arithmetic()) ? int16 : paired;
+  return name_for(scaled_, plain, paired, int16);
 }
 
 // The channels' factors, and then the panels.

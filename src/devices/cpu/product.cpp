@@ -5,10 +5,10 @@
 namespace ferrule::cpu {
 namespace {
 
-// The sides of the block of rows that stays in the second level of cache, 288 KB, while panels pass
+// The sides of the block of rows that stays in the second level of cache, 360 KB, while panels pass
 // by. On Zen 3, BERT was 2% slower at a depth of 512; from 48 to 132 rows makes no difference.
 constexpr int64_t kDepthBlock = 768;
-constexpr int64_t kRowBlock = 96;
+constexpr int64_t kRowBlock = 120;
 // A line of weights then feeds 48 cycles of arithmetic, which any memory keeps up with.
 constexpr int64_t kLeastRows = 48;
 // Four tiles, to pay for starting on a panel.

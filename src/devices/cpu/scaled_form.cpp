@@ -26,7 +26,7 @@ int64_t cycles_for_row(const Hardware& hardware, Arithmetic arithmetic, int64_t 
   const int64_t plain = hardware.cycles_to_multiply_add(depth * round_up(columns, lanes));
   if (arithmetic == Arithmetic::f32) return plain;
   // For each block: its reductions, two passes over its vectors, and unscaling the results.
-  const int64_t scaling = ceil_div(depth, kMostScaledDepth) * (30 + 2 * ceil_div(columns, lanes)) +
+  const int64_t scaling = ceil_div(depth, kMostScaledDepth) * (12 + 2 * ceil_div(columns, lanes)) +
                           3 * ceil_div(depth, lanes);
   return std::llround(static_cast<double>(plain) / speed_of(arithmetic)) + scaling;
 }
@@ -106,7 +106,8 @@ void ScaledForm::multiply(const Rows& scaled, const float* packed, int64_t packe
                           Interval columns, const Destination& destination) const {
   const Panels weights{packed, panel_height(), packed_columns};
   for (int64_t index = 0; index < blocks_; ++index) {
-    const Rows rows{scaled.starts, scaled.count, 1, words_in(index), row_offset(index)};
+    const Rows rows{scaled.starts, scaled.count, 1, words_in(index),
+                    scaled.offset + row_offset(index)};
     const Pass pass{arithmetic_, rows, {panel_offset(index), panel_offset(index + 1)}};
     multiply_pass(*hardware_.kernels, pass, weights, columns, destination);
   }

@@ -66,6 +66,12 @@ class ScaledForm {
   int64_t block_room_;  // in a row: a line that ends with the terms, and the words
 };
 
+/// The name for a step: the one of these that says its arithmetic.
+inline std::string_view name_for(const std::optional<ScaledForm>& scaled, std::string_view plain,
+                                 std::string_view paired, std::string_view int16) {
+  return !scaled ? plain : is_int16(scaled->arithmetic()) ? int16 : paired;
+}
+
 /// For each step of depth of a matrix whose last axis is its columns.
 std::vector<float> mean_squares(const Kernels& kernels, Team& team, const View& matrix,
                                 const float* elements);

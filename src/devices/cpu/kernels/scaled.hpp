@@ -36,7 +36,7 @@ inline constexpr int64_t kPairedRound = 6;
 /// The most elements that share a scale. The error of int16 grows with its square root.
 inline constexpr int64_t kMostScaledDepth = 768;
 
-/// Before the words of a row or column stand what undoes its scale, and its cross terms, negated.
+/// Before the words of a row or column stand what undoes its scale, and the sum of its cross terms.
 /// Those are NaN in one that has to be multiplied plainly.
 enum Terms : int8_t { kScaleTerm = -2, kCrossTerm = -1, kTermWords = 2 };
 
@@ -53,7 +53,8 @@ struct BlockScaling {
 
 class ScaledKernels {
  public:
-  /// False if a row has an infinity, or is too large or too small to square. It gets zeros.
+  /// False if a row has an infinity, or is too large or too small to square. A small one gets
+  /// zeros.
   virtual bool scale(const BlockScaling& block) const = 0;
   /// The rows are one segment of scaled words, and the panel starts with its columns' terms.
   virtual void multiply_panel(Arithmetic arithmetic, const PanelProduct& product) const = 0;

@@ -38,7 +38,8 @@ struct Tile {
       for_each_sum(sums, [&](Vec& sum, int, int) FERRULE_INLINE { sum = splat(0); });
       if (kPairs && !is_plain) [[likely]] {
         for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE {
-          sum = Word::add_sums(splat(rows[i][kCrossTerm]), column_term(kCrossTerm, j));
+          sum = Word::subtract_sums(Word::subtract_sums(splat(0), column_term(kCrossTerm, j)),
+                                    splat(rows[i][kCrossTerm]));
         });
       }
       prefetch_results<kRows, kVectors>(p, first_row + kRows);

@@ -29,12 +29,15 @@ struct Words {
   static HWY_INLINE Vec add(Vec a, Vec b) {
     return kAreInt16 ? as_words(as_shorts(a) + as_shorts(b)) : a + b;
   }
-  static HWY_INLINE Vec add_sums(Vec a, Vec b) {
-    return kAreInt16 ? as_words(as_ints(a) + as_ints(b)) : a + b;
+  /// For vectors of any length.
+  template <class Sums>
+  static HWY_INLINE Sums add_sums(Sums a, Sums b) {
+    constexpr hn::DFromV<Sums> floats;
+    constexpr hn::RebindToSigned<decltype(floats)> ints;
+    return kAreInt16 ? hn::BitCast(floats, hn::BitCast(ints, a) + hn::BitCast(ints, b)) : a + b;
   }
-  static HWY_INLINE Vec negated_total(Vec sums) {
-    return kAreInt16 ? as_words(hn::Neg(hn::SumOfLanes(kInts, as_ints(sums))))
-                     : hn::Neg(hn::SumOfLanes(kFloats, sums));
+  static HWY_INLINE Vec subtract_sums(Vec a, Vec b) {
+    return kAreInt16 ? as_words(as_ints(a) - as_ints(b)) : a - b;
   }
   static HWY_INLINE Vec to_floats(Vec sums) {
     return kAreInt16 ? hn::ConvertTo(kFloats, as_ints(sums)) : sums;

@@ -1,6 +1,4 @@
 // Scales rows for the arithmetics of scaled.hpp. A column of weights is scaled as a row too.
-#include <bit>
-
 #include "devices/cpu/kernels/scaled_words.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,114 +16,187 @@ constexpr auto kPairStarts = [] {
   return masks;
 }();
 
-struct Magnitude {
-  float squares;
-  float largest_square;
+// A row alone is one long chain of operations, so rows go in fours. A `Quad` has a lane for each.
+constexpr int kQuad = 4;
+constexpr hn::FixedTag<float, kQuad> kQuads;
+using Quad = hn::Vec<decltype(kQuads)>;
+constexpr hn::Repartition<uint64_t, Floats> kPairs;
+
+HWY_INLINE Quad quad_of(float value) { return hn::Set(kQuads, value); }
+
+HWY_INLINE std::array<float, kQuad> lanes_of(Quad quad) {
+  std::array<float, kQuad> lanes;
+  hn::StoreU(quad, kQuads, lanes.data());
+  return lanes;
+}
+
+HWY_INLINE Quad fold_blocks(auto tag, auto vector, auto combine) {
+  if constexpr (hn::MaxLanes(tag) == kQuad) {
+    return vector;
+  } else {
+    const hn::Half<decltype(tag)> half;
+    return fold_blocks(half, combine(hn::LowerHalf(half, vector), hn::UpperHalf(half, vector)),
+                       combine);
+  }
+}
+
+/// Combines the lanes of each of four vectors.
+HWY_INLINE Quad fold_each(const Vec (&vectors)[kQuad], auto combine) {
+  const auto merge = [&](auto tag, Vec a, Vec b) FERRULE_INLINE {
+    const auto first = hn::BitCast(tag, a), second = hn::BitCast(tag, b);
+    return combine(as_words(hn::InterleaveLower(tag, first, second)),
+                   as_words(hn::InterleaveUpper(tag, first, second)));
+  };
+  return fold_blocks(
+      kFloats,
+      merge(kPairs, merge(kFloats, vectors[0], vectors[1]), merge(kFloats, vectors[2], vectors[3])),
+      combine);
+}
+
+struct Magnitudes {
+  Quad squares;
+  Quad largest_square;
 };
 
-/// Reads the block of one row after another, times the factors, into a buffer.
+/// Reads the block of four rows, times the factors, into buffers.
 class BlockReader {
  public:
   HWY_INLINE explicit BlockReader(const BlockScaling& block)
       : block_(block),
         first_segment_(block.depth.begin / block.rows.segment_depth),
         skipped_(block.depth.begin % block.rows.segment_depth) {
-    std::fill_n(values_.begin() + block.depth.size(), kLanes + 1, 0.0F);
+    for (auto& buffer : buffers_) std::fill_n(&buffer[block.depth.size()], kLanes + 1, 0.0F);
   }
 
-  HWY_INLINE Magnitude read(int64_t row) {
+  HWY_INLINE Magnitudes read(const int64_t (&indices)[kQuad]) {
     const Rows& rows = block_.rows;
-    const float* const* start = rows.starts + first_segment_ * rows.count + row;
+    const float* const* starts = rows.starts + first_segment_ * rows.count;
     const float* factors = block_.factors + block_.depth.begin;
-    float* values = values_.data();
-    Vec squares = splat(0), largest = squares;
-    for (int64_t left = block_.depth.size(), skipped = skipped_; left > 0; skipped = 0) {
-      const int64_t count = std::min(rows.segment_depth - skipped, left);
-      const float* source = *start + rows.offset + skipped;
+    Vec squares[kQuad], largest[kQuad];
+    FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) squares[i] = largest[i] = splat(0);
+    for (int64_t done = 0, skipped = skipped_; done < block_.depth.size(); skipped = 0) {
+      const int64_t count = std::min(rows.segment_depth - skipped, block_.depth.size() - done);
+      const float* sources[kQuad];
+      FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+        sources[i] = starts[indices[i]] + rows.offset + skipped;
+      }
       for_each_vector(count, [&](auto lanes, int64_t k) FERRULE_INLINE {
-        const Vec value = lanes.load(source + k) * lanes.load(factors + k), square = value * value;
-        Whole().store(value, values + k);
-        squares += square;
-        largest = hn::Max(largest, square);
+        const Vec factor = lanes.load(factors + done + k);
+        FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+          const Vec value = lanes.load(sources[i] + k) * factor, square = value * value;
+          Whole().store(value, &buffers_[i][done + k]);
+          squares[i] += square;
+          largest[i] = hn::Max(largest[i], square);
+        }
       });
-      start += rows.count, factors += count, values += count, left -= count;
+      starts += rows.count;
+      done += count;
     }
-    return {hn::GetLane(hn::SumOfLanes(kFloats, squares)),
-            hn::GetLane(hn::MaxOfLanes(kFloats, largest))};
+    return {fold_each(squares, [](auto a, auto b) FERRULE_INLINE { return a + b; }),
+            fold_each(largest, [](auto a, auto b) FERRULE_INLINE { return hn::Max(a, b); })};
   }
 
   /// Zeros follow the block.
-  HWY_INLINE Vec at(int64_t k) const { return Whole().load(&values_[k]); }
+  HWY_INLINE Vec at(int row, int64_t k) const { return Whole().load(&buffers_[row][k]); }
 
-  HWY_INLINE bool is_zero() const {
-    Vec bits = splat(0);
-    for (int64_t k = 0; k < block_.depth.size(); k += kLanes) bits = hn::Or(bits, at(k));
-    return hn::AllTrue(kFloats, hn::Abs(bits) == splat(0));
+  /// True if each row whose squares are out of range is all zeros, or has a NaN.
+  HWY_NOINLINE bool are_strays_harmless(Quad squares) const {
+    const std::array lanes = lanes_of(squares);
+    for (int row = 0; row < kQuad; ++row) {
+      if (!(lanes[row] < kLeastSquares || lanes[row] > kMostSquares)) continue;
+      for (int64_t k = 0; k < block_.depth.size(); k += kLanes) {
+        if (!hn::AllTrue(kFloats, at(row, k) == splat(0))) return false;
+      }
+    }
+    return true;
   }
 
  private:
   const BlockScaling block_;
   int64_t first_segment_;
   int64_t skipped_;
-  alignas(Vec) std::array<float, kMostScaledDepth + 2 * kLanes> values_;
+  alignas(Vec) std::array<float, kMostScaledDepth + 2 * kLanes> buffers_[kQuad];
 };
 
-/// What a row is divided by.
+/// What the rows are divided by.
 template <Arithmetic kArithmetic>
-HWY_INLINE float scale_of(Magnitude magnitude, float share_of_each) {
+HWY_INLINE Quad scales_of(Magnitudes magnitudes, float share_of_each) {
   if constexpr (is_int16(kArithmetic)) {
     // The sum of an input and a weight has to fit too, if they are paired.
     constexpr float most = is_paired(kArithmetic) ? 16383 : 32767;
-    const float square = std::max(magnitude.squares * (1 / (kMostNorm * kMostNorm)),
-                                  magnitude.largest_square * (1 / (most * most)));
-    return hn::GetLane(hn::Sqrt(hn::Set(hn::CappedTag<float, 1>(), square)));
+    return hn::Sqrt(hn::Max(magnitudes.squares * quad_of(1 / (kMostNorm * kMostNorm)),
+                            magnitudes.largest_square * quad_of(1 / (most * most))));
   }
   // Halving the bits of a float halves its exponent, and its bias, which is then made up again.
-  constexpr uint32_t exponent = 0x7F800000, half_bias = 64 << 23;
-  const auto mean_square = std::bit_cast<uint32_t>(magnitude.squares * share_of_each);
-  return std::bit_cast<float>((mean_square / 2 + half_bias) & exponent);
+  constexpr hn::RebindToUnsigned<decltype(kQuads)> bits;
+  const auto mean_squares = hn::BitCast(bits, magnitudes.squares * quad_of(share_of_each));
+  const auto roots = hn::ShiftRight<1>(mean_squares) + hn::Set(bits, 64 << 23);
+  return hn::And(hn::BitCast(kQuads, roots), quad_of(ops::kInfinity));
+}
+
+/// Writes the words of four rows, and returns their cross terms.
+template <Arithmetic kArithmetic>
+HWY_INLINE Quad write_words(const BlockReader& reader, Quad factors, int64_t words,
+                            float* const (&outputs)[kQuad]) {
+  using Word = Words<kArithmetic>;
+  const int64_t words_in_rounds = words - words % kPairedRound;
+  const std::array lanes = lanes_of(factors);
+  Vec factor[kQuad], crosses[kQuad];
+  FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) factor[i] = splat(lanes[i]), crosses[i] = splat(0);
+  for (int64_t k = 0; k < words; k += kLanes) {
+    const Part paired{static_cast<size_t>(std::clamp<int64_t>(words_in_rounds - k, 0, kLanes))};
+    const Vec pair_starts = paired.pad(as_words(hn::LoadU(kInts, &kPairStarts[k])), splat(0));
+    FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+      // Which two elements share a word does not matter, since rows and columns agree.
+      const Vec word = Word::kAreInt16
+                           ? rounded_words(reader.at(i, k), reader.at(i, k + words), factor[i])
+                           : reader.at(i, k) * factor[i];
+      Whole().store(word, outputs[i] + k);
+      if constexpr (is_paired(kArithmetic)) {
+        Word::multiply_add(crosses[i], hn::And(word, pair_starts),
+                           as_words(hn::ShiftRight<32>(hn::BitCast(kPairs, word))));
+      }
+    }
+  }
+  return fold_each(crosses, [](auto a, auto b) FERRULE_INLINE { return Word::add_sums(a, b); });
 }
 
 template <Arithmetic kArithmetic>
 HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
-  using Word = Words<kArithmetic>;
-  constexpr hn::Repartition<uint64_t, Floats> pairs;
   const int64_t words = words_for(kArithmetic, block.depth.size());
-  const int64_t words_in_rounds = words - words % kPairedRound;
   const float share_of_each = 1 / static_cast<float>(block.depth.size());
   BlockReader reader(block);
   bool are_regular = true;
-  for (int64_t row = 0; row < block.rows.count; ++row) {
-    float* output = block.output.at(row, 0).data;
-    const Magnitude magnitude = reader.read(row);
-    if (!(magnitude.squares >= kLeastSquares && magnitude.squares <= kMostSquares)) [[unlikely]] {
-      const bool has_nan = std::isnan(magnitude.squares);
-      are_regular &= has_nan || reader.is_zero();
-      std::fill(output + kCrossTerm, output + words, 0.0F);
-      output[kScaleTerm] = has_nan ? magnitude.squares : 0;
-      continue;
+  for (int64_t first = 0; first < block.rows.count; first += kQuad) {
+    int64_t rows[kQuad];  // the last may come more than once
+    float* outputs[kQuad];
+    FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+      rows[i] = std::min(first + i, block.rows.count - 1);
+      outputs[i] = block.output.at(rows[i], 0).data;
     }
-    const float scale = scale_of<kArithmetic>(magnitude, share_of_each);
-    const Vec factor = splat(1 / scale);
-    Vec crosses = splat(0);
-    for (int64_t k = 0; k < words; k += kLanes) {
-      // Which two elements share a word does not matter, since rows and columns agree.
-      const Vec word = Word::kAreInt16 ? rounded_words(reader.at(k), reader.at(k + words), factor)
-                                       : reader.at(k) * factor;
-      Whole().store(word, output + k);
-      if constexpr (is_paired(kArithmetic)) {
-        Vec first = hn::And(word, as_words(hn::LoadU(kInts, &kPairStarts[k])));
-        if (k + kLanes > words_in_rounds) {
-          first = Part{static_cast<size_t>(std::max<int64_t>(words_in_rounds - k, 0))}.pad(
-              first, splat(0));
-        }
-        Word::multiply_add(crosses, first, as_words(hn::ShiftRight<32>(hn::BitCast(pairs, word))));
-      }
+    const Magnitudes magnitudes = reader.read(rows);
+    const Quad squares = magnitudes.squares;
+    const auto is_in_range =
+        hn::And(squares >= quad_of(kLeastSquares), squares <= quad_of(kMostSquares));
+    if (!hn::AllTrue(kQuads, is_in_range)) [[unlikely]] {
+      are_regular &= reader.are_strays_harmless(squares);
     }
-    output[kScaleTerm] = scale;
-    // One element alone selects from the other side, which plain steps give back exactly.
-    const bool selects = !Word::kAreInt16 && magnitude.largest_square == magnitude.squares;
-    output[kCrossTerm] = selects ? NAN : hn::GetLane(Word::negated_total(crosses));
+    const Quad scales = scales_of<kArithmetic>(magnitudes, share_of_each);
+    Quad crosses = write_words<kArithmetic>(
+        reader, hn::IfThenElseZero(is_in_range, quad_of(1) / scales), words, outputs);
+    if constexpr (!is_int16(kArithmetic)) {
+      // One element alone selects from the other side, which plain steps give back exactly.
+      const auto selects = hn::And(is_in_range, magnitudes.largest_square == squares);
+      crosses = hn::IfThenElse(selects, quad_of(NAN), crosses);
+    }
+    // A scale of zero or NaN makes the whole result so.
+    const std::array row_scales =
+        lanes_of(hn::IfThenElse(is_in_range, scales, squares * quad_of(0)));
+    const std::array row_crosses = lanes_of(crosses);
+    FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+      outputs[i][kScaleTerm] = row_scales[i];
+      outputs[i][kCrossTerm] = row_crosses[i];
+    }
   }
   return are_regular;
 }

@@ -60,9 +60,9 @@ class Lookahead {
   }
 
  private:
-  // Enough for four tiles to fetch all of it.
+  // Enough for two tiles to fetch all of it.
   static constexpr int64_t lines_for(int64_t round_words) {
-    return ceil_div(round_words, 4 * kLineFloats);
+    return ceil_div(round_words, 2 * kLineFloats);
   }
 
   const float* next_;
