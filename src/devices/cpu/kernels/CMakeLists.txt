@@ -15,6 +15,11 @@ foreach(pair IN LISTS instruction_sets)
   target_link_libraries(ferrule_${name} PRIVATE ferrule_cpu)
   target_compile_definitions(ferrule_${name} PRIVATE
     FERRULE_ISA=${name} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
+  ferrule_precompile_headers(ferrule_${name})
+  target_precompile_headers(ferrule_${name} PRIVATE <hwy/highway.h>)
+  # Highway silences these for GCC's own intrinsics, with pragmas that precompiling loses.
+  target_compile_options(ferrule_${name} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
   set_property(GLOBAL APPEND PROPERTY ferrule_objects ferrule_${name})
 endforeach()
 
