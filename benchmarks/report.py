@@ -165,4 +165,6 @@ def _figure(value: float | None) -> str:
 
 
 def _error(value: float | None, digits: int) -> str:
+    if value == math.inf:
+        return "another shape, or NaN"
     return "-" if value is None else f"{value:.{digits - 1}e}".replace("e-0", "e-")
