@@ -12,7 +12,7 @@ TOLERANCE = 1e-4
 # No disagreement between the peers excuses more than these. They are about 1e-4 apart on Piper,
 # which amplifies rounding, and up to 6e-2 on quantised models, where one rounding flips others.
 F32_LIMIT, QUANTISED_LIMIT = 2e-3, 0.1
-# In PERFORMANCE mode. bf16, which it stands in for, is this far off on several of the suite's models.
+# For PERFORMANCE mode. bf16, which it stands in for, is this far off on some of the suite.
 LIMIT_IN_16_BITS = 0.1
 FLOAT64_TOLERANCE = 1e-5
 
