@@ -43,15 +43,15 @@ class Refusals {
       const ValueInfo& result = node.outputs.front();
       is_planned[node.first_value_id] = folds || result.constant || result.contents;
       if (node.inputs.empty() || is_planned[node.first_value_id] || !node.is_used(uses)) continue;
-      if (!device_.supports(node)) names_.insert(owner_of(*node.origin).name);
+      if (!device_.supports(node)) names_.insert(owner_of(node.origin.get())->name);
     }
   }
 
-  const Origin& owner_of(const Origin& origin) const {
+  const Origin* owner_of(const Origin* origin) const {
     if (!model_.has_script()) return origin;
     const auto& owners = model_.script().owners;
-    const auto owner = owners.find(&origin);
-    return owner == owners.end() ? origin : *owner->second;
+    const auto owner = owners.find(origin);
+    return owner == owners.end() ? origin : owner->second;
   }
 
   // Even what is only passed on has to be of a type that the device can hold.

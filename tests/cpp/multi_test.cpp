@@ -57,6 +57,7 @@ class Simulation {
 
   std::vector<Balancer::Lane> lanes() const {
     std::vector<Balancer::Lane> lanes;
+    lanes.reserve(speeds.size());
     for (const Speed& speed : speeds) lanes.push_back({speed.width, speed.width, speed.forecast});
     return lanes;
   }

@@ -79,9 +79,7 @@ class AutoDevice final : public VirtualDevice {
     if (!is_users_list && shortlist.members.size() > 1) shortlist.rank(model.cost());
     shortlist.yield_to_higher_priorities(/*drops=*/uses_all_members(shortlist.settings));
     if (shortlist.settings.get(device::priorities).empty()) {
-      std::vector<std::string> names;
-      for (const Member& member : shortlist.members) names.push_back(member.name());
-      shortlist.settings.settle(device::priorities.name(), join(names, ","), "estimated cost");
+      shortlist.settings.settle(device::priorities.name(), join(shortlist.names(), ","), "AUTO");
     }
     return shortlist;
   }

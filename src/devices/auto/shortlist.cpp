@@ -34,6 +34,12 @@ std::string reason_to_stay_on(const Target& cpu, const TracedModel& model,
                      describe_duration(own));
 }
 
+std::vector<std::string> Shortlist::names() const {
+  std::vector<std::string> names(members.size());
+  std::ranges::transform(members, names.begin(), &Member::name);
+  return names;
+}
+
 void Shortlist::rank(const ModelCost& cost) {
   if (members.size() < 2) return;
   std::map<std::string, double> scores;

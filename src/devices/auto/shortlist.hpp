@@ -18,6 +18,8 @@ struct Shortlist {
   /// Each as "GPU: what went wrong".
   std::vector<std::string> obstacles;
 
+  std::vector<std::string> names() const;
+
   /// By estimated cost, for the goal that the settings state.
   void rank(const ModelCost& cost);
   void drop_those_that_refuse(const TracedModel& model, bool is_users_list);

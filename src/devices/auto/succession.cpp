@@ -161,8 +161,7 @@ class Succession final : public Executable {
   }
 
   std::string describe_choice(const std::string& name, const Deployment* previous) const {
-    std::vector<std::string> reserves;
-    for (const Member& member : shortlist_.members) reserves.push_back(member.name());
+    const std::vector<std::string> reserves = shortlist_.names();
     const std::string choice = previous == nullptr ? name + " is chosen"
                                : previous == current_
                                    ? name + " keeps the model"
