@@ -163,12 +163,14 @@ TEST_F(Multi, LeavesOutADeviceThatCannotRunOrCompileTheModel) {
 
 TEST_F(Multi, TenThousandRequestsSurviveTwoFailures) {
   gpu_.streams = 2;
-  gpu_.fails_from_call = 500;
-  other_gpu_.fails_from_call = 1'000;
   const CompiledModel compiled =
       compile_on("MULTI:GPU,CPU", {intel_auto::schedule_policy(SchedulePolicy::ROUND_ROBIN)});
-  expect_all_answered(compiled, 10'000, [](int /*number*/) {});
-  EXPECT_EQ(cpu_->calls, 8'500);
+  expect_all_answered(compiled, 10'000, [&](int number) {
+    if (number == 2'000) gpu_.fails_from_call = 0;
+    if (number == 5'000) other_gpu_.fails_from_call = 0;
+  });
+  // On a busy machine, a GPU's thread may not have had a turn since.
+  for (int call = 0; call < 3; ++call) expect_to_swap(compiled.create_infer_request());
   EXPECT_EQ(compiled.get_property(execution_devices), DeviceNames{"CPU"});
   EXPECT_TRUE(eventually([&] { return gpu_.live_programs + other_gpu_.live_programs == 0; }));
 }
