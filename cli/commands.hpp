@@ -27,6 +27,8 @@ struct ExplainOptions {
   std::string hint;
   std::string config_file;
   std::string shape;
+  /// Where to draw the placed graph, if anywhere.
+  std::string dot_file;
 };
 
 struct TuneOptions {

@@ -5,7 +5,9 @@
 #include "bench/shape_flags.hpp"
 #include "commands.hpp"
 #include "config.hpp"
+#include "drawing.hpp"
 #include "ferrule/error.hpp"
+#include "files.hpp"
 #include "text.hpp"
 
 namespace ferrule::cli {
@@ -18,6 +20,7 @@ void explain(const ExplainOptions& options) {
     settings[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
   const AnyMap config = make_config(options.config_file, options.device, settings);
+  if (!options.dot_file.empty()) check_destination(options.dot_file, options.model);
 
   const Core core;
   const std::shared_ptr<Model> model = core.read_model(options.model);
@@ -26,6 +29,7 @@ void explain(const ExplainOptions& options) {
   // A device in brackets only stands in for the one that AUTO has chosen.
   while (join(compiled.get_property(execution_devices), "").find('(') != std::string::npos)
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  if (!options.dot_file.empty()) write_file(options.dot_file, draw(*compiled.get_runtime_model()));
   for (const std::string& line : split(compiled.explain(), '\n'))
     fmt::print("{}\n", printable(line));
 }

@@ -189,6 +189,8 @@ void add_explain(CLI::App& app) {
   add_hint(*command, options->hint);
   add_load_config(*command, options->config_file);
   add_shape(*command, options->shape);
+  command->add_option("--dot", options->dot_file, "Draw the nodes and their devices, for Graphviz")
+      ->type_name("FILE.dot");
   command->callback([options] { explain(*options); });
 }
 

@@ -46,6 +46,8 @@ class FERRULE_API CompiledModel {
   }
   /// Lines of text: each property's value and origin, and why the hint chose what it did.
   std::string explain() const;
+  /// A copy of the model, in which each node's "affinity" is the device that runs it.
+  std::shared_ptr<Model> get_runtime_model() const;
 
  private:
   friend class Core;

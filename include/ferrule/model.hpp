@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ferrule/any.hpp"
 #include "ferrule/export.hpp"
 #include "ferrule/port.hpp"
 
@@ -26,12 +27,26 @@ struct Metadata {
   std::map<std::string, std::string> properties;
 };
 
+/// What a user has noted of a model's nodes, by their names.
+using NodeNotes = std::map<std::string, AnyMap>;
+
 /// One node, as the model's author wrote it.
 struct Operation {
   std::string name;
   /// Such as "Conv", or "com.microsoft.Attention" outside the standard domain.
   std::string type;
   bool supported = false;
+  /// The names of the values that it reads, in its subgraphs too, and of those that it makes.
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  /// Its model's.
+  std::shared_ptr<NodeNotes> notes = {};
+
+  const std::string& get_friendly_name() const { return name; }
+  const std::string& get_type_name() const { return type; }
+  /// The model keeps what is written here. Under "affinity" goes the name of the device on which
+  /// HETERO is to run the node.
+  AnyMap& get_rt_info() const { return (*notes)[name]; }
 };
 
 /// A model that has been read but not compiled. It is independent of its file and of any device.
@@ -68,18 +83,30 @@ class FERRULE_API Model {
   /// weight until then, even if the file lists it among the inputs.
   void expose_weight(const std::string& name);
 
-  /// From the names of nodes to the devices that HETERO is to run them on, as `query_model` gives
-  /// it. Other devices ignore it. Throws if the model has no such node.
-  void set_affinities(std::map<std::string, std::string> affinities);
-  const std::map<std::string, std::string>& get_affinities() const { return affinities_; }
+  /// The "affinity" of every node at once, by node name, as `query_model` gives it. Nodes that are
+  /// left out lose theirs. Throws if the model has no such node.
+  void set_affinities(const std::map<std::string, std::string>& affinities);
+  std::map<std::string, std::string> get_affinities() const;
 
  private:
   friend class Core;
 
+  /// Shared with the model's operations, but not with its copies.
+  struct Notes {
+    std::shared_ptr<NodeNotes> by_node = std::make_shared<NodeNotes>();
+
+    Notes() = default;
+    Notes(const Notes& other) { *by_node = *other.by_node; }
+    Notes& operator=(const Notes& other) {
+      *by_node = *other.by_node;
+      return *this;
+    }
+  };
+
   std::shared_ptr<const ModelSource> source_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
-  std::map<std::string, std::string> affinities_;
+  Notes notes_;
 };
 
 }  // namespace ferrule

@@ -38,6 +38,9 @@ void bind_compiled_model(nb::module_& module) {
           "set_property",
           [](CallableModel& self, const Config& config) { self.set_property(to_settings(config)); },
           "properties"_a, "For the keys that SUPPORTED_PROPERTIES lists as RW.")
+      .def(
+          "get_runtime_model", [](const CallableModel& self) { return *self.get_runtime_model(); },
+          "A copy of the model, in which each node's 'affinity' is the device that runs it.")
       .def("explain", &CallableModel::explain,
            "Each property's value and origin, and why the hint chose what it did.");
 }

@@ -15,6 +15,7 @@
 #include "ferrule/error.hpp"
 #include "numpy_array.hpp"
 #include "ports.hpp"
+#include "properties.hpp"
 #include "shapes.hpp"
 
 namespace ferrule::python {
@@ -64,6 +65,32 @@ void bind_port(nb::module_& module) {
       });
 }
 
+struct RuntimeInfo {
+  Operation operation;
+
+  AnyMap& entries() const { return operation.get_rt_info(); }
+  Any at(const std::string& key) const {
+    if (!entries().contains(key)) throw nb::key_error(key.c_str());
+    return entries().at(key);
+  }
+};
+
+void bind_runtime_info(nb::module_& module) {
+  using Self = const RuntimeInfo&;
+  using Key = const std::string&;
+  nb::class_<RuntimeInfo>(module, "RTMap", "What a model keeps of one node, by key.")
+      .def("__getitem__", &RuntimeInfo::at)
+      .def("__setitem__", [](Self self, Key key, const Any& value) { self.entries()[key] = value; })
+      .def("__delitem__",
+           [](Self self, Key key) {
+             self.at(key);
+             self.entries().erase(key);
+           })
+      .def("__contains__", [](Self self, Key key) { return self.entries().contains(key); })
+      .def("__len__", [](Self self) { return self.entries().size(); })
+      .def("__iter__", [](Self self) { return nb::iter(nb::cast(self.entries())); });
+}
+
 void bind_descriptions(nb::module_& module) {
   nb::class_<Metadata>(module, "Metadata", "What a model says of itself.")
       .def_ro("name", &Metadata::name)
@@ -73,10 +100,18 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("opsets", &Metadata::opsets, "Operator set versions by domain.")
       .def_ro("properties", &Metadata::properties, "The file's free-form keys and values.");
 
+  const auto get_rt_info = [](const Operation& operation) { return RuntimeInfo{operation}; };
   nb::class_<Operation>(module, "Operation", "One node, as the model's author wrote it.")
       .def_ro("name", &Operation::name)
       .def_ro("type", &Operation::type)
       .def_ro("supported", &Operation::supported)
+      .def_ro("inputs", &Operation::inputs, "The names of the values that it reads.")
+      .def_ro("outputs", &Operation::outputs, "The names of the values that it makes.")
+      .def_prop_ro("rt_info", get_rt_info)
+      .def("get_rt_info", get_rt_info,
+           "The model keeps what is written here. HETERO runs the node on its 'affinity'.")
+      .def("get_friendly_name", &Operation::get_friendly_name)
+      .def("get_type_name", &Operation::get_type_name)
       .def("__repr__", [](const Operation& operation) {
         return fmt::format("<Operation {:?} {}>", operation.name, operation.type);
       });
@@ -97,6 +132,7 @@ void reshape_inputs(Model& model, const std::map<PortKey, ShapeLike>& shapes) {
 
 void bind_model(nb::module_& module) {
   bind_port(module);
+  bind_runtime_info(module);
   bind_descriptions(module);
 
   nb::class_<Model> model(module, "Model", "A model that has been read but not compiled.");
@@ -112,6 +148,9 @@ void bind_model(nb::module_& module) {
            "Gives inputs new shapes. If the model cannot take them, nothing changes.")
       .def("select_outputs", &Model::select_outputs, "names"_a,
            "Makes these values, which may be any in the model, its outputs.")
+      .def("set_affinities", &Model::set_affinities, "affinities"_a,
+           "The 'affinity' of every node at once, by node name, as `query_model` gives it.")
+      .def("get_affinities", &Model::get_affinities)
       .def("expose_weight", &Model::expose_weight, "name"_a, "Makes a weight the last input.");
 }
 

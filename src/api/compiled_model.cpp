@@ -34,4 +34,14 @@ void CompiledModel::set_property(const AnyMap& properties) {
 
 std::string CompiledModel::explain() const { return state().settings().explain(); }
 
+std::shared_ptr<Model> CompiledModel::get_runtime_model() const {
+  const Settings settings = state().settings();
+  NodeDevices devices = settings.node_devices();
+  const std::string everywhere = join(settings.get(execution_devices), ",");
+  for (const Operation& operation : model().get_ops()) devices.emplace(operation.name, everywhere);
+  auto placed = std::make_shared<Model>(model());
+  placed->set_affinities(devices);
+  return placed;
+}
+
 }  // namespace ferrule

@@ -5,8 +5,10 @@
 #include "api/ports.hpp"
 #include "config/device_name.hpp"
 #include "devices/auto/device.hpp"
+#include "devices/batch/device.hpp"
 #include "devices/cpu/device.hpp"
 #include "devices/gpu/device.hpp"
+#include "devices/hetero/device.hpp"
 #include "formats/onnx/onnx.hpp"
 
 namespace ferrule {
@@ -18,8 +20,12 @@ std::vector<std::string> get_supported_operators() { return onnx::supported_oper
 struct Core::State {
   State() {
     devices->add_one("CPU", [](DeviceRegistry&) { return cpu::make_device(); });
-    devices->add("GPU", [](DeviceRegistry&) { return gpu::make_devices(); }, gpu::may_be_present);
+    devices->add(
+        "GPU", [](DeviceRegistry&) { return batch::with_implicit_batching(gpu::make_devices()); },
+        gpu::may_be_present);
     add_auto_and_multi(*devices);
+    devices->add_one("HETERO", hetero::make_device);
+    devices->add_one("BATCH", batch::make_device);
   }
 
   std::shared_ptr<DeviceRegistry> devices = std::make_shared<DeviceRegistry>();
@@ -78,8 +84,8 @@ CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
   require(model != nullptr, "there is no model to compile");
   const Target target = state_->open(device, config, log_sink_);
   require_known_operators(*model->source_, Ports{model->outputs()}.names());
-  const auto traced = std::make_shared<const TracedModel>(model->source_, model->inputs(),
-                                                          model->outputs(), model->affinities_);
+  const auto traced = std::make_shared<const TracedModel>(
+      model->source_, model->inputs(), model->outputs(), model->get_affinities());
   const auto compiled = std::make_shared<const CompiledModel::State>(
       CompiledModel::State{*model, target.config, target.compile(traced)});
   compiled->settings().log();

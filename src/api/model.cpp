@@ -11,6 +11,8 @@
 namespace ferrule {
 namespace {
 
+constexpr const char* kAffinity = "affinity";
+
 std::vector<Port> lower_outputs(const ModelSource& source, const std::vector<Port>& inputs,
                                 const std::vector<Port>& declared) {
   const Script script = source.script(Ports{inputs}.names(), Ports{declared}.names());
@@ -76,8 +78,13 @@ bool Model::is_dynamic() const {
 }
 
 const Metadata& Model::get_metadata() const { return source_->metadata(); }
-std::vector<Operation> Model::get_ops() const { return source_->operations(); }
 size_t Model::get_weight_bytes() const { return source_->weight_bytes(); }
+
+std::vector<Operation> Model::get_ops() const {
+  std::vector<Operation> operations = source_->operations();
+  for (Operation& operation : operations) operation.notes = notes_.by_node;
+  return operations;
+}
 
 void Model::reshape(const std::map<std::string, PartialShape>& shapes) {
   std::vector<Port> inputs = inputs_;
@@ -100,12 +107,21 @@ void Model::select_outputs(const std::vector<std::string>& names) {
   outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names));
 }
 
-void Model::set_affinities(std::map<std::string, std::string> affinities) {
+void Model::set_affinities(const std::map<std::string, std::string>& affinities) {
   std::set<std::string> nodes;
   for (const Operation& operation : get_ops()) nodes.insert(operation.name);
   for (const auto& [node, device] : affinities)
     require(nodes.contains(node), "the model has no node '{}'", node);
-  affinities_ = std::move(affinities);
+  for (auto& [node, notes] : *notes_.by_node) notes.erase(kAffinity);
+  for (const auto& [node, device] : affinities) (*notes_.by_node)[node][kAffinity] = device;
+}
+
+std::map<std::string, std::string> Model::get_affinities() const {
+  std::map<std::string, std::string> affinities;
+  for (const auto& [node, notes] : *notes_.by_node) {
+    if (notes.contains(kAffinity)) affinities[node] = notes.at(kAffinity).as<std::string>();
+  }
+  return affinities;
 }
 
 void Model::expose_weight(const std::string& name) {

@@ -165,10 +165,11 @@ std::vector<PropertyRow> make_table() {
                       "PIPELINE_PARALLEL divides a model by the devices' memory.")),
       on_all(setting(hint::allow_auto_batching, yes_or_no, true,
                      "NO keeps requests from being batched.")),
-      only_on("BATCH",
-              staying_writable(setting(auto_batch_timeout, count, 1000,
-                                       "The milliseconds that a request waits for its batch to "
-                                       "fill. It can be set on a compiled model too."))),
+      on({"GPU", "BATCH"},
+         staying_writable(setting(
+             auto_batch_timeout, count, 1000,
+             "The milliseconds that a request waits for its batch to "
+             "fill; on a GPU alone, 0 by default. It can be set on a compiled model too."))),
       on_all(fact(supported_properties, "map", "Each key, with RW or RO.")),
       fact(available_devices, "list", "Of a device: the numbers of its instances."),
       on_all(fact(device::full_name, "text", "Of a device: its product name.")),

@@ -65,6 +65,12 @@ void Settings::add_member(Settings member) {
   settle(execution_devices.name(), hardware, "device");
 }
 
+NodeDevices Settings::node_devices() const {
+  NodeDevices devices = node_devices_;
+  for (const Settings& member : members_) devices.merge(member.node_devices());
+  return devices;
+}
+
 AnyMap Settings::values() const {
   AnyMap values, of_members;
   for (const Entry& entry : entries_) values[entry.key] = entry.value;

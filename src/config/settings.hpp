@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,6 +8,9 @@
 #include "ferrule/properties.hpp"
 
 namespace ferrule {
+
+/// From the names of a model's nodes to those of devices.
+using NodeDevices = std::map<std::string, std::string>;
 
 /// One device's properties, each with its origin: first what the user asked for, and then, once the
 /// device has settled them, what is in force. A virtual device's hold those of its members too.
@@ -31,6 +35,9 @@ class Settings {
   /// DEVICE_PROPERTIES, EXECUTION_DEVICES, the explanation, and the keys that only it has.
   void add_member(Settings member);
   const std::vector<Settings>& members() const { return members_; }
+  /// Where each node runs, if this device or a member divides the model. Otherwise it is empty.
+  NodeDevices node_devices() const;
+  void place_nodes(NodeDevices devices) { node_devices_ = std::move(devices); }
 
   template <class T>
   T get(const ReadOnlyProperty<T>& property) const {
@@ -45,6 +52,8 @@ class Settings {
   /// Any key, as a user spells it. `is_open` tells whether settings can still be changed. A key
   /// that only members have gives their value or, if they differ, a map from each to its own.
   Any look_up(std::string_view key, bool is_open) const;
+  /// The same, for a key as the table spells it. None if neither it nor a member has the key.
+  std::optional<Any> find(std::string_view key) const;
 
   std::string explain() const;
   /// Logs what each device's LOG_LEVEL asks for.
@@ -65,7 +74,6 @@ class Settings {
   };
 
   Entry& entry_for(std::string_view key);
-  std::optional<Any> find(std::string_view key) const;
   AnyMap values() const;
   std::vector<Line> lines() const;
   void write(const std::vector<Line>& lines) const;
@@ -77,6 +85,7 @@ class Settings {
   std::vector<std::string> remarks_;
   std::vector<std::string> warnings_;
   std::vector<Settings> members_;
+  NodeDevices node_devices_;
 };
 
 }  // namespace ferrule

@@ -17,7 +17,7 @@ bool contains(const Axes& axes, int64_t axis) { return std::ranges::count(axes, 
 // Where the input shapes determine the lengths, one node says so in place of a chain of them.
 std::optional<Value> determined(Graph& graph, const Dims& lengths) {
   if (!std::ranges::all_of(lengths, &Dim::is_determined)) return std::nullopt;
-  return graph.add(ops::DimValues{element::i64, {std::ssize(lengths)}, lengths}, graph.inputs());
+  return dim_values(graph, lengths);
 }
 
 // Reshapes to the lengths of these axes of `x`, with a length of 1 for each -1.

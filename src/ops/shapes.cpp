@@ -16,3 +16,11 @@ ValueInfo DimValues::infer(Inputs inputs) const {
 }
 
 }  // namespace ferrule::ops
+
+namespace ferrule {
+
+Value dim_values(Graph& graph, const Dims& lengths) {
+  return graph.add(ops::DimValues{element::i64, {std::ssize(lengths)}, lengths}, graph.inputs());
+}
+
+}  // namespace ferrule

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/op.hpp"
+#include "graph/graph.hpp"
 
 // Operators that turn shapes into values. Planning knows their results, so they have no kernel.
 namespace ferrule::ops {
@@ -24,3 +24,10 @@ struct DimValues {
 };
 
 }  // namespace ferrule::ops
+
+namespace ferrule {
+
+/// These lengths, which the graph's inputs determine, as a vector of i64.
+Value dim_values(Graph& graph, const Dims& lengths);
+
+}  // namespace ferrule

@@ -1,13 +1,12 @@
 #pragma once
 
+#include "ops/shapes.hpp"
 #include "passes/rewrite.hpp"
 
 // The rewrites that help every device, by the file that defines them.
 namespace ferrule::rules {
 
 // simplify.cpp
-/// A vector of lengths that the input shapes determine.
-Value dim_values(Graph& graph, const Dims& lengths);
 Value fold_shape_arithmetic(Value root, const Uses& uses);
 Value drop_identity(Value root, const Uses& uses);
 Value drop_reshape_and_back(Value root, const Uses& uses);

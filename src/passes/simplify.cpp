@@ -31,10 +31,6 @@ bool steps_forward(Value slice) {
 
 }  // namespace
 
-Value dim_values(Graph& graph, const Dims& lengths) {
-  return graph.add(ops::DimValues{element::i64, {std::ssize(lengths)}, lengths}, graph.inputs());
-}
-
 Value fold_shape_arithmetic(Value root, const Uses& /*uses*/) {
   const std::optional<Dims>& contents = root.info().contents;
   if (!contents || root.op<ops::DimValues>() != nullptr) return {};

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/deduce.hpp"
 #include "runtime/interpreter.hpp"
+#include "runtime/planned_values.hpp"
 
 namespace ferrule {
 namespace {
@@ -32,16 +32,8 @@ class Refusals {
  private:
   void check_nodes(const Graph& graph) {
     const std::vector<int> uses = graph.count_uses();
-    // Shape arithmetic is the planner's, whatever the device.
-    std::vector<bool> is_planned(graph.value_count());
+    const std::vector<bool> is_planned = planned_values(graph);
     for (const Node& node : graph.nodes()) {
-      const bool folds =
-          !node.inputs.empty() && node.op == Op(node.op) &&
-          std::ranges::all_of(node.inputs, [&](Value v) { return is_planned[v.id()]; }) &&
-          node.outputs.size() == 1 && is_static(node.outputs[0].shape) &&
-          product(node.outputs[0].shape).value() <= kMaxContents;
-      const ValueInfo& result = node.outputs.front();
-      is_planned[node.first_value_id] = folds || result.constant || result.contents;
       if (node.inputs.empty() || is_planned[node.first_value_id] || !node.is_used(uses)) continue;
       if (!device_.supports(node)) names_.insert(owner_of(node.origin.get())->name);
     }

@@ -170,15 +170,11 @@ int64_t advise_on_batch(const ModelCost& cost, const Accelerator& device, int64_
   const double room =
       std::clamp<double>(room_for(cost, device) / static_cast<double>(queues), 1, kLargestBatch);
   std::vector<double> rates;
-  ModelCost batched = cost;
   for (int batch = 1; batch <= room; batch *= 2) {
+    const ModelCost batched = cost.for_batch(batch);
     const double cycles = estimate(batched, device.processor, 1, device.processor.units).cycles +
                           launching_cycles(cost, device);
-    rates.push_back(batch / std::max(cycles, batch * cost.port_bytes / device.link_rate));
-    for (ModelCost::Step& step : batched.steps) {
-      step.flops *= 2;
-      step.activation_bytes *= 2;
-    }
+    rates.push_back(batch / std::max(cycles, batched.port_bytes / device.link_rate));
   }
   const double enough = std::ranges::max(rates) * kEnoughOfBatching;
   return int64_t{1} << (std::ranges::find_if(rates, [&](double rate) { return rate >= enough; }) -

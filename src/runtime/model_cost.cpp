@@ -62,6 +62,8 @@ bool is_elementwise(const Op& op) {
 
 }  // namespace
 
+double usual_bytes(Value value) { return bytes_of(at_usual_size(value)); }
+
 ModelCost ModelCost::of(const Graph& optimized) {
   ModelCost cost;
   cost.is_nominal = !std::ranges::all_of(
@@ -78,7 +80,7 @@ ModelCost ModelCost::of(const Graph& optimized) {
     std::vector<const ValueInfo*> inputs;
     for (const Value input : node.inputs) inputs.push_back(&infos[input.id()]);
     const Shape shape = to_shape(infos[node.output().id()].shape);
-    Step step{flops_of(node.op, {inputs}, shape), written};
+    Step step{flops_of(node.op, {inputs}, shape), written, 0, node.first_value_id};
     takes_epilogue[node.output().id()] = step.flops > 0 || is_elementwise(node.op);
     if (is_elementwise(node.op) &&
         std::ranges::any_of(node.inputs, [&](Value v) { return takes_epilogue[v.id()]; }))
@@ -102,6 +104,17 @@ Shape usual_shape(const PartialShape& shape) {
   Shape lengths;
   for (size_t axis = 0; axis < shape.size(); ++axis) lengths.push_back(usual_length(shape, axis));
   return lengths;
+}
+
+ModelCost ModelCost::for_batch(int64_t size) const {
+  const auto factor = static_cast<double>(size);
+  ModelCost batch = *this;
+  batch.port_bytes *= factor;
+  for (Step& step : batch.steps) {
+    step.flops *= factor;
+    step.activation_bytes *= factor;
+  }
+  return batch;
 }
 
 ModelCost::Step ModelCost::total() const {

@@ -12,6 +12,8 @@ struct ModelCost {
     double flops = 0;
     double activation_bytes = 0;  // read and written
     double weight_bytes = 0;
+    /// The id of the first value that it makes.
+    size_t value = 0;
   };
   std::vector<Step> steps;
   /// Of the inputs and the outputs, which cross to and from a device with memory of its own.
@@ -24,9 +26,13 @@ struct ModelCost {
 
   static ModelCost of(const Graph& optimized);
   Step total() const;
+  /// Of this many inferences, run as one.
+  ModelCost for_batch(int64_t size) const;
 };
 
 /// The size at which an input of this shape is weighed.
 Shape usual_shape(const PartialShape& shape);
+/// At the usual size, if its shape is dynamic.
+double usual_bytes(Value value);
 
 }  // namespace ferrule

@@ -23,34 +23,20 @@ TracedModel::TracedModel(std::shared_ptr<const ModelSource> source, std::vector<
       outputs_(std::move(outputs)),
       affinities_(std::move(affinities)) {}
 
-TracedModel::TracedModel(std::unique_ptr<Graph> graph)
-    : inputs_(graph->input_ports()), outputs_(graph->output_ports()), graph_(std::move(graph)) {}
-
-SharedModel TracedModel::with_inputs(std::vector<Port> inputs) const {
-  if (is_part_) return part(script(), std::move(inputs), outputs_);
-  return std::make_shared<const TracedModel>(source_, std::move(inputs), outputs_, affinities_);
-}
-
-SharedModel TracedModel::part(Script script, std::vector<Port> inputs,
-                              std::vector<Port> outputs) const {
-  const auto part =
-      std::make_shared<TracedModel>(source_, std::move(inputs), std::move(outputs), NodeDevices());
-  part->is_part_ = true;
-  part->script_ = std::move(script);
-  return part;
-}
+TracedModel::TracedModel(std::unique_ptr<Graph> graph, ModelCost cost, NodeDevices affinities)
+    : inputs_(graph->input_ports()),
+      outputs_(graph->output_ports()),
+      affinities_(std::move(affinities)),
+      graph_(std::move(graph)),
+      cost_(std::move(cost)) {}
 
 std::vector<Operation> TracedModel::operations() const {
-  if (has_script() && !is_part_) return source_->operations();
+  if (has_script()) return source_->operations();
   std::vector<Operation> operations;
   std::set<std::string> names{""};  // a graph's inputs come from no node
-  const auto add = [&](const Origin& origin) {
-    if (names.insert(origin.name).second) operations.push_back({origin.name, origin.type, true});
-  };
-  if (is_part_) {
-    for (const Instruction& instruction : script().main.instructions) add(*instruction.origin);
-  } else {
-    for (const Node& node : graph().nodes()) add(*node.origin);
+  for (const Node& node : graph().nodes()) {
+    if (names.insert(node.origin->name).second)
+      operations.push_back({node.origin->name, node.origin->type, true});
   }
   return operations;
 }

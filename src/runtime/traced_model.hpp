@@ -7,14 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "config/settings.hpp"
 #include "graph/source.hpp"
 #include "graph/tracer.hpp"
 #include "runtime/model_cost.hpp"
 
 namespace ferrule {
-
-/// From the names of a model's nodes to those of devices.
-using NodeDevices = std::map<std::string, std::string>;
 
 /// A model, or a part of one, as devices are given it. It is traced and optimised once, when that
 /// is first needed, however many devices ask and from whichever threads.
@@ -22,14 +20,9 @@ class TracedModel {
  public:
   TracedModel(std::shared_ptr<const ModelSource> source, std::vector<Port> inputs,
               std::vector<Port> outputs, NodeDevices affinities);
-  /// One optimised graph.
-  explicit TracedModel(std::unique_ptr<Graph> graph);
-
-  /// The same model for other shapes, to be traced anew. Only if it `has_script`.
-  std::shared_ptr<const TracedModel> with_inputs(std::vector<Port> inputs) const;
-  /// Some of its instructions, with ports for the parameters and results of their routine.
-  std::shared_ptr<const TracedModel> part(Script script, std::vector<Port> inputs,
-                                          std::vector<Port> outputs) const;
+  /// One optimised graph, made from a model's. Its own inputs would not tell the usual lengths, so
+  /// it comes with its cost.
+  TracedModel(std::unique_ptr<Graph> graph, ModelCost cost, NodeDevices affinities = {});
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -52,7 +45,6 @@ class TracedModel {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   NodeDevices affinities_;
-  bool is_part_ = false;
 
   mutable std::recursive_mutex mutex_;
   mutable std::optional<Script> script_;

@@ -12,7 +12,9 @@
 #include "ops/normalization.hpp"
 #include "ops/pooling.hpp"
 #include "ops/views.hpp"
+#include "test_device.hpp"
 #include "trial.hpp"
+#include "virtual_trial.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -277,6 +279,34 @@ TEST(GpuRandomGraphs, KeepTheirResults) {
   const char* wanted = std::getenv("FERRULE_GPU_GRAPHS");
   for_each_gpu_seed(wanted == nullptr ? 15 : std::stoi(wanted), [&](Trial& trial) {
     trial.check(RandomGraph(trial).grow(trial.between(2, 14)), 1e-5, 1);
+  });
+}
+
+TEST(RandomGraphs, KeepTheirResultsWithRandomAffinities) {
+  const Core core;
+  add_test_devices(core, "GPU", 2);
+  int64_t most_parts = 0;
+  for_each_seed(300, [&](Trial& trial) {
+    const Values outputs = RandomGraph(trial).grow(trial.between(2, 14));
+    most_parts = std::max(most_parts, check_cut(trial, outputs, core, {"GPU.0", "GPU.1", "CPU"}));
+  });
+  EXPECT_GT(most_parts, 10);
+}
+
+TEST(GpuRandomGraphs, KeepTheirResultsWithRandomAffinities) {
+  setenv("FERRULE_OPENCL_DEVICES", "all", 1);
+  const Core core;
+  const char* wanted = std::getenv("FERRULE_GPU_GRAPHS");
+  for_each_gpu_seed(wanted == nullptr ? 3 : std::stoi(wanted), [&](Trial& trial) {
+    check_cut(trial, RandomGraph(trial).grow(trial.between(2, 14)), core, {"GPU", "CPU"});
+  });
+}
+
+// These work across the first axis as readily as along any other.
+TEST(RandomGraphs, GiveEachRequestOfABatchItsOwnResults) {
+  const Core core;
+  for_each_seed(500, [&](Trial& trial) {
+    check_batched(trial, RandomGraph(trial).grow(trial.between(2, 14)), core);
   });
 }
 

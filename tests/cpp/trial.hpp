@@ -23,6 +23,7 @@ class Trial : public Dice {
       : Dice(seed), gpu_(std::move(gpu)) {}
 
   Graph& graph() { return graph_; }
+  const std::vector<Tensor>& inputs() const { return inputs_; }
   bool is_on_gpu() const { return gpu_.has_value(); }
   /// As EXECUTION_MODE_HINT=PERFORMANCE does.
   void allow_int16() { allows_int16_ = true; }

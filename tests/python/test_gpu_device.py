@@ -191,7 +191,7 @@ def test_a_section_is_checked_only_when_its_device_is_used(core, compile_with, n
 
 
 def test_throughput_runs_requests_on_several_queues(compile_with):
-    compiled = compile_with(THROUGHPUT)
+    compiled = compile_with(THROUGHPUT | {"ALLOW_AUTO_BATCHING": False})
     queue = ferrule.AsyncInferQueue(compiled)
     assert len(queue) == 2 * compiled.get_property(properties.num_streams) >= 4
     results = {}

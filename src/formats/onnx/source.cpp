@@ -63,8 +63,12 @@ class Source final : public ModelSource {
     std::vector<Operation> operations;
     operations.reserve(model_.nodes.size());
     for (const OnnxNode& node : model_.nodes) {
-      operations.push_back(
-          {node.name, qualified_type(node), onnx::missing_operators(node).empty()});
+      const NameSet read = names_read_by(node);
+      operations.push_back({node.name,
+                            qualified_type(node),
+                            onnx::missing_operators(node).empty(),
+                            {read.begin(), read.end()},
+                            node.outputs});
     }
     return operations;
   }

@@ -10,11 +10,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using NameSet = std::set<std::string_view>;
-
 std::string describe(const OnnxNode& node) { return Origin{node.name, node.op_type}.describe(); }
-
-NameSet names_read_by(const OnnxNode& node);
 
 // The values that a subgraph takes from the graphs around it.
 NameSet outer_names(const ModelBuilder& graph) {
@@ -29,14 +25,14 @@ NameSet outer_names(const ModelBuilder& graph) {
   return names;
 }
 
+}  // namespace
+
 NameSet names_read_by(const OnnxNode& node) {
   NameSet names(node.inputs.begin(), node.inputs.end());
   for (const ModelBuilder* subgraph : subgraphs_of(node)) names.merge(outer_names(*subgraph));
   names.erase("");
   return names;
 }
-
-}  // namespace
 
 std::vector<const ModelBuilder*> subgraphs_of(const OnnxNode& node) {
   std::vector<const ModelBuilder*> subgraphs;

@@ -12,8 +12,11 @@
 namespace ferrule::onnx {
 
 using Subgraph = std::shared_ptr<const ModelBuilder>;
+using NameSet = std::set<std::string_view>;
 
 std::vector<const ModelBuilder*> subgraphs_of(const OnnxNode& node);
+/// With those that its subgraphs take from around it.
+NameSet names_read_by(const OnnxNode& node);
 
 /// Gives a stable, unique name to each node that has none, or an earlier node's.
 void name_nodes(std::vector<OnnxNode>& nodes);
