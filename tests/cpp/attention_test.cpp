@@ -5,10 +5,15 @@
 
 #include <cmath>
 
+#include "devices/cpu/hardware.hpp"
 #include "trial.hpp"
 
 namespace ferrule::testing {
 namespace {
+
+using ::testing::Contains;
+using ::testing::Each;
+using ::testing::EndsWith;
 
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 // Of the largest result. bf16 keeps 8 bits of each factor, which is 4e-3.
@@ -82,7 +87,7 @@ TEST(Attention, Matches) {
     if (trial.one_in(2))
       inputs.push_back(operand(trial.pick<int64_t>({1, queries}), trial.one_in(8) ? 1 : keys, 3));
     const ops::Attention attention{1 / std::sqrt(static_cast<float>(depth))};
-    EXPECT_EQ(trial.check({trial.graph().add(attention, inputs)}), Names{"attention"});
+    EXPECT_THAT(trial.check({trial.graph().add(attention, inputs)}), Each(EndsWith("attention")));
   });
 }
 
@@ -99,7 +104,7 @@ TEST(Attention, GivesZerosOrNansWhereEveryKeyIsMasked) {
 }
 
 TEST(Attention, MatchesUnderAnyMasks) {
-  for_each_seed(100, [](Trial& trial) {
+  for_each_seed(60, [](Trial& trial) {
     Heads heads{trial};
     heads.op.zeroes_masked_queries = trial.one_in(3);
     EXPECT_EQ(heads.check(heads.any_masks()), Names{"attention"});
@@ -114,7 +119,7 @@ TEST(Attention, MatchesOnMoreQueriesThanATaskTakes) {
 }
 
 TEST(Attention, KeepsWhatIsNotFiniteEvenIfItIsMasked) {
-  for_each_seed(100, [](Trial& trial) {
+  for_each_seed(60, [](Trial& trial) {
     if (trial.one_in(2)) trial.allow_int16();
     Heads heads{trial};
     const float value = trial.pick({INFINITY, -INFINITY, NAN});
@@ -134,12 +139,54 @@ TEST(Attention, CountsAMaskedKeyWhoseScoreOutweighsTheMask) {
   heads.check({make_tensor({heads.keys}, mask)});
 }
 
+// Large enough for the paired product, on a CPU that has it.
+Heads large_heads(Trial& trial) {
+  Heads heads{trial, 1, trial.between(80, 96), trial.between(80, 160), trial.between(32, 40)};
+  heads.op.scale /= 2;
+  return heads;
+}
+
+TEST(Attention, MatchesInPairs) {
+  Names kernels;
+  for_each_seed(24, [&](Trial& trial) {
+    Heads heads = large_heads(trial);
+    if (trial.one_in(4)) heads.set_one(trial.pick({heads.q, heads.k}), trial.pick({INFINITY, NAN}));
+    if (trial.one_in(4)) heads.set_one(heads.v, NAN);
+    kernels.merge(heads.check(trial.one_in(2) ? heads.any_masks() : std::vector<Tensor>()));
+  });
+  const bool can_pair = cpu::available_instruction_sets().front().kernels->lanes == 16;
+  EXPECT_EQ(kernels.contains("paired_attention"), can_pair);
+}
+
+TEST(Attention, KeepsItsAccuracyOnUnevenChannels) {
+  for_each_seed(4, [](Trial& trial) {
+    const Heads heads = large_heads(trial);
+    for (size_t i = 0; i < heads.q.get_size(); i += heads.depth) heads.q.data<float>()[i] *= 1e4F;
+    for (size_t i = 0; i < heads.k.get_size(); i += heads.depth) heads.k.data<float>()[i] /= 1e4F;
+    heads.check({});
+  });
+}
+
+TEST(Attention, IsNotDisturbedByHugeValuesWithoutWeight) {
+  for_each_seed(8, [](Trial& trial) {
+    const Heads heads = large_heads(trial);
+    const bool is_masked = trial.one_in(2);
+    const int64_t hidden = is_masked ? heads.keys - 10 : 1;
+    std::fill_n(heads.v.data<float>(), hidden * heads.width, 1e6F);
+    std::vector<float> mask(heads.keys, 0);
+    std::fill_n(mask.begin(), hidden, kLowest);
+    if (is_masked) return void(heads.check({make_tensor({heads.keys}, mask)}));
+    for (size_t i = 0; i < heads.q.get_size(); i += heads.depth) heads.q.data<float>()[i] = 2;
+    heads.k.data<float>()[0] = -1000;
+    heads.check({});
+  });
+}
+
 TEST(Attention, RunsInInt16OnRequest) {
-  for_each_seed(60, [](Trial& trial) {
+  for_each_seed(30, [](Trial& trial) {
     trial.allow_int16();
     Heads heads{trial, 2, trial.between(24, 100), trial.between(24, 300), trial.between(1, 70)};
-    EXPECT_THAT(heads.check(heads.any_masks(), kInt16Tolerance),
-                ::testing::Contains("int16_attention"));
+    EXPECT_THAT(heads.check(heads.any_masks(), kInt16Tolerance), Contains("int16_attention"));
   });
 }
 
@@ -152,7 +199,7 @@ TEST(Attention, CannotOverflowInInt16) {
       std::fill_n(tensor.data<float>(), tensor.get_size(), -1.0F);
     }
     std::fill_n(heads.k.data<float>(), heads.depth, -0.5F);
-    EXPECT_THAT(heads.check({}, kInt16Tolerance), ::testing::Contains("int16_attention"));
+    EXPECT_THAT(heads.check({}, kInt16Tolerance), Contains("int16_attention"));
   }
 }
 

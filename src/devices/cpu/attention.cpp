@@ -11,10 +11,18 @@ namespace {
 /// that tell visible keys are optional, and the booleans come last.
 enum Operands : uint8_t { kQueries, kKeys, kValues, kOutput, kMask, kMostOperands = kMask + 2 };
 
-// Rounding a block of keys and values to int16 costs what it saves on about this many queries.
-constexpr int64_t kLeastInt16Queries = 24;
-// With fewer, rounding the queries costs what it saves.
-constexpr int64_t kLeastInt16Keys = 24;
+// On Zen 5, scaling the keys and values pays from about this many queries, and scaling the queries
+// from as many keys. Paired f32 also needs heads that are deep enough to pay for unscaling.
+constexpr int64_t kLeastInt16Side = 24;
+constexpr int64_t kLeastPairedSide = 80;
+constexpr int64_t kLeastPairedDepth = 32;
+
+Arithmetic arithmetic_for(const Hardware& hardware, const AttentionSize& task) {
+  const int64_t side = std::min(task.queries, task.keys);
+  if (hardware.allows_int16 && side >= kLeastInt16Side) return int16_arithmetic(hardware);
+  const bool pays = side >= kLeastPairedSide && task.depth >= kLeastPairedDepth;
+  return hardware.pairs && pays ? Arithmetic::paired_f32 : Arithmetic::f32;
+}
 
 View matrix_of(const Operand& operand) {
   return operand.view.axes(operand.view.rank() - 2, operand.view.rank());
@@ -68,20 +76,22 @@ class Heads {
         has_visible_(operands.back().type == element::boolean) {
     for (size_t i = 0; i < operands.size(); ++i) strides_[i] = matrix_of(operands[i]).strides;
     const int64_t lanes = hardware_.kernels->lanes, vectors = ceil_div(size_.queries, lanes);
+    // Loading the keys costs about one more vector of queries, and moving those 32 more keys.
     const int64_t wanted = planning.tasks_for(hardware_.cycles_to_multiply_add(
-        heads_.size() * vectors * lanes * size_.keys * (size_.depth + size_.width)));
+        heads_.size() * (vectors + 1) * lanes * (size_.keys + 32) * (size_.depth + size_.width)));
     const int64_t threads = std::min<int64_t>(wanted, planning.steps.threads());
     parts_ = choose_parts(vectors, threads);
     tasks_ = threads < planning.steps.threads() ? std::min(threads, pieces()) : pieces();
-    most_queries_ = std::min(ceil_div(vectors, parts_) * lanes, size_.queries);
-    if (hardware_.allows_int16 && most_queries_ >= kLeastInt16Queries &&
-        size_.keys >= kLeastInt16Keys) {
-      arithmetic_ = int16_arithmetic(hardware_);
-    }
+    largest_task_ = size_;
+    largest_task_.queries = std::min(ceil_div(vectors, parts_) * lanes, size_.queries);
+    arithmetic_ = arithmetic_for(hardware_, largest_task_);
   }
 
-  std::string_view name() const { return is_int16(arithmetic_) ? "int16_attention" : "attention"; }
-  int64_t scratch_bytes() const { return floats_for(most_queries_) * kFloatBytes; }
+  std::string_view name() const {
+    if (arithmetic_ == Arithmetic::f32) return "attention";
+    return is_int16(arithmetic_) ? "int16_attention" : "paired_attention";
+  }
+  int64_t scratch_bytes() const { return AttentionScratch(largest_task_).end * kFloatBytes; }
 
   void run(const Frame& frame) const {
     const Kernels& kernels = *hardware_.kernels;
@@ -99,9 +109,6 @@ class Heads {
 
  private:
   int64_t pieces() const { return heads_.size() * parts_; }
-  int64_t floats_for(int64_t queries) const {
-    return AttentionScratch({queries, size_.keys, size_.depth, size_.width}).end;
-  }
 
   // Into how many parts to cut a head's vectors of queries: what the busiest thread is done with
   // first. Each part prepares all the keys and values, which takes about as long as a vector does.
@@ -110,7 +117,7 @@ class Heads {
     // The queries and results of a part come round again for each block of keys.
     const int64_t cached = hardware_.level2_bytes / 2 / ((size_.depth + size_.width) * kFloatBytes);
     const int64_t least =
-        ceil_div(vectors, std::clamp(cached, kMostPanelQueries, kMostQueries) / lanes);
+        ceil_div(vectors, std::clamp(cached, 2 * kMostPanelQueries, kMostQueries) / lanes);
     const auto time = [&](int64_t parts) {
       return ceil_div(heads_.size() * parts, threads) * (ceil_div(vectors, parts) + 1);
     };
@@ -153,8 +160,8 @@ class Heads {
   std::array<Strides, kMostOperands> strides_;
   int64_t parts_;
   int64_t tasks_;
-  int64_t most_queries_;
-  Arithmetic arithmetic_ = Arithmetic::f32;
+  AttentionSize largest_task_;
+  Arithmetic arithmetic_;
 };
 
 // A mask in which the queries are adjacent, or all alike. Heads and layers that share the mask

@@ -1,70 +1,30 @@
-#include "devices/cpu/kernels/attention.hpp"
-
+#include "devices/cpu/kernels/attention_masks.hpp"
 #include "devices/cpu/kernels/strips.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
-constexpr float kLowest = std::numeric_limits<float>::lowest();
-// The exponential of less is zero in f32.
-constexpr float kVanishingLogit = -104;
 // 2^15.5: by Cauchy and Schwarz, the product of two columns of this norm fits an i32.
 constexpr float kScoredNorm = 46340;
-// In int16, a score is off by about 0.4 * kScoredNorm times its query's and key's scales. Past an
-// error of 1%, which takes norms whose product is a thousand, f32 has to do the work.
-constexpr float kMostScoreScale = 0.01F / (0.4F * kScoredNorm);
+
+// The softmax feels only the absolute error of a score, which in the cheaper arithmetics follows
+// the product of its query's and its key's norms. These limits on that product keep the error under
+// 1e-5 in paired f32, and near 1e-2 in int16. In Whisper and MiniLM it is mostly from 10 to 40.
+constexpr float kMostPairedNorms = 64;
+constexpr float kMostInt16Norms = 1024;
+
+constexpr int64_t kValueRoom = kTermWords + kKeyBlock;
 
 HWY_INLINE Vec exp_of_difference(Vec x, Vec peak) { return exp2((x - peak) * splat(kLog2E)); }
 
-HWY_INLINE size_t count_of(Whole /*lanes*/) { return kLanes; }
-HWY_INLINE size_t count_of(Part lanes) { return lanes.count; }
-
-/// What the masks make of the scores of a vector of queries. It never falls as a score rises.
-template <class Lanes>
-struct Masked {
-  Lanes lanes;
-  KeyRows<float> addend;
-  KeyRows<uint8_t> visible;
-  ops::Attention op;
-
-  HWY_INLINE Vec operator()(Vec score, int64_t key) const {
-    if (visible.data == nullptr) return score + term(key);
-    if (addend.data == nullptr) return shown(score, key);
-    return op.adds_mask_first ? shown(score + term(key), key) : shown(score, key) + term(key);
-  }
-  HWY_INLINE Vec term(int64_t key) const {
-    return addend.repeats ? splat(*addend.at(key, 0)) : lanes.load(addend.at(key, 0));
-  }
-  HWY_INLINE Vec shown(Vec score, int64_t key) const {
-    if (visible.repeats) return *visible.at(key, 0) != 0 ? score : splat(op.filler);
-    std::array<uint8_t, kLanes> flags{};
-    std::memcpy(flags.data(), visible.at(key, 0), count_of(lanes));
-    const auto wide = hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, Floats>(), flags.data()));
-    return hn::IfThenElse(hn::RebindMask(kFloats, wide == hn::Zero(kInts)), splat(op.filler),
-                          score);
-  }
-};
-
-/// The largest of `term(key)` and the lowest float, lane by lane, in two chains.
-HWY_INLINE Vec peak_over(int64_t keys, auto term) {
-  Vec even = splat(kLowest), odd = keys % 2 != 0 ? hn::Max(term(keys - 1), even) : even;
-  for (int64_t key = 0; key + 1 < keys; key += 2) {
-    even = hn::Max(term(key), even);
-    odd = hn::Max(term(key + 1), odd);
-  }
-  return hn::Max(even, odd);
-}
-
-/// NaN if there is one: without their signs, floats are in the order of their bits.
-HWY_NOINLINE float largest_magnitude(Source matrix, Extent extent) {
-  auto largest = hn::Zero(kInts);
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    for_each_vector(extent.columns, [&](auto lanes, int64_t k) FERRULE_INLINE {
-      largest = hn::Max(largest, as_ints(hn::Abs(lanes.load(matrix.at(row, k).data))));
-    });
-  }
-  return hn::GetLane(as_words(hn::MaxOfLanes(kInts, largest)));
+/// The same within 1e-4, and never more than 1: for weights that are rounded to 14 bits.
+HWY_INLINE Vec rough_exp_of_difference(Vec x, Vec peak) {
+  const Vec difference = at_least(x - peak, splat(-32));
+  const Vec rounded = hn::MulAdd(difference, splat(kLog2E), splat(kRounder));
+  const Vec rest = hn::MulSub(difference, splat(kLog2E), rounded - splat(kRounder));
+  return polynomial(rest, 0.999928074F, 0.693260985F, 0.242611122F, 0.0551716691F) *
+         power_of_two(rounded);
 }
 
 class OnlineSoftmax {
@@ -75,17 +35,22 @@ class OnlineSoftmax {
         size_(task.size),
         layout_(size_),
         panels_(ceil_div(size_.queries, strip_panel_vectors(arithmetic) * kLanes)),
-        has_masks_(task.addend.data != nullptr || task.visible.data != nullptr) {}
+        masks_(task) {}
 
   bool run() {
     load_queries();
     for (int64_t first = 0; first < size_.keys; first += kKeyBlock) {
-      block_ = {first, std::min(first + kKeyBlock, size_.keys)};
-      bound_.reset();
-      std::array<int64_t, kMostQueries / kLanes> reaches{};
-      for (int64_t i = 0; i < panels_; ++i) reaches[i] = keys_that_count(panel(i));
-      const int64_t longest = std::ranges::max(reaches);
-      if (longest > 0 && !load_block(longest)) return false;
+      masks_.move_to({first, std::min(first + kKeyBlock, size_.keys)});
+      std::array<int64_t, kMostQueries / kLanes> reaches;
+      int64_t longest = 0;
+      for (int64_t i = 0; i < panels_; ++i) {
+        reaches[i] = masks_.keys_that_count(panel(i).own, scratch(layout_.peaks));
+        longest = std::max(longest, reaches[i]);
+      }
+      if (longest == 0) continue;
+      if (!load_keys({first, first + longest}) || !load_values({first, first + longest})) {
+        return false;
+      }
       for (int64_t i = 0; i < panels_; ++i) {
         if (reaches[i] > 0) attend_to_block(panel(i), reaches[i]);
       }
@@ -118,34 +83,22 @@ class OnlineSoftmax {
   Target value_strip(int64_t column) const {
     return {scratch(layout_.values + column * kValueRoom + kTermWords * kLanes), kLanes};
   }
-  static constexpr int64_t kValueRoom = kTermWords + kKeyBlock;
 
-  /// From the first key of the block on.
-  HWY_INLINE auto masked(auto lanes, int64_t query) const {
-    const auto from_here = [&](auto mask) {
-      if (mask.data != nullptr) mask.data = mask.at(block_.begin, query);
-      return mask;
-    };
-    return Masked<decltype(lanes)>{lanes, from_here(task_.addend), from_here(task_.visible),
-                                   task_.op};
-  }
-
-  // Gives a vector of columns the form that the arithmetic reads, and returns their largest scale.
-  float to_words(Target columns, int64_t depth, float most_norm) const {
-    if (!is_int16(arithmetic_)) return 0;
-    round_columns(columns, depth, most_norm);
-    if (is_paired(arithmetic_)) set_cross_terms(columns, words(depth));
-    return hn::GetLane(hn::MaxOfLanes(kFloats, Whole().load(columns.at(kScaleTerm, 0).data)));
+  /// Makes a vector of columns of the first of these rows, and returns their largest norm.
+  float load_scored(Source rows, int64_t count, float factor, Target columns) const {
+    rows_to_columns(rows, {count, size_.depth}, factor, columns);
+    const float norm = scale_columns(arithmetic_, columns, size_.depth, kScoredNorm);
+    set_cross_terms(arithmetic_, columns, words(size_.depth));
+    return norm;
   }
 
   void load_queries() {
     for (int64_t i = 0; i < panels_; ++i) {
       const Panel p = panel(i);
       for (int64_t query = p.own.begin; query < p.own.end; query += kLanes) {
-        const Target columns = p.queries.at(0, query - p.own.begin);
-        rows_to_columns(task_.queries.at(query, 0), {p.own.end - query, size_.depth},
-                        task_.op.scale, columns);
-        query_scale_ = std::max(query_scale_, to_words(columns, size_.depth, kScoredNorm));
+        const float norm = load_scored(task_.queries.at(query, 0), p.own.end - query,
+                                       task_.op.scale, p.queries.at(0, query - p.own.begin));
+        query_norm_ = std::max(query_norm_, norm);
       }
     }
     const int64_t columns = round_up(size_.queries, kLanes);
@@ -154,149 +107,112 @@ class OnlineSoftmax {
     std::fill_n(scratch(layout_.peaks), columns, kLowest);
   }
 
-  /// False if the arithmetic would lose too much.
-  bool load_block(int64_t count) {
-    for (int64_t key = 0; key < count; key += kLanes) {
-      rows_to_columns(task_.keys.at(block_.begin + key, 0), {count - key, size_.depth}, 1,
-                      key_strip(key));
-      const float scale = to_words(key_strip(key), size_.depth, kScoredNorm);
-      if (!(scale * query_scale_ <= kMostScoreScale)) return false;
+  // These two are false if the arithmetic cannot serve.
+
+  bool load_keys(Interval keys) {
+    float norm = 0;
+    for (int64_t key = keys.begin; key < keys.end; key += kLanes) {
+      norm = std::max(
+          norm, load_scored(task_.keys.at(key, 0), keys.end - key, 1, key_strip(key - keys.begin)));
     }
-    const Source values = task_.values.at(block_.begin, 0);
-    const Target strips{value_strip(0).data, kLanes};
-    for (int64_t key = 0, width = size_.width; key < round_up(count, 2); ++key) {
+    const float norms = norm * query_norm_;
+    scores_may_pair_ = norms <= kMostPairedNorms;
+    return is_int16(arithmetic_) ? norms <= kMostInt16Norms : std::isfinite(norms);
+  }
+
+  bool load_values(Interval keys) {
+    const Source values = task_.values.at(keys.begin, 0);
+    const int64_t count = keys.size(), width = size_.width;
+    float* const strips = value_strip(0).data;
+    for (int64_t key = 0; key < round_up(count, 2); ++key) {
       for_each_vector(width, [&](auto lanes, int64_t k) FERRULE_INLINE {
         Whole().store(key < count ? lanes.load(values.data + key * values.stride + k) : splat(0),
-                      strips.at(key, k * kValueRoom).data);
+                      strips + k * kValueRoom + key * kLanes);
       });
     }
-    // The weights are not scaled to a norm, which would take a pass: all of them may be the
-    // largest.
-    const float value_norm = 0x1p31F / (kMostElement * std::sqrt(static_cast<float>(count)));
-    for (int64_t column = 0; column < size_.width; column += kLanes) {
-      if (std::isinf(to_words(value_strip(column), count, value_norm))) return false;
+    // The weights are not scaled to a norm, which would take a pass: each may be the largest.
+    const float most_norm = 0x1p31F / (kMostElement * std::sqrt(static_cast<float>(count)));
+    values_may_pair_ = arithmetic_ == Arithmetic::paired_f32;
+    for (int64_t k = 0; k < width; k += kLanes) {
+      if (std::isinf(scale_columns(arithmetic_, value_strip(k), count, most_norm))) return false;
+      values_may_pair_ = values_may_pair_ && are_columns_even(value_strip(k), count);
     }
-    crossed_words_ = words(count);
+    crossed_words_ = 0;
     return true;
-  }
-
-  /// No score of the block is larger in magnitude. None if a weight of zero would not cancel every
-  /// value, as it does not an infinity.
-  HWY_NOINLINE std::optional<float> score_bound() {
-    if (!largest_query_) {
-      largest_query_ = largest_magnitude(task_.queries, {size_.queries, size_.depth});
-    }
-    if (!bound_) {
-      const auto largest = [&](Source matrix, int64_t columns) {
-        return largest_magnitude(matrix.at(block_.begin, 0), {block_.size(), columns});
-      };
-      // Doubled, which leaves room for any rounding.
-      const float bound = 2 * static_cast<float>(size_.depth) * std::abs(task_.op.scale) *
-                          *largest_query_ * largest(task_.keys, size_.depth);
-      // What the Attention operator hides may be the part of a cache that was never written.
-      const bool cancels = (task_.op.zeroes_masked_queries && task_.visible.data != nullptr) ||
-                           std::isfinite(largest(task_.values, size_.width));
-      bound_.emplace(cancels ? std::optional(bound) : std::nullopt);
-    }
-    return *bound_;
-  }
-
-  /// Leaves out the last keys of the block if the masks give them weights of exactly zero, whatever
-  /// their scores: the padding, or the future.
-  int64_t keys_that_count(const Panel& p) {
-    const int64_t count = block_.size();
-    int64_t reach = has_masks_ ? 0 : count;
-    for_each_vector(p.own.size(), [&](auto lanes, int64_t column) FERRULE_INLINE {
-      if (reach == count) return;
-      const auto logit = masked(lanes, p.own.begin + column);
-      const auto vanishes = [&](int64_t key, float score, Vec least_peak) FERRULE_INLINE {
-        const Vec highest = lanes.pad(logit(splat(score), key), splat(-ops::kInfinity));
-        return hn::AllTrue(kFloats, hn::Or(highest == splat(-ops::kInfinity),
-                                           highest - least_peak < splat(kVanishingLogit)));
-      };
-      const auto bound = vanishes(count - 1, 0, splat(0)) ? score_bound() : std::nullopt;
-      int64_t own_reach = count;
-      if (bound) {
-        const Vec least_peak =
-            hn::Max(peak_over(count, [&](int64_t key)
-                                         FERRULE_INLINE { return logit(splat(-*bound), key); }),
-                    Whole().load(scratch(layout_.peaks + p.own.begin + column)));
-        while (own_reach > reach && vanishes(own_reach - 1, *bound, least_peak)) --own_reach;
-      }
-      reach = own_reach;
-    });
-    return reach;
   }
 
   void attend_to_block(const Panel& p, int64_t count) {
     const int64_t vectors = p.scores.stride / kLanes;
-    multiply_strips(arithmetic_, {{key_strip(0).data, layout_.depth_room * kLanes},
-                                  count,
-                                  words(size_.depth),
-                                  p.queries.data,
-                                  vectors,
-                                  p.scores.data});
-    for_each_vector(p.own.size(), [&](auto lanes, int64_t column) FERRULE_INLINE {
-      weigh(p, column, count, apply_masks(lanes, p, column, count));
-    });
-    if (is_paired(arithmetic_) && std::exchange(crossed_words_, words(count)) != words(count)) {
-      for (int64_t k = 0; k < size_.width; k += kLanes)
-        set_cross_terms(value_strip(k), words(count));
-    }
-    multiply_strips(arithmetic_, {{value_strip(0).data, kValueRoom * kLanes},
-                                  size_.width,
-                                  words(count),
-                                  p.scores.data,
-                                  vectors,
-                                  p.results.data,
-                                  scratch(layout_.kept)});
-  }
+    multiply_strips(arithmetic_, {.strips = {key_strip(0).data, layout_.depth_room * kLanes},
+                                  .rows = count,
+                                  .words = words(size_.depth),
+                                  .panel = p.queries.data,
+                                  .vectors = vectors,
+                                  .output = p.scores.data,
+                                  .may_pair = scores_may_pair_});
 
-  /// Returns the peaks of a vector of queries.
-  HWY_INLINE Vec apply_masks(auto lanes, const Panel& p, int64_t column, int64_t count) const {
-    const Target scores = p.scores.at(0, column);
-    const auto score = [=](int64_t key)
-                           FERRULE_INLINE { return Whole().load(scores.at(key, 0).data); };
-    if (!has_masks_) return peak_over(count, score);
-    return peak_over(count,
-                     [=, logit = masked(lanes, p.own.begin + column)](int64_t key) FERRULE_INLINE {
-                       const Vec value = logit(score(key), key);
-                       Whole().store(value, scores.at(key, 0).data);
-                       return value;
-                     });
+    std::array<float, kMostPanelQueries> peaks;
+    const bool is_masked = masks_.change(p.own, count);
+    if (is_masked) masks_.apply(p.own, count, p.scores, peaks.data());
+    for (int64_t column = 0; column < p.scores.stride; column += kLanes) {
+      const auto score = [scores = p.scores.at(0, column)](int64_t key)
+                             FERRULE_INLINE { return Whole().load(scores.at(key, 0).data); };
+      weigh(p, column, count, is_masked ? Whole().load(&peaks[column]) : peak_over(count, score));
+    }
+
+    if (std::exchange(crossed_words_, words(count)) != words(count)) {
+      for (int64_t k = 0; k < size_.width; k += kLanes) {
+        set_cross_terms(arithmetic_, value_strip(k), words(count));
+      }
+    }
+    // In a pair, a masked value would leave its rounding error in the result.
+    multiply_strips(arithmetic_, {.strips = {value_strip(0).data, kValueRoom * kLanes},
+                                  .rows = size_.width,
+                                  .words = words(count),
+                                  .panel = p.scores.data,
+                                  .vectors = vectors,
+                                  .output = p.results.data,
+                                  .may_pair = values_may_pair_ && !is_masked,
+                                  .kept = scratch(layout_.kept)});
   }
 
   /// Turns logits into weights, of which the block's largest is 1. Their scale, and the share that
   /// earlier blocks keep, bring both under the peak of all so far.
   HWY_NOINLINE void weigh(const Panel& p, int64_t column, int64_t count, Vec own_peak) const {
+    // Enough at a time for their chains of operations to be interleaved.
+    constexpr int group = 4;
     const Target scores = p.scores.at(0, column);
-    for (int64_t key = count; key % 4 != 0; ++key) {
+    for (int64_t key = count; key % group != 0; ++key) {
       Whole().store(splat(-ops::kInfinity), scores.at(key, 0).data);
     }
     Vec total = splat(0);
-    // Four at a time, so that their chains of operations can be interleaved.
-    const auto for_each_four = [&](auto store) FERRULE_INLINE {
-      for (int64_t key = 0; key < count; key += 4) {
-        Vec weights[4];
-        FERRULE_UNROLL for (int i = 0; i < 4; ++i) {
-          weights[i] = exp_of_difference(Whole().load(scores.at(key + i, 0).data), own_peak);
+    const auto for_each_pair = [&](auto exponential, auto store) FERRULE_INLINE {
+      for (int64_t key = 0; key < count; key += group) {
+        Vec weights[group];
+        FERRULE_UNROLL for (int i = 0; i < group; ++i) {
+          weights[i] = exponential(Whole().load(scores.at(key + i, 0).data));
         }
         total += (weights[0] + weights[1]) + (weights[2] + weights[3]);
-        FERRULE_UNROLL for (int i = 0; i < 4; i += 2) store(key + i, weights[i], weights[i + 1]);
+        FERRULE_UNROLL for (int i = 0; i < group; i += 2)
+            store(key + i, weights[i], weights[i + 1]);
       }
     };
     if (is_int16(arithmetic_)) {
-      for_each_four([&](int64_t key, Vec first, Vec second) FERRULE_INLINE {
-        Whole().store(rounded_words(first, second, splat(kMostElement)),
-                      scores.at(key / 2, 0).data);
-      });
-      if (is_paired(arithmetic_)) set_cross_terms(scores, words(count));
+      for_each_pair([&](Vec x) FERRULE_INLINE { return rough_exp_of_difference(x, own_peak); },
+                    [&](int64_t key, Vec first, Vec second) FERRULE_INLINE {
+                      Whole().store(rounded_words(first, second, splat(kMostElement)),
+                                    scores.at(key / 2, 0).data);
+                    });
     } else {
-      for_each_four([&](int64_t key, Vec first, Vec second) FERRULE_INLINE {
-        Whole().store(first, scores.at(key, 0).data);
-        Whole().store(second, scores.at(key + 1, 0).data);
-      });
+      for_each_pair([&](Vec x) FERRULE_INLINE { return exp_of_difference(x, own_peak); },
+                    [&](int64_t key, Vec first, Vec second) FERRULE_INLINE {
+                      Whole().store(first, scores.at(key, 0).data);
+                      Whole().store(second, scores.at(key + 1, 0).data);
+                    });
     }
+    set_cross_terms(arithmetic_, scores, words(count));
+    // The rough exponential gives even -infinity a little weight, which rounds to nothing.
+    total = hn::IfThenZeroElse(total < splat(0.5F), total);
 
     float* peaks = scratch(layout_.peaks + p.own.begin + column);
     float* totals = scratch(layout_.totals + p.own.begin + column);
@@ -327,14 +243,12 @@ class OnlineSoftmax {
   AttentionSize size_;
   AttentionScratch layout_;
   int64_t panels_;
-  bool has_masks_;
-  float query_scale_ = 0;
-  Interval block_;
-  /// For how many words the values' cross terms are.
+  BlockMasks masks_;
+  float query_norm_ = 0;
+  bool scores_may_pair_ = false;
+  bool values_may_pair_ = false;
+  /// For how many words the values have cross terms.
   int64_t crossed_words_ = 0;
-  // These are found when a mask first makes them worth knowing.
-  std::optional<float> largest_query_;
-  std::optional<std::optional<float>> bound_;
 };
 
 }  // namespace

@@ -18,6 +18,7 @@ HWY_NOINLINE void multiply_strip_tiles(const StripProduct p) {
   using Word = Words<kArithmetic>;
   using Steps =
       std::conditional_t<is_paired(kArithmetic), PairedSteps<Word>, PlainSteps<Word::multiply_add>>;
+  constexpr bool is_scaled = kArithmetic != Arithmetic::f32;
   constexpr int64_t width = kVectors * kLanes;
   const auto column_term = [&](Terms term, int column) FERRULE_INLINE {
     return Whole().load(p.panel + term * width + column);
@@ -27,27 +28,30 @@ HWY_NOINLINE void multiply_strip_tiles(const StripProduct p) {
     StripRow rows[kStripRows];
     FERRULE_UNROLL for (int i = 0; i < kStripRows; ++i) rows[i] = {first + i};
     Vec sums[kStripRows][kVectors];
-    for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE {
-      sum = is_paired(kArithmetic)
-                ? Word::add_sums(splat(rows[i][kCrossTerm]), column_term(kCrossTerm, j))
-                : splat(0);
-    });
+    for_each_sum(sums, [&](Vec& sum, int, int) FERRULE_INLINE { sum = splat(0); });
     const float* panel = p.panel;
     int64_t k = 0;
-    for (; k + Steps::kRound <= p.words; k += Steps::kRound) Steps::round(sums, rows, k, panel);
+    if (kArithmetic != Arithmetic::paired_f32 || p.may_pair) {
+      if constexpr (is_paired(kArithmetic)) {
+        for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE {
+          sum = Word::subtract_sums(Word::subtract_sums(splat(0), column_term(kCrossTerm, j)),
+                                    splat(rows[i][kCrossTerm]));
+        });
+      }
+      for (; k + Steps::kRound <= p.words; k += Steps::kRound) Steps::round(sums, rows, k, panel);
+    }
     for (; k < p.words; ++k) Steps::step(sums, rows, k, panel);
 
     float* output = p.output + row * width;
     const auto store = [&](auto finish) FERRULE_INLINE {
       for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE {
-        if constexpr (Word::kAreInt16) sum = Word::to_floats(sum) * splat(rows[i][kScaleTerm]);
+        if constexpr (is_scaled) sum = Word::to_floats(sum) * splat(rows[i][kScaleTerm]);
         Whole().store(finish(sum, output + i * width + j, j), output + i * width + j);
       });
     };
     if (p.kept == nullptr) {
-      store([&](Vec sum, const float* /*old*/, int j) FERRULE_INLINE {
-        return Word::kAreInt16 ? sum * column_term(kScaleTerm, j) : sum;
-      });
+      store([&](Vec sum, const float* /*old*/, int j)
+                FERRULE_INLINE { return is_scaled ? sum * column_term(kScaleTerm, j) : sum; });
     } else {
       store([&](Vec sum, const float* old, int j) FERRULE_INLINE {
         return hn::MulAdd(sum, column_term(kScaleTerm, j),
@@ -73,13 +77,11 @@ HWY_INLINE void transpose_square(Vec (&square)[kLanes]) {
 
 void multiply_strips(Arithmetic arithmetic, const StripProduct& product) {
   const auto multiply = [&](auto kArithmetic) {
-    if constexpr (kArithmetic != Arithmetic::paired_f32) {
-      with_constant<strip_panel_vectors(kArithmetic)>(product.vectors, [&](auto kVectors) {
-        multiply_strip_tiles<decltype(kArithmetic)::value, kVectors>(product);
-      });
-    }
+    with_constant<strip_panel_vectors(kArithmetic)>(product.vectors, [&](auto kVectors) {
+      multiply_strip_tiles<decltype(kArithmetic)::value, kVectors>(product);
+    });
   };
-  if (is_int16(arithmetic)) return with_arithmetic(arithmetic, multiply);
+  if (arithmetic != Arithmetic::f32) return with_arithmetic(arithmetic, multiply);
   multiply(std::integral_constant<Arithmetic, Arithmetic::f32>());
 }
 
@@ -111,35 +113,62 @@ void columns_to_rows(Source columns, Extent extent, const float* factors, Target
   });
 }
 
-void round_columns(Target columns, int64_t depth, float most_norm) {
+float scale_columns(Arithmetic arithmetic, Target columns, int64_t depth, float most_norm) {
+  if (arithmetic == Arithmetic::f32) return 0;
   const auto at = [&](int64_t k) FERRULE_INLINE { return Whole().load(columns.at(k, 0).data); };
   Vec squares = splat(0), largest = squares;
   for (int64_t k = 0; k < depth; k += 2) {
     squares += hn::MulAdd(at(k), at(k), at(k + 1) * at(k + 1));
     largest = hn::Max(largest, hn::Max(hn::Abs(at(k)), hn::Abs(at(k + 1))));
   }
+  const Vec norm = hn::Sqrt(squares);
   // Less what rounding each element can add to the norm, and less the norm's own error.
-  const float norm = most_norm - std::sqrt(static_cast<float>(depth)) / 2 - 2;
-  const Vec scale = hn::Max(hn::Sqrt(squares) * splat(1 / norm), largest * splat(1 / kMostElement));
+  const float room = most_norm - std::sqrt(static_cast<float>(depth)) / 2 - 2;
+  const Vec exponent_bits = splat(ops::kInfinity);
+  const Vec scale = is_int16(arithmetic)
+                        ? hn::Max(norm * splat(1 / room), largest * splat(1 / kMostElement))
+                        : hn::And(norm, exponent_bits);
+  Whole().store(scale, columns.at(kScaleTerm, 0).data);
+
   const auto is_zero = largest == splat(0);
+  const Vec factor = hn::IfThenZeroElse(is_zero, splat(1) / scale);
+  if (is_int16(arithmetic)) {
+    for (int64_t k = 0; k < depth; k += 2) {
+      Whole().store(rounded_words(at(k), at(k + 1), factor), columns.at(k / 2, 0).data);
+    }
+  } else {
+    for (int64_t k = 0; k < depth; ++k) Whole().store(at(k) * factor, columns.at(k, 0).data);
+  }
   const auto is_regular =
       hn::And(squares <= splat(kMostSquares), hn::Or(squares >= splat(kLeastSquares), is_zero));
-  Whole().store(hn::IfThenElse(is_regular, scale, splat(ops::kInfinity)),
-                columns.at(kScaleTerm, 0).data);
-  const Vec factor = hn::IfThenZeroElse(is_zero, splat(1) / scale);
-  for (int64_t k = 0; k < depth; k += 2) {
-    Whole().store(rounded_words(at(k), at(k + 1), factor), columns.at(k / 2, 0).data);
-  }
+  return hn::AllTrue(kFloats, is_regular) ? hn::GetLane(hn::MaxOfLanes(kFloats, norm))
+                                          : ops::kInfinity;
 }
 
-void set_cross_terms(Target columns, int64_t words) {
+void set_cross_terms(Arithmetic arithmetic, Target columns, int64_t words) {
+  if (!is_paired(arithmetic)) return;
   const auto at = [&](int64_t k) FERRULE_INLINE { return Whole().load(columns.at(k, 0).data); };
-  Vec crosses = splat(0);
-  for (int64_t k = 0; k + kPairedRound <= words; k += kPairedRound) {
-    accumulate_int16(crosses, at(k), at(k + 1));
-    accumulate_int16(crosses, at(k + 2), at(k + 3));
+  with_arithmetic(arithmetic, [&](auto kArithmetic) FERRULE_INLINE {
+    using Word = Words<kArithmetic>;
+    Vec first = splat(0), second = first;
+    for (int64_t k = 0; k + kPairedRound <= words; k += kPairedRound) {
+      Word::multiply_add(first, at(k), at(k + 1));
+      Word::multiply_add(second, at(k + 2), at(k + 3));
+    }
+    Whole().store(Word::add_sums(first, second), columns.at(kCrossTerm, 0).data);
+  });
+}
+
+bool are_columns_even(Source columns, int64_t depth) {
+  // Half of the elements have to be at least this share of the norm. In a normal distribution of
+  // 128, seven in eight are.
+  const Vec least = splat(1.0F / 64);
+  Vec large = splat(0);
+  for (int64_t k = 0; k < depth; ++k) {
+    large += hn::IfThenElseZero(hn::Abs(Whole().load(columns.at(k, 0).data)) >= least, splat(2));
   }
-  Whole().store(as_words(hn::Neg(as_ints(crosses))), columns.at(kCrossTerm, 0).data);
+  const auto is_zero = Whole().load(columns.at(kScaleTerm, 0).data) == splat(0);
+  return hn::AllTrue(kFloats, hn::Or(large >= splat(static_cast<float>(depth)), is_zero));
 }
 
 }  // namespace ferrule::cpu::FERRULE_ISA

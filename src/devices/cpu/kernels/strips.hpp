@@ -8,7 +8,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 
-/// output = left * panel. In f32 the terms are not read, unless `kept` is given.
+/// output = left * panel. Plain f32 reads no terms but the panel's scales, and those only with
+/// `kept`.
 struct StripProduct {
   /// The first word of the first strip, and the distance to the next strip.
   Source strips;
@@ -19,6 +20,8 @@ struct StripProduct {
   int64_t vectors;
   /// Laid out as the panel is.
   float* output;
+  /// For paired f32, which otherwise takes plain steps.
+  bool may_pair;
   /// Optional: each column of the output is multiplied by its element, and gets the product added.
   const float* kept = nullptr;
 };
@@ -35,12 +38,16 @@ void rows_to_columns(Source rows, Extent extent, float factor, Target columns);
 /// The reverse, with a factor for each of the columns.
 void columns_to_rows(Source columns, Extent extent, const float* factors, Target rows);
 
-/// Rounds a vector of columns to words of int16 in place, with a 2-norm of at most `most_norm`, and
-/// sets their scales. Those are infinite for columns that are too large or too small to square. A
-/// row of zeros has to follow an odd depth.
-void round_columns(Target columns, int64_t depth, float most_norm);
-/// Sets the cross terms of a vector of columns, for a paired product of this many words.
-void set_cross_terms(Target columns, int64_t words);
+/// Makes words of a vector of columns, in place, and sets their scales. Each gets a 2-norm of at
+/// most `most_norm` in int16, and from 1 to 2 in paired f32. A row of zeros has to follow an odd
+/// depth. Returns the largest norm that they had, or infinity if one is too large or too small to
+/// square. Plain f32 needs no scales, and gives 0.
+float scale_columns(Arithmetic arithmetic, Target columns, int64_t depth, float most_norm);
+/// If the arithmetic is paired, sets the cross terms for a product of this many words.
+void set_cross_terms(Arithmetic arithmetic, Target columns, int64_t words);
+/// In paired f32: false if a few elements of a column are so large that their rounding errors would
+/// drown the others.
+bool are_columns_even(Source columns, int64_t depth);
 
 /// The largest element of a word: the sum of two has to fit too, if they are paired.
 inline constexpr float kMostElement = 16383;
