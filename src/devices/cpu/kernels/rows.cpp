@@ -56,24 +56,44 @@ void SimdKernels::softmax_columns(Source x, float* output, Extent extent) const 
 
 void SimdKernels::normalize(const NormalizedRows& rows) const {
   const int64_t count = rows.extent.columns;
-  const float* scale = rows.scale;
-  const float* bias = rows.bias;
-  for (int64_t row = 0; row < rows.extent.rows; ++row) {
-    const float* x = rows.input.at(row, 0).data;
-    float* y = rows.output.at(row, 0).data;
+  const float share = 1 / static_cast<float>(count);
+  // Each pass waits for a reduction across lanes, so it goes through several rows before the next
+  // does: as many as stay in the first level of cache.
+  std::array<float, 8> means{}, factors;
+  const int64_t band = std::clamp<int64_t>(4096 / count, 1, means.size());
+  for (int64_t first = 0; first < rows.extent.rows; first += band) {
+    const Source x = rows.input.at(first, 0);
+    const int64_t height = std::min(band, rows.extent.rows - first);
+    for (int64_t row = 0; rows.subtracts_mean && row < height; ++row) {
+      means[row] = sum_of(x.data + row * x.stride, count) / static_cast<float>(count);
+    }
     // Centring before squaring keeps the variance of a row far from zero from cancelling.
-    const Vec mean = splat(rows.subtracts_mean ? sum_of(x, count) / static_cast<float>(count) : 0);
-    const float squares = long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
-      const Vec centred = lanes.load(x + i) - mean;
-      return centred * centred;
-    });
-    const Vec factor = splat(1 / std::sqrt(squares / static_cast<float>(count) + rows.epsilon));
-    for_each_vector(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
-      Vec value = (lanes.load(x + i) - mean) * factor;
-      if (scale != nullptr) value *= lanes.load(scale + i);
-      if (bias != nullptr) value += lanes.load(bias + i);
-      lanes.store(value, y + i);
-    });
+    for (int64_t row = 0; row < height; ++row) {
+      const float squares = long_sum(count, [&](auto lanes, int64_t i) FERRULE_INLINE {
+        const Vec centred = lanes.load(x.data + row * x.stride + i) - splat(means[row]);
+        return centred * centred;
+      });
+      factors[row] = 1 / std::sqrt(squares * share + rows.epsilon);
+    }
+    for (int64_t row = 0; row < height; ++row) {
+      const float* from = x.data + row * x.stride;
+      const Vec mean = splat(means[row]), factor = splat(factors[row]);
+      const auto write = [&](auto affine) FERRULE_INLINE {
+        fill(rows.output.at(first + row, 0).data, count, [&](auto lanes, int64_t i) FERRULE_INLINE {
+          return affine((lanes.load(from + i) - mean) * factor, lanes, i);
+        });
+      };
+      const float *scale = rows.scale, *bias = rows.bias;
+      if (bias != nullptr) {
+        write([&](Vec value, auto lanes, int64_t i) FERRULE_INLINE {
+          return hn::MulAdd(value, lanes.load(scale + i), lanes.load(bias + i));
+        });
+      } else {
+        write([&](Vec value, auto lanes, int64_t i) FERRULE_INLINE {
+          return scale != nullptr ? value * lanes.load(scale + i) : value;
+        });
+      }
+    }
   }
 }
 
