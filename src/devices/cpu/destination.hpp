@@ -35,23 +35,31 @@ class LayerOutput {
  public:
   LayerOutput(const Planning& planning, const Layer& layer, const Axes& order);
 
+  const Operand& result() const { return operands_.front(); }
+  /// Appends what it needs to a step's operands, and returns how to find the destination in a
+  /// frame.
+  auto bind(std::vector<Operand>& operands) const {
+    const size_t first = operands.size();
+    operands.insert(operands.end(), operands_.begin(), operands_.end());
+    return [first, epilogue = epilogue_, stride = channels_](const Frame& frame) {
+      const size_t residual = first + (epilogue.has_bias ? 2 : 1);
+      return Destination{{frame.data(first), stride},
+                         epilogue.has_bias ? frame.data(first + 1) : nullptr,
+                         {frame.data(residual), stride},
+                         epilogue};
+    };
+  }
+
   /// Adds the step, whose operands start with `inputs`, and returns the result.
   /// `run(frame, destination)` computes it.
   Operand add_step(std::string_view kernel, std::vector<Operand> inputs, auto run,
                    int64_t scratch_bytes = 0) const {
-    const size_t first = inputs.size();
-    inputs.insert(inputs.end(), operands_.begin(), operands_.end());
-    const auto step = [run = std::move(run), first, epilogue = epilogue_,
-                       stride = channels_](const Frame& frame) {
-      const size_t residual = first + (epilogue.has_bias ? 2 : 1);
-      run(frame, Destination{{frame.data(first), stride},
-                             epilogue.has_bias ? frame.data(first + 1) : nullptr,
-                             {frame.data(residual), stride},
-                             epilogue});
+    const auto step = [run = std::move(run), destination = bind(inputs)](const Frame& frame) {
+      run(frame, destination(frame));
     };
     steps_.add_step(kernel, inputs, step, scratch_bytes);
     steps_.credit_last_step(flops_);
-    return operands_.front();
+    return result();
   }
 
  private:

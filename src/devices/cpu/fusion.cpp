@@ -6,6 +6,7 @@
 #include "base/strided_loop.hpp"
 #include "devices/cpu/multiplier.hpp"
 #include "devices/cpu/quantized_fusion.hpp"
+#include "devices/cpu/siblings.hpp"
 #include "ops/formula.hpp"
 #include "passes/expand_quantization.hpp"
 #include "passes/rewrite.hpp"
@@ -37,24 +38,26 @@ Value start_epilogue(Value root, const Uses& /*uses*/) {
                           inputs);
 }
 
-// `root` is an activation of `product`, or its sum with `term`.
+// `root` is an activation of `product`, or its sum or product with `term`.
 template <class Main>
 Value absorb(Value root, Value product, Value term, const Uses& uses) {
   if (product.op<Fused<Main>>() == nullptr || !uses.is_single(product)) return {};
   Fused<Main> fused = *product.op<Fused<Main>>();
   Epilogue& epilogue = fused.epilogue;
   Values inputs = product.node().inputs;
+  const bool gates = root.node().op == ops::Binary{ops::Binary::Kind::multiply};
   if (!term) {
-    if (epilogue.activation) return {};
+    if (epilogue.activation || epilogue.residual == Residual::gate) return {};
     epilogue.activation = *root.op<ops::Unary>();
-  } else if (std::same_as<Main, ops::MatMul> && epilogue == Epilogue() &&
+  } else if (std::same_as<Main, ops::MatMul> && epilogue == Epilogue() && !gates &&
              is_bias_for_columns(term, product)) {
     epilogue.has_bias = true;
     inputs.push_back(reshape(term, Shape{-1}));
   } else if (epilogue.residual == Residual::none && may_fill(term, root) &&
              may_fill(product, root)) {
-    epilogue.residual =
-        epilogue.activation ? Residual::after_activation : Residual::before_activation;
+    epilogue.residual = gates                 ? Residual::gate
+                        : epilogue.activation ? Residual::after_activation
+                                              : Residual::before_activation;
     inputs.push_back(term);
   } else {
     return {};
@@ -68,7 +71,11 @@ Value extend_epilogue(Value root, const Uses& uses) {
   if (const auto* unary = root.op<ops::Unary>(); unary != nullptr && has_kernel(*unary)) {
     return absorb<Main>(root, root.input(0), {}, uses);
   }
-  if (root.node().op != ops::Binary{ops::Binary::Kind::add}) return {};
+  // A gated feed-forward block multiplies the results of two products.
+  const auto is_product = [](Value value) { return value.op<Fused<ops::MatMul>>() != nullptr; };
+  const bool gates = root.node().op == ops::Binary{ops::Binary::Kind::multiply} &&
+                     std::ranges::all_of(root.node().inputs, is_product);
+  if (!gates && root.node().op != ops::Binary{ops::Binary::Kind::add}) return {};
   // The later product, so that neither has to wait for the other.
   const auto [earlier, later] = std::ranges::minmax({root.input(0), root.input(1)}, {}, &Value::id);
   const Value fused = absorb<Main>(root, later, earlier, uses);
@@ -185,7 +192,7 @@ std::unique_ptr<Graph> fuse(const Graph& given) {
   constexpr std::array<Rule, 3> epilogues{start_epilogue, extend_epilogue<ops::Conv>,
                                           extend_epilogue<ops::MatMul>};
   constexpr std::array<Rule, 2> groups{extend_block, extend_chain};
-  return rewrite(*rewrite(graph, epilogues), groups);
+  return join_siblings(*rewrite(*rewrite(graph, epilogues), groups));
 }
 
 }  // namespace ferrule::cpu

@@ -14,12 +14,16 @@ namespace ferrule::cpu {
 
 /// What is done to a product while it is still in registers or the cache, in this order.
 struct Epilogue {
-  enum class Residual : uint8_t { none, before_activation, after_activation };
+  /// A gate is not added but multiplied, after the activation.
+  enum class Residual : uint8_t { none, before_activation, after_activation, gate };
   bool has_bias = false;
   Residual residual = Residual::none;
   std::optional<ops::Unary> activation;
 
   size_t input_count() const { return (has_bias ? 1 : 0) + (residual != Residual::none ? 1 : 0); }
+  ops::Binary residual_op() const {
+    return {residual == Residual::gate ? ops::Binary::Kind::multiply : ops::Binary::Kind::add};
+  }
   bool operator==(const Epilogue&) const = default;
 };
 

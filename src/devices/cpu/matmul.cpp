@@ -27,40 +27,115 @@ StridedLoop loop_over_products(const Layer& layer, const View& matrices) {
 
 View batch_of(const Operand& matrices) { return matrices.view.axes(0, matrices.view.rank() - 2); }
 
-Operand plan_packed(const Planning& planning, const Layer& layer, const Operand& input,
-                    const LeftSide& left) {
-  const View& right = layer.weights.view;
-  const Multiplier multiplier(planning, layer.weights, right, right.rank() - 2,
-                              layer.has_dense_weights);
-  const Operand packed = multiplier.plan(planning);
-  const StridedLoop matrix_index =
-      loop_over_products(layer, View::dense(batch_of(layer.weights).shape));
-  const ProductTasks tasks(
-      planning, {matrix_index.size(), left.rows, left.depth, layer.output_shape.back(), left.depth,
-                 multiplier.arithmetic()});
-  const int64_t scaled_bytes = multiplier.scratch_bytes(tasks.most_rows());
+/// Layers that multiply the same rows by packed matrices. Tasks share out all their columns, laid
+/// end to end, but for those of a gated layer, which go with its gate's.
+class PackedProducts {
+ public:
+  PackedProducts(const Planning& planning, std::span<const Layer> layers, const Operand& input,
+                 LeftSide left)
+      : left_(std::move(left)),
+        matrix_index_(
+            loop_over_products(layers[0], View::dense(batch_of(layers[0].weights).shape))),
+        operands_{input} {
+    std::vector<float> common_factors;
+    for (const Layer& layer : layers) add(planning, layer, common_factors);
+    const auto panel_width = [](const Member& member) { return member.multiplier.panel_width(); };
+    const Multiplier& widest = std::ranges::max_element(members_, {}, panel_width)->multiplier;
+    int64_t columns = 0, first = 0;
+    for (Member& member : members_) {
+      if (!member.follows_gate) first = round_up(columns, widest.panel_width());
+      member.first_column = first;
+      columns = first + member.columns;
+    }
+    tasks_.emplace(planning, ProductTasks::Size{matrix_index_.size(), left_.rows, left_.depth,
+                                                columns, left_.depth, widest.arithmetic()});
+    for (const Member& member : members_) {
+      scaled_bytes_ = std::max(scaled_bytes_, member.multiplier.scratch_bytes(tasks_->most_rows()));
+    }
+  }
 
-  const auto run = [=](const Frame& frame, const Destination& destination) {
+  std::vector<Operand> add_step(StepBuilder& steps) && {
+    const auto name = members_[0].multiplier.name("product", "paired_product", "int16_product");
+    const int64_t scratch_bytes = table_offset() + tasks_->most_rows() * int64_t{sizeof(float*)};
+    const std::vector<Operand> operands = std::move(operands_);
+    std::vector<Operand> results = std::move(results_);
+    steps.add_step(
+        name, operands, [self = std::move(*this)](const Frame& frame) { self.run(frame); },
+        scratch_bytes);
+    return results;
+  }
+
+ private:
+  struct Member {
+    Multiplier multiplier;
+    size_t packed;  // among the operands
+    std::function<Destination(const Frame&)> destination;
+    bool follows_gate;
+    int64_t columns;
+    int64_t first_column = 0;
+  };
+  /// As they are given, and as the first member reads them.
+  struct Prepared {
+    Rows given;
+    Multiplier::Left left;
+    std::byte* scratch;
+  };
+
+  void add(const Planning& planning, Layer layer, std::vector<float>& common_factors) {
+    const bool follows_gate =
+        layer.epilogue.residual == Epilogue::Residual::gate && !layer.residual;
+    if (follows_gate) layer.residual = results_.back();
+    const View& right = layer.weights.view;
+    Multiplier multiplier(planning, layer.weights, right, right.rank() - 2,
+                          layer.has_dense_weights);
+    const size_t packed = operands_.size();
+    operands_.push_back(multiplier.plan(planning, &common_factors));
+    const LayerOutput output(planning, layer, all_axes(layer.output_shape.size()));
+    results_.push_back(output.result());
+    members_.push_back({std::move(multiplier), packed, output.bind(operands_), follows_gate,
+                        layer.output_shape.back()});
+  }
+
+  // The scratch has the first member's rows, those of one that cannot share them, and a table.
+  int64_t table_offset() const { return (members_.size() > 1 ? 2 : 1) * scaled_bytes_; }
+
+  void run(const Frame& frame) const {
     using Task = ProductTasks::Task;
+    const Multiplier& first = members_[0].multiplier;
+    const float* first_packed = frame.data(members_[0].packed);
     const auto first_row = [&](const Task& task) {
-      return task.batch * left.rows + task.rows.begin;
+      return task.batch * left_.rows + task.rows.begin;
     };
     const auto prepare = [&](const Task& task, int thread) {
-      auto* table =
-          reinterpret_cast<const float**>(frame.scratch<std::byte>(thread) + scaled_bytes);
-      return multiplier.prepare(
-          left.rows_from(frame.data(0), first_row(task), task.rows.size(), table), frame.data(1),
-          frame.scratch(thread));
+      auto* scratch = frame.scratch<std::byte>(thread);
+      const Rows given = left_.rows_from(frame.data(0), first_row(task), task.rows.size(),
+                                         reinterpret_cast<const float**>(scratch + table_offset()));
+      return Prepared{given, first.prepare(given, first_packed, frame.scratch(thread)), scratch};
     };
-    tasks.run(frame.team, prepare, [&](const Task& task, const Multiplier::Left& rows) {
-      multiplier.multiply(rows, frame.data(1), task.columns, destination.at(first_row(task), 0),
-                          matrix_index.offsets_at(task.batch)[0]);
+    tasks_->run(frame.team, prepare, [&](const Task& task, const Prepared& rows) {
+      for (const Member& member : members_) {
+        const Interval own{std::max<int64_t>(task.columns.begin - member.first_column, 0),
+                           std::min(task.columns.end - member.first_column, member.columns)};
+        if (own.size() <= 0) continue;
+        const float* packed = frame.data(member.packed);
+        auto* spare = reinterpret_cast<float*>(rows.scratch + scaled_bytes_);
+        member.multiplier.multiply(member.multiplier.prepares_as(first, packed, first_packed)
+                                       ? rows.left
+                                       : member.multiplier.prepare(rows.given, packed, spare),
+                                   packed, own, member.destination(frame).at(first_row(task), 0),
+                                   matrix_index_.offsets_at(task.batch)[0]);
+      }
     });
-  };
-  return LayerOutput(planning, layer, all_axes(layer.output_shape.size()))
-      .add_step(multiplier.name("product", "paired_product", "int16_product"), {input, packed}, run,
-                scaled_bytes + tasks.most_rows() * int64_t{sizeof(float*)});
-}
+  }
+
+  LeftSide left_;
+  StridedLoop matrix_index_;
+  std::vector<Operand> operands_;
+  std::vector<Operand> results_;
+  std::vector<Member> members_;
+  std::optional<ProductTasks> tasks_;
+  int64_t scaled_bytes_ = 0;
+};
 
 Operand plan_unpacked(const Planning& planning, const Layer& layer, const Operand& input,
                       const LeftSide& left, const Unpacked& unpacked) {
@@ -97,6 +172,11 @@ Operand plan_unpacked(const Planning& planning, const Layer& layer, const Operan
 }  // namespace
 
 Operand plan_matmul(const Planning& planning, const Layer& layer) {
+  return plan_matmuls(planning, {&layer, 1}).front();
+}
+
+std::vector<Operand> plan_matmuls(const Planning& planning, std::span<const Layer> layers) {
+  const Layer& layer = layers.front();
   const Shape& shape = layer.output_shape;
   const Operand input = planning.with_innermost(layer.input, std::ssize(layer.input.shape()) - 1);
   const View row_starts =
@@ -112,8 +192,11 @@ Operand plan_matmul(const Planning& planning, const Layer& layer) {
       layer.weights.weight
           ? std::nullopt
           : Unpacked::for_rows(left.rows, right.axes(right.rank() - 2, right.rank()));
-  return unpacked ? plan_unpacked(planning, layer, input, left, *unpacked)
-                  : plan_packed(planning, layer, input, left);
+  if (unpacked) return {plan_unpacked(planning, layer, input, left, *unpacked)};
+  std::vector<Operand> results =
+      PackedProducts(planning, layers, input, left).add_step(planning.steps);
+  for (const Layer& each : layers) planning.steps.credit_last_step(each.flops);
+  return results;
 }
 
 }  // namespace ferrule::cpu

@@ -1,8 +1,26 @@
 #include "devices/cpu/multiplier.hpp"
 
 #include <cmath>
+#include <cstring>
 
 namespace ferrule::cpu {
+namespace {
+
+// Whether weights with these mean squares can do with another layer's factors. The worst case is an
+// input that is all in the channel which they magnify most, against the weights' new norm.
+bool factors_suit(std::span<const float> factors, std::span<const float> mean_squares) {
+  constexpr double most_growth_of_error = 4;  // a layer's own factors come to nearly 2
+  double most_magnified = 0, norm = 0;
+  for (size_t k = 0; k < factors.size(); ++k) {
+    const double square = mean_squares[k] / (double{factors[k]} * factors[k]);
+    most_magnified = std::max(most_magnified, 1 / square);
+    norm += square / static_cast<double>(factors.size());
+  }
+  // Far from 1, scaling the weights could leave the range of a float.
+  return std::sqrt(most_magnified * norm) <= most_growth_of_error && std::abs(std::log2(norm)) < 20;
+}
+
+}  // namespace
 
 bool are_dense(const Tensor& weights) {
   if (!weights || weights.get_element_type() != element::f32) return false;
@@ -37,7 +55,7 @@ std::string_view Multiplier::name(std::string_view plain, std::string_view paire
 }
 
 // The channels' factors, and then the panels.
-Operand Multiplier::plan(const Planning& planning) const {
+Operand Multiplier::plan(const Planning& planning, std::vector<float>* common_factors) const {
   if (!scaled_) return packing_.plan(planning, source_);
   const size_t last = matrix_.rank() - 1;
   const int64_t columns = matrix_.shape[last], width = panel_width();
@@ -45,7 +63,12 @@ Operand Multiplier::plan(const Planning& planning) const {
     Team& team = planning.steps.team();
     const float* elements = source_.weight.data<float>();
     auto* factors = static_cast<float*>(memory);
-    scaled_->find_factors(mean_squares(*hardware_.kernels, team, matrix_, elements), factors);
+    const std::vector<float> squares = mean_squares(*hardware_.kernels, team, matrix_, elements);
+    scaled_->find_factors(squares, factors);
+    if (common_factors != nullptr) {
+      if (common_factors->empty()) common_factors->assign(factors, factors + squares.size());
+      if (factors_suit(*common_factors, squares)) std::ranges::copy(*common_factors, factors);
+    }
     const int64_t tasks = std::min<int64_t>(2 * team.size(), ceil_div(columns, width));
     team.for_each(tasks, [&](int64_t task, int /*thread*/) {
       const Interval own = even_part(columns, tasks, task, width);
@@ -57,6 +80,13 @@ Operand Multiplier::plan(const Planning& planning) const {
   return planning.steps.prepared(
       source_.weight, {"scaled panels", matrix_.shape},
       View::dense({scaled_->factors_size() + scaled_->packed_size(columns)}), pack);
+}
+
+bool Multiplier::prepares_as(const Multiplier& other, const float* packed,
+                             const float* other_packed) const {
+  return arithmetic() == other.arithmetic() &&
+         (!scaled_ || packed == other_packed ||
+          std::memcmp(packed, other_packed, scaled_->factors_size() * kFloatBytes) == 0);
 }
 
 int64_t Multiplier::scratch_bytes(int64_t rows) const {

@@ -31,8 +31,11 @@ class Multiplier {
   }
   const Packing& packing() const { return packing_; }
 
-  /// The operand that `prepare` and `multiply` take as `packed`.
-  Operand plan(const Planning& planning) const;
+  /// The operand that `prepare` and `multiply` take as `packed`. Layers that read the same rows may
+  /// pass on `common_factors`, empty at first, so that those can often be prepared once for all.
+  Operand plan(const Planning& planning, std::vector<float>* common_factors = nullptr) const;
+  /// True if `prepare` would give what the other's does, for the same rows.
+  bool prepares_as(const Multiplier& other, const float* packed, const float* other_packed) const;
 
   /// Whole lines of the cache, for `prepare`.
   int64_t scratch_bytes(int64_t rows) const;

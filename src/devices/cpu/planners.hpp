@@ -37,6 +37,9 @@ struct Layer {
 };
 
 Operand plan_matmul(const Planning& planning, const Layer& layer);
+/// One step for layers that differ only in their matrices of weights and their epilogues. A gate
+/// without an operand is the result of the layer before.
+std::vector<Operand> plan_matmuls(const Planning& planning, std::span<const Layer> layers);
 Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
                                 const Layer& layer);
 Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer);

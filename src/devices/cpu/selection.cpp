@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "devices/cpu/depth_first.hpp"
+#include "devices/cpu/siblings.hpp"
 #include "devices/cpu/winograd.hpp"
 #include "ops/reduction.hpp"
 
@@ -52,7 +53,7 @@ Operand plan_layer(const Planning& planning, const Fused<Main>& op, Layer layer)
   if (!has_broadcast_residual(layer)) return plan_main(planning, op, layer);
   // The sum is a step of its own after all.
   Epilogue& epilogue = layer.epilogue;
-  Chain rest{{{ops::Binary{ops::Binary::Kind::add}, {0, 1}}}};
+  Chain rest{{{epilogue.residual_op(), {0, 1}}}};
   if (std::exchange(epilogue.residual, Residual::none) == Residual::before_activation &&
       epilogue.activation) {
     rest.links.push_back({*std::exchange(epilogue.activation, {}), {2}});
@@ -87,6 +88,19 @@ Operand plan_block(const Planning& planning, const DepthwiseBlock& block, const 
     data = plan_layer(planning, block.stages[i], stages[i].layer);
   }
   return data;
+}
+
+std::vector<Operand> plan_siblings(const Planning& planning, const SiblingProducts& siblings,
+                                   const NodeTask& node) {
+  std::vector<Layer> layers;
+  std::span<const Operand> others = node.inputs.subspan(1);
+  for (Fused<ops::MatMul> op : siblings.members) {
+    const Residual residual = std::exchange(op.epilogue.residual, Residual::none);
+    layers.push_back(make_layer(planning, op, node.inputs[0], others));
+    layers.back().epilogue.residual = residual;
+    others = others.subspan(1 + op.epilogue.input_count());
+  }
+  return plan_matmuls(planning, layers);
 }
 
 std::optional<Operand> plan_movement(const Planning& planning, const NodeTask& node) {
@@ -136,6 +150,7 @@ Operand Planning::with_innermost(const Operand& operand, int64_t axis) const {
 }
 
 std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
+  if (const auto* op = node.op.as<SiblingProducts>()) return plan_siblings(planning, *op, node);
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
   for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,
