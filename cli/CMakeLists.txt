@@ -9,7 +9,8 @@ set_target_properties(ferrule_cli PROPERTIES
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 # Only what is timed, or loops over elements, is worth the build time that optimising takes.
 target_compile_options(ferrule_cli PRIVATE -O0)
-list(FILTER sources INCLUDE REGEX "/(benchmark|conversion|latencies|made_up_input|npy|summary).cpp$")
+list(FILTER sources INCLUDE REGEX
+  "/(benchmark|conversion|difference|latencies|made_up_input|npy|summary).cpp$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 ferrule_compile_in_batches(ferrule_cli)
 

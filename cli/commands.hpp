@@ -19,6 +19,19 @@ struct RunOptions {
   std::string config_file;
 };
 
+struct CheckOptions {
+  std::string model;
+  /// Each is FILE or NAME=FILE. With none, inputs are made up.
+  std::vector<std::string> inputs;
+  /// Each word is a device, KEY=VALUE or FILE.json.
+  std::vector<std::string> reference;
+  std::vector<std::string> candidate;
+  std::string shape;
+  double tolerance = 0.01;
+  /// For timing each side.
+  double seconds = 1;
+};
+
 struct ExplainOptions {
   std::string model;
   /// Each is KEY=VALUE.
@@ -46,6 +59,8 @@ struct TuneOptions {
 };
 
 void run(const RunOptions& options);
+/// Whether every output is within the tolerance.
+bool check(const CheckOptions& options);
 void info(const std::string& model_file);
 void bench(const BenchOptions& options);
 void tune(const TuneOptions& options);

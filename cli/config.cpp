@@ -1,7 +1,10 @@
 #include "config.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "ferrule/error.hpp"
 #include "ferrule/properties.hpp"
 
 namespace ferrule::cli {
@@ -19,6 +22,16 @@ AnyMap make_config(const std::string& file, const std::string& device, AnyMap se
   // A device's own properties outrank a loaded section.
   if (!settings.empty()) config.insert(device::properties(section_of(device), std::move(settings)));
   return config;
+}
+
+AnyMap parse_settings(const std::vector<std::string>& arguments) {
+  AnyMap settings;
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos) throw Error(fmt::format("'{}' is not KEY=VALUE", argument));
+    settings[argument.substr(0, equals)] = argument.substr(equals + 1);
+  }
+  return settings;
 }
 
 AnyMap hint_setting(const std::string& hint) {

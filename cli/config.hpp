@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "ferrule/any.hpp"
 
@@ -12,6 +13,9 @@ bool is_virtual(const std::string& device);
 
 /// A config for `compile_model`: the file, if one is named, under the flags' settings.
 AnyMap make_config(const std::string& file, const std::string& device, AnyMap settings = {});
+
+/// Each argument is KEY=VALUE. Of two for one key, the later counts.
+AnyMap parse_settings(const std::vector<std::string>& arguments);
 
 /// The setting that a value of `-hint` stands for. There is none for "none" or for no value.
 AnyMap hint_setting(const std::string& hint);

@@ -6,19 +6,14 @@
 #include "commands.hpp"
 #include "config.hpp"
 #include "drawing.hpp"
-#include "ferrule/error.hpp"
 #include "files.hpp"
 #include "text.hpp"
 
 namespace ferrule::cli {
 
 void explain(const ExplainOptions& options) {
-  AnyMap settings = hint_setting(options.hint);
-  for (const std::string& setting : options.settings) {
-    const size_t equals = setting.find('=');
-    if (equals == std::string::npos) throw Error(fmt::format("'{}' is not KEY=VALUE", setting));
-    settings[setting.substr(0, equals)] = setting.substr(equals + 1);
-  }
+  AnyMap settings = parse_settings(options.settings);
+  settings.merge(hint_setting(options.hint));
   const AnyMap config = make_config(options.config_file, options.device, settings);
   if (!options.dot_file.empty()) check_destination(options.dot_file, options.model);
 

@@ -67,4 +67,13 @@ std::vector<Tensor> read_inputs(const std::vector<InputFile>& files, const Model
   return tensors;
 }
 
+InferRequest run_once(const CompiledModel& model, const std::vector<Tensor>& inputs) {
+  InferRequest request = model.create_infer_request();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    request.set_input_tensor(index, inputs[index]);
+  }
+  request.infer();
+  return request;
+}
+
 }  // namespace ferrule::cli

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/compiled_model.hpp"
 #include "ferrule/model.hpp"
 #include "ferrule/tensor.hpp"
 #include "npz.hpp"
@@ -28,5 +29,8 @@ std::vector<NamedTensor> read_arrays(const InputFile& file, const Model& model);
 /// one. An .npz file names its arrays; .npy files without a name go to the inputs in order. A
 /// sequence is named once for each of its items.
 std::vector<Tensor> read_inputs(const std::vector<InputFile>& files, const Model& model);
+
+/// A new request, which has run on what `read_inputs` gave.
+InferRequest run_once(const CompiledModel& model, const std::vector<Tensor>& inputs);
 
 }  // namespace ferrule::cli

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -20,7 +21,9 @@ namespace ferrule::cli {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr int kSidesDiverge = 3;
 constexpr double kMaxSeconds = 1e6;
+constexpr double kMaxTolerance = 1e6;
 constexpr int64_t kMaxRequests = 4096;
 
 /// CLI11's own checks of sign print the 309 digits of the largest double.
@@ -28,6 +31,11 @@ CLI::Range at_least(int least) { return {least, std::numeric_limits<int>::max()}
 
 void add_model(CLI::App& command, std::string& model, const std::string& names = "model") {
   command.add_option(names, model, "An ONNX file")->required()->type_name("FILE");
+}
+
+void add_input_files(CLI::App& command, std::vector<std::string>& files) {
+  command.add_option("inputs", files, "An .npy file for each input, or an .npz file")
+      ->type_name("[NAME=]FILE");
 }
 
 void add_device(CLI::App& command, std::string& device) {
@@ -198,13 +206,40 @@ void add_run(CLI::App& app) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App* command = app.add_subcommand("run", "Run a model on NumPy files");
   add_model(*command, options->model);
-  command->add_option("inputs", options->inputs, "An .npy file for each input, or an .npz file")
-      ->type_name("[NAME=]FILE");
+  add_input_files(*command, options->inputs);
   command->add_option("-o,--output", options->output, "Save the outputs, and print no summary")
       ->type_name("FILE.npz");
   add_device(*command, options->device);
   add_load_config(*command, options->config_file);
   command->callback([options] { run(*options); });
+}
+
+void add_check(CLI::App& app, int& status) {
+  const auto options = std::make_shared<CheckOptions>();
+  CLI::App* command = app.add_subcommand("check", "Compare a model on two devices or configs");
+  command->footer(
+      "A WORD is a device, KEY=VALUE or FILE.json; repeat the flag for more.\n"
+      "The exit status is 3 if an output is beyond the tolerance.");
+  add_model(*command, options->model);
+  add_input_files(*command, options->inputs);
+  const auto add_side = [&](const char* names, std::vector<std::string>& words, const char* help) {
+    command->add_option(names, words, help)->allow_extra_args(false)->option_text("WORD");
+  };
+  add_side("-r,--reference", options->reference, "The side to trust; by default the CPU");
+  add_side("-c,-d,--candidate", options->candidate,
+           "The side to check; by default the reference in PERFORMANCE mode");
+  command->add_option("--tolerance", options->tolerance, "As a share of an output's largest value")
+      ->check(CLI::Range(0.0, kMaxTolerance))
+      ->capture_default_str();
+  command->add_option("-t,--time", options->seconds, "Seconds to time each side; 0 not to")
+      ->check(CLI::Range(0.0, kMaxSeconds))
+      ->capture_default_str();
+  add_shape(*command, options->shape);
+  command->callback([options, &status] {
+    // NaN passes every test of range, and every output would pass that tolerance.
+    if (std::isnan(options->tolerance)) throw CLI::ValidationError("--tolerance", "not a number");
+    if (!check(*options)) status = kSidesDiverge;
+  });
 }
 
 void add_info(CLI::App& app) {
@@ -231,11 +266,13 @@ std::vector<std::string> respell_flags(const std::vector<std::string>& arguments
   return respelt;
 }
 
-void dispatch(int argc, char** argv) {
+int dispatch(int argc, char** argv) {
+  int status = EXIT_SUCCESS;
   CLI::App app("Ferrule runs ONNX models.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", get_version()));
   app.require_subcommand(0, 1);
   add_run(app);
+  add_check(app, status);
   add_info(app);
   add_bench(app);
   add_tune(app);
@@ -249,10 +286,11 @@ void dispatch(int argc, char** argv) {
     app.parse(arguments);
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
-    return;
+    return status;
   }
   // Checked last, so that a misspelt subcommand is reported by name.
   if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
+  return status;
 }
 
 }  // namespace
@@ -261,11 +299,11 @@ void dispatch(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace ferrule::cli;
   try {
-    dispatch(argc, argv);
+    const int status = dispatch(argc, argv);
     if (std::fflush(stdout) != 0) {
       throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
     }
-    return EXIT_SUCCESS;
+    return status;
   } catch (const CLI::ParseError& error) {
     std::fprintf(stderr, "ferrule: %s (see --help)\n", printable(error.what()).c_str());
     return kUsageError;

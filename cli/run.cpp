@@ -39,12 +39,7 @@ std::vector<NamedTensor> arrays_of(const Port& port, const Tensor& value) {
 }
 
 std::vector<NamedTensor> infer(const CompiledModel& model, const std::vector<Tensor>& inputs) {
-  InferRequest request = model.create_infer_request();
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    request.set_input_tensor(index, inputs[index]);
-  }
-  request.infer();
-
+  InferRequest request = run_once(model, inputs);
   std::vector<NamedTensor> outputs;
   for (size_t index = 0; index < model.outputs().size(); ++index) {
     const Port& port = model.output(index);

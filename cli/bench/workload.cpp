@@ -62,7 +62,7 @@ std::vector<Source> read_sources(const Model& model, const InputOptions& options
   for (const Port& port : model.inputs()) {
     if (port.get_form().is_sequence) {
       throw Error(
-          fmt::format("input '{}' is a sequence, which bench cannot fill", port.get_any_name()));
+          fmt::format("input '{}' is a sequence, which cannot be made up", port.get_any_name()));
     }
     if (!port.get_partial_shape().has_rank()) {
       throw Error(
