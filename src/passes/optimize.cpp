@@ -18,6 +18,7 @@ std::unique_ptr<Graph> optimize(const Graph& graph) {
       rules::unflatten_product,
       rules::multiply_out_power,
       rules::bound_to_clip,
+      rules::rejoin_slices,
   };
   constexpr std::array fusing{
       rules::fold_padding,          rules::fold_channel_affine,

@@ -13,9 +13,8 @@ class Uses {
  public:
   /// True if one node reads `value`, once, and it is not an output: fusing it repeats no work.
   /// A rule that ignores this is still right, because what others read is kept.
-  bool is_single(Value value) const {
-    return value.id() >= counts_.size() || counts_[value.id()] <= 1;
-  }
+  bool is_single(Value value) const { return count(value) <= 1; }
+  int count(Value value) const { return value.id() < counts_.size() ? counts_[value.id()] : 0; }
   void add(Value value, int count);
 
  private:

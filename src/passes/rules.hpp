@@ -19,6 +19,9 @@ Value bound_to_clip(Value root, const Uses& uses);
 // expand_quantization.cpp
 Value transpose_encoded_weights(Value root, const Uses& uses);
 
+// rejoin_slices.cpp
+Value rejoin_slices(Value root, const Uses& uses);
+
 // fold_into_convolution.cpp
 Value fold_padding(Value root, const Uses& uses);
 Value fold_channel_affine(Value root, const Uses& uses);

@@ -244,7 +244,10 @@ class Planner::Walk {
       return results;
     }
     const Shape shape = to_shape(outputs.front().shape);
-    if (node.op.is_view()) return {plan_view(node.op, operand_of(node.inputs[0]), infos, shape)};
+    const std::optional<Place>& place = planner_.places_[node.first_value_id];
+    if (node.op.is_view()) {
+      return {plan_view(node.op, operand_of(node.inputs[0]), infos, shape, place)};
+    }
 
     operands_.clear();
     for (const Value input : node.inputs) operands_.push_back(operand_of(input));
@@ -252,7 +255,7 @@ class Planner::Walk {
       return {plan_append(steps_, {node.op, infos, operands_, outputs}, *cache)};
     }
     std::vector<Operand> results =
-        planner_.plan_node_(steps_, {node.op, infos, operands_, outputs});
+        planner_.plan_node_(steps_, {node.op, infos, operands_, outputs, place});
     steps_.credit_last_step(node.op.flops(infos, shape));
     return results;
   }
@@ -283,7 +286,8 @@ class Planner::Walk {
     return copy;
   }
 
-  Operand plan_view(const Op& op, const Operand& input, Inputs infos, const Shape& shape) {
+  Operand plan_view(const Op& op, const Operand& input, Inputs infos, const Shape& shape,
+                    const std::optional<Place>& place) {
     if (const auto view = op.view(input.view, infos, shape)) return input.with(*view);
     // It takes a copy. One that keeps the innermost axis innermost is quicker, and keeps an image
     // channels-last.
@@ -292,6 +296,14 @@ class Planner::Walk {
       return input.view.strides[axis] != 1 || input.shape()[axis] == 1;
     });
     if (!op.view(View::dense(input.shape(), order), infos, shape)) std::ranges::sort(order);
+    if (place) {  // only a reshape gets this far, so the place can be reshaped back
+      const View dense = op.view(View::dense(input.shape(), order), infos, shape).value();
+      Operand result = steps_.allocate(input.type, shape, dense.order(), place);
+      if (const auto as_input = result.view.reshaped(input.shape())) {
+        steps_.copy(input, result.with(*as_input));
+        return result;
+      }
+    }
     const Operand copy = steps_.in_order(input, order);
     return copy.with(op.view(copy.view, infos, shape).value());
   }
@@ -336,6 +348,7 @@ Planner::Planner(const Graph& graph, NodePlanner plan_node, Remote remote)
       remote_(std::move(remote)),
       weights_(remote_.upload),
       uses_(graph.count_uses()),
+      places_(remote_.upload ? decltype(places_)(graph.value_count()) : find_places(graph)),
       last_reader_(graph.value_count()),
       decides_shape_(graph.value_count()),
       values_(graph.value_count()),

@@ -13,6 +13,8 @@ struct NodeTask {
   Inputs infos;
   std::span<const Operand> inputs;
   std::span<const ValueInfo> outputs;
+  /// Of the first output.
+  std::optional<Place> place;
 
   Shape output_shape(size_t index = 0) const { return to_shape(outputs[index].shape); }
 };
@@ -59,6 +61,7 @@ class Planner {
   Remote remote_;
   WeightStore weights_;
   std::vector<int> uses_;
+  std::vector<std::optional<Place>> places_;  // by value; only the host's steps can use them
   std::vector<size_t> last_reader_;  // by value, the index of a node; past the last for an output
   /// By value: it is a few integers that only a run can tell, and a later shape depends on them.
   std::vector<bool> decides_shape_;

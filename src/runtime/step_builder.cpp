@@ -66,6 +66,24 @@ Operand StepBuilder::allocate(element::Type type, View view) {
   return {type, std::move(view), address};
 }
 
+Operand StepBuilder::allocate(element::Type type, const Shape& shape, const Axes& order,
+                              const std::optional<Place>& place) {
+  View dense = View::dense(shape, order);
+  // Runs of less than half a line would slow down all that writes or reads them.
+  if (place && dense.strides[place->axis] == 1 &&
+      2 * shape[place->axis] * element_size(type) >= int64_t{kCacheLine}) {
+    Shape whole_shape = shape;
+    whole_shape[place->axis] = place->whole_length;
+    const auto [entry, is_new] = wholes_.try_emplace(place->whole);
+    Operand& whole = entry->second;
+    if (is_new) whole = allocate(type, View::dense(whole_shape, order));
+    if (whole.shape() == whole_shape && whole.view.is_dense(order)) {
+      return whole.with(whole.view.sliced(place->axis, place->start, shape[place->axis]));
+    }
+  }
+  return allocate(type, std::move(dense));
+}
+
 Operand StepBuilder::constant(const Tensor& tensor) {
   segment_.constants.push_back(tensor.get_owner());
   Operand operand = weight(tensor);

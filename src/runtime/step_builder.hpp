@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "runtime/memory_planner.hpp"
+#include "runtime/places.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/weight_store.hpp"
 
@@ -37,6 +38,9 @@ class StepBuilder {
 
   /// Memory that lasts from the first step that has it as an operand to the last.
   Operand allocate(element::Type type, View view);
+  /// For a node's result: its place, if the axis of that is innermost, and otherwise dense memory.
+  Operand allocate(element::Type type, const Shape& shape, const Axes& order,
+                   const std::optional<Place>& place);
   Operand constant(const Tensor& tensor);
   /// A form of a weight, dense in `view`, which `fill` makes on the host unless an earlier plan
   /// has. It has the weight's type, unless `type` is given.
@@ -105,6 +109,7 @@ class StepBuilder {
   std::vector<Pending> pending_;
   /// What `in_order` has copied, so that each value is rearranged once.
   std::map<std::tuple<size_t, int64_t, View, Axes>, Operand> copies_;
+  std::map<size_t, Operand> wholes_;  // of places
 };
 
 }  // namespace ferrule

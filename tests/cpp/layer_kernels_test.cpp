@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "devices/cpu/hardware.hpp"
-#include "ops/convolution.hpp"
-#include "trial.hpp"
+#include "layers.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -13,62 +12,9 @@ namespace {
 using ::testing::Contains;
 using ::testing::EndsWith;
 using ::testing::IsSupersetOf;
-using Kind = ops::Unary::Kind;
 
 // The transforms' rounding is about twice the direct form's.
 constexpr double kWinogradTolerance = 5e-6;
-
-Value with_activation(Trial& trial, Value x) {
-  if (trial.one_in(4)) return x;
-  return apply(
-      trial.pick<ops::Unary>({ops::kRelu, {Kind::clip, -0.5F, 6}, {Kind::silu}, {Kind::gelu}}), x);
-}
-
-// Any epilogue, for a result of this shape.
-Value with_epilogue(Trial& trial, Value x, const Shape& shape) {
-  const int64_t residual = trial.between(0, 2);
-  if (residual == 1) x = x + trial.data(shape);
-  x = with_activation(trial, x);
-  return residual == 2 ? trial.data(shape) + x : x;
-}
-
-/// A convolution's result, whose shape the graph may know only in part.
-struct Image {
-  Value value;
-  Shape shape;
-};
-
-Image random_image(Trial& trial, const Shape& shape) { return {trial.data(shape), shape}; }
-
-Image convolve(Trial& trial, const Image& x, const ops::Conv& conv, int64_t filters,
-               bool has_fixed_weights = true) {
-  Shape shape{filters, x.shape[1] / conv.groups};
-  for (const ops::WindowAxis& axis : conv.window.axes) shape.push_back(axis.size);
-  const float spread =
-      2 / std::sqrt(static_cast<float>(element_count(std::span(shape).subspan(1))));
-  Values inputs{x.value,
-                has_fixed_weights ? trial.weight(shape, spread) : trial.data(shape, spread)};
-  if (!trial.one_in(4)) inputs.push_back(trial.weight({filters}));
-  return {trial.graph().add(conv, inputs),
-          to_shape(conv.window.output_shape(to_dims(x.shape), filters))};
-}
-
-ops::WindowAxis any_window(Trial& trial) {
-  return {trial.between(1, 5), trial.between(1, 3), trial.one_in(4) ? 2 : 1, trial.between(0, 3),
-          trial.between(0, 3)};
-}
-
-ops::WindowAxis usual_window(Trial& trial) {
-  const int64_t size = trial.pick({3, 3, 5, 7});
-  return {size, trial.between(1, 2), 1, trial.between(size / 2 - 1, size / 2), size / 2};
-}
-
-Shape shape_under(Trial& trial, const ops::Window& window, int64_t channels, int64_t most_extra) {
-  Shape shape{trial.between(1, 2), channels};
-  for (const ops::WindowAxis& axis : window.axes)
-    shape.push_back(axis.extent() + trial.between(0, most_extra));
-  return shape;
-}
 
 ops::Conv plain_3x3(Trial& trial) {
   const auto axis = [&] {
@@ -159,7 +105,8 @@ TEST(DirectConvolution, Matches) {
     // With as many filters as channels, narrow groups have a kernel of their own.
     const Image y =
         convolve(trial, x, conv, filters == channels ? 2 * filters : filters, !trial.one_in(5));
-    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("direct"));
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}),
+                Contains(EndsWith("direct")));
   });
 }
 
@@ -170,13 +117,14 @@ TEST(DirectConvolution, MatchesWhereMostTapsFallInThePadding) {
     const Image x = random_image(
         trial, {trial.between(1, 2), trial.pick({5, 100, 800}), 7, trial.between(1, 14)});
     const Image y = convolve(trial, x, {{{axis, axis}}}, trial.between(1, 20));
-    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("direct"));
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}),
+                Contains(EndsWith("direct")));
   });
 }
 
-TEST(DepthwiseConvolution, MatchesWhenDilated) {
+TEST(DepthwiseConvolution, MatchesWhenLongOrDilated) {
   for_each_seed(60, [](Trial& trial) {
-    const int64_t size = trial.pick({2, 3, 5, 7}), dilation = trial.between(2, 5);
+    const int64_t size = trial.pick({2, 3, 5, 7, 13}), dilation = trial.between(1, 5);
     const auto pad = [&] { return trial.between(0, size * dilation); };
     const ops::Conv conv{{{{size, 1, dilation, pad(), pad()}}}, trial.between(2, 20)};
     const Image x =
@@ -212,24 +160,6 @@ TEST(DepthwiseConvolution, TakesGroupsThatAreAFractionOfAVector) {
                 fits);
     });
   }
-}
-
-TEST(DepthFirstBlock, Matches) {
-  for_each_seed(60, [](Trial& trial) {
-    const ops::Conv pointwise{{{{}, {}}}};
-    const ops::Conv first =
-        trial.one_in(3) ? ops::Conv{{{any_window(trial), any_window(trial)}}} : pointwise;
-    const auto window = [&] { return trial.one_in(4) ? any_window(trial) : usual_window(trial); };
-    const ops::Conv depthwise{{{window(), window()}}, trial.between(17, 40)};
-    Image x = random_image(trial, {trial.between(1, 2), trial.between(1, 20), trial.between(40, 60),
-                                   trial.between(35, 50)});
-    x = convolve(trial, x, first, depthwise.groups);
-    x = convolve(trial, {with_activation(trial, x.value), x.shape}, depthwise, depthwise.groups);
-    if (!trial.one_in(3))
-      x = convolve(trial, {with_activation(trial, x.value), x.shape}, pointwise,
-                   trial.between(1, 30));
-    EXPECT_THAT(trial.check({with_epilogue(trial, x.value, x.shape)}), Contains("depth_first"));
-  });
 }
 
 TEST(Winograd, Matches) {

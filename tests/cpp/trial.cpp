@@ -32,7 +32,7 @@ Tensor before_guard_page(const Tensor& elements) {
 }
 
 std::vector<Tensor> run(const Graph& graph, const Backend& backend, int threads,
-                        const std::vector<Tensor>& inputs, Names& kernels) {
+                        const std::vector<Tensor>& inputs, Names& kernels, int64_t& copies) {
   std::vector<Tensor> outputs(graph.outputs().size());
   Settings settings("CPU");
   settings.give(enable_profiling(true), "test");
@@ -45,6 +45,7 @@ std::vector<Tensor> run(const Graph& graph, const Backend& backend, int threads,
   };
   std::vector<ProfilingInfo> profile;
   program.create_execution()->run({0, inputs, allocate, std::atomic<bool>(), profile});
+  copies = std::ranges::count(profile, "copy", &ProfilingInfo::exec_type);
   for (const ProfilingInfo& step : profile) {
     if (step.exec_type != "copy") kernels.insert(step.exec_type);
   }
@@ -140,12 +141,12 @@ Names Trial::compare(const Values& outputs, const Allowance& allowance) {
   Names kernels;
   const auto copy = [](const Graph& graph) { return rewrite(graph, {}); };
   const std::vector<Tensor> expected =
-      run(graph_, {copy, plan_reference_kernel}, 1, inputs_, kernels);
+      run(graph_, {copy, plan_reference_kernel}, 1, inputs_, kernels, copies_);
   kernels.clear();
 
   const std::unique_ptr<Graph> optimized = optimize(graph_);
   const auto expect_same_on = [&](const Backend& backend, int threads) {
-    const std::vector<Tensor> actual = run(*optimized, backend, threads, inputs_, kernels);
+    const std::vector<Tensor> actual = run(*optimized, backend, threads, inputs_, kernels, copies_);
     for (size_t i = 0; i < expected.size(); ++i) expect_close(actual[i], expected[i], allowance);
   };
   if (gpu_) {

@@ -47,6 +47,8 @@ class Trial : public Dice {
   Names check(const Values& outputs, double tolerance = 2e-6, double floor = 0);
   /// The same, with `tolerance` relative to each element, or to `floor` if that is more.
   Names check_each(Value output, double tolerance, double floor);
+  /// The steps that only copied, in the last run of a check.
+  int64_t copies() const { return copies_; }
 
  private:
   using Allowance = std::function<double(double expected, double largest)>;
@@ -55,6 +57,7 @@ class Trial : public Dice {
 
   std::optional<gpu::Target> gpu_;
   bool allows_int16_ = false;
+  int64_t copies_ = 0;
   Graph graph_;
   std::vector<Tensor> inputs_;
 };

@@ -6,6 +6,24 @@
 namespace ferrule::cpu {
 namespace {
 
+bool lies_at(const Operand& operand, const Operand& place) {
+  return operand.address.buffer == place.address.buffer &&
+         operand.address.byte_offset == place.address.byte_offset && operand.view == place.view;
+}
+
+// The result of a Concat whose inputs already lie side by side.
+std::optional<Operand> as_they_lie(std::span<const Operand> inputs, int64_t axis,
+                                   const Shape& shape) {
+  const Operand whole = inputs.front().with({shape, inputs.front().view.strides});
+  int64_t start = 0;
+  for (const Operand& input : inputs) {
+    const int64_t length = input.shape()[axis];
+    if (!lies_at(input, whole.with(whole.view.sliced(axis, start, length)))) return std::nullopt;
+    start += length;
+  }
+  return whole;
+}
+
 /// Copies into the parts of one result, as one step. A task takes the same share of every part, so
 /// that it writes whole rows where the parts lie side by side.
 class Assembly {
@@ -14,15 +32,16 @@ class Assembly {
 
   /// `place` is a view of the result.
   void add(const Operand& source, const View& place) {
-    if (place.size() == 0) return;
+    if (place.size() == 0 || lies_at(source, operands_.front().with(place))) return;
     operands_.push_back(source);
     copies_.emplace_back(source.type, source.view, place);
+    bytes_ += place.size() * static_cast<int64_t>(element::size_of(source.type));
   }
 
   Operand plan(const Planning& planning) && {
     const Operand& result = operands_.front();
-    const auto bytes = result.view.size() * static_cast<int64_t>(element::size_of(result.type));
-    const int64_t tasks = planning.tasks_for(Hardware::cycles_to_stream(2 * bytes / kFloatBytes));
+    if (copies_.empty()) return result;
+    const int64_t tasks = planning.tasks_for(Hardware::cycles_to_stream(2 * bytes_ / kFloatBytes));
     const auto run = [tasks, copies = std::move(copies_)](const Frame& frame) {
       frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
         for (size_t i = 0; i < copies.size(); ++i) {
@@ -38,14 +57,23 @@ class Assembly {
  private:
   std::vector<Operand> operands_;  // the result, and then the source of each copy
   std::vector<StridedCopy> copies_;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace
 
 Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node) {
-  const ConcatLayout layout(node.inputs, op.axis, node.output_shape());
-  Assembly assembly(planning.steps.allocate(node.outputs[0].type, layout.whole));
-  for (size_t i = 0; i < node.inputs.size(); ++i) assembly.add(node.inputs[i], layout.parts[i]);
+  const Shape shape = node.output_shape();
+  if (auto whole = as_they_lie(node.inputs, op.axis, shape)) return std::move(*whole);
+  const Operand whole =
+      planning.steps.allocate(node.outputs[0].type, shape,
+                              ConcatLayout(node.inputs, op.axis, shape).whole.order(), node.place);
+  Assembly assembly(whole);
+  int64_t start = 0;
+  for (const Operand& input : node.inputs) {
+    assembly.add(input, whole.view.sliced(op.axis, start, input.shape()[op.axis]));
+    start += input.shape()[op.axis];
+  }
   return std::move(assembly).plan(planning);
 }
 

@@ -1,8 +1,9 @@
 // Elementwise chains, run a block at a time: short rows together, long ones in pieces.
+#include "devices/cpu/chain.hpp"
+
 #include <algorithm>
 
 #include "base/strided_loop.hpp"
-#include "devices/cpu/planners.hpp"
 #include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
@@ -40,27 +41,51 @@ void run_block(const Kernels& kernels, const Chain& chain, std::span<Source> arg
 
 }  // namespace
 
-Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const Operand> inputs,
-                   const Shape& shape) {
-  const Kernels* kernels = planning.hardware.kernels;
-  const Axes order = order_of_largest(inputs, shape);
-  Operand output = planning.allocate(View::dense(shape, order));
-  const auto in_loop_order = [&](const Operand& operand) {
-    return operand.view.broadcast(shape).transposed(order);
-  };
-
+std::vector<Operand> chain_operands(const Planning& planning, std::span<const Operand> inputs,
+                                    const Shape& shape, const Axes& order) {
   std::vector<Operand> operands;
-  std::vector<View> views;
   for (const Operand& input : inputs) {
-    const int64_t step = StridedLoop{in_loop_order(input)}.steps()[0];
+    const int64_t step = StridedLoop{input.view.broadcast(shape).transposed(order)}.steps()[0];
     operands.push_back(
         step == 0 || step == 1
             ? input
             : planning.steps.in_order(input, order_for_rank(order, input.view.rank())));
-    views.push_back(in_loop_order(operands.back()));
   }
-  operands.push_back(output);
-  views.push_back(in_loop_order(output));
+  return operands;
+}
+
+int64_t chain_scratch_bytes(const Chain& chain) {
+  return std::ssize(chain.links) * kBlockFloats * kFloatBytes;
+}
+
+void run_chain(const Kernels& kernels, const Chain& chain, std::span<const Source> inputs,
+               Target output, Extent extent, float* scratch) {
+  const Extent most =
+      chain.links.size() == 1
+          ? extent
+          : Extent{std::max<int64_t>(kBlockFloats / extent.columns, 1), kBlockFloats};
+  std::array<Source, kMaxArguments> arguments;
+  for (int64_t row = 0; row < extent.rows; row += most.rows) {
+    for (int64_t column = 0; column < extent.columns; column += most.columns) {
+      for (size_t i = 0; i < inputs.size(); ++i) arguments[i] = inputs[i].at(row, column);
+      run_block(
+          kernels, chain, arguments, inputs.size(), output.at(row, column),
+          {std::min(most.rows, extent.rows - row), std::min(most.columns, extent.columns - column)},
+          scratch);
+    }
+  }
+}
+
+Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const Operand> inputs,
+                   const Shape& shape, const std::optional<Place>& place) {
+  const Kernels* kernels = planning.hardware.kernels;
+  const Axes order = order_of_largest(inputs, shape);
+  std::vector<Operand> operands = chain_operands(planning, inputs, shape, order);
+  operands.push_back(planning.steps.allocate(element::f32, shape, order, place));
+  std::vector<View> views;
+  for (const Operand& operand : operands) {
+    views.push_back(operand.view.broadcast(shape).transposed(order));
+  }
 
   const StridedLoop elements(views);
   const StridedLoop rows = elements.over_runs();
@@ -70,43 +95,39 @@ Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const
   const int64_t tasks = planning.tasks_for(cycles);
   // Tasks take whole rows, unless those are long.
   const int64_t pieces_per_row = ceil_div(columns, kBlockFloats);
-  const int64_t rows_per_block = std::max<int64_t>(kBlockFloats / columns, 1);
 
   const auto run_task = [=, input_count = inputs.size()](const Frame& frame, int64_t task,
                                                          float* scratch) {
-    const auto run_at = [&](const StridedLoop::Offsets& offsets, int64_t row, int64_t column,
-                            Extent block) {
-      std::array<Source, kMaxArguments> arguments;
+    const auto run_at = [&](const StridedLoop::Offsets& offsets, int64_t column, Extent extent) {
+      std::array<Source, StridedLoop::kMaxOperands> sources;
       for (size_t i = 0; i < input_count; ++i) {
-        arguments[i] = Source(frame.data(i) + offsets[i], rows.steps()[i], elements.steps()[i] == 0)
-                           .at(row, column);
+        sources[i] = Source(frame.data(i) + offsets[i], rows.steps()[i], elements.steps()[i] == 0)
+                         .at(0, column);
       }
       const Target target{frame.data(input_count) + offsets[input_count],
                           rows.steps()[input_count]};
-      run_block(*kernels, chain, arguments, input_count, target.at(row, column), block, scratch);
+      run_chain(*kernels, chain, std::span(sources).first(input_count), target.at(0, column),
+                extent, scratch);
     };
     const Interval pieces = even_part(rows.size() * pieces_per_row, tasks, task);
-    if (pieces_per_row > 1) {
-      for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
-        const int64_t column = piece % pieces_per_row * kBlockFloats;
-        run_at(rows.offsets_at(piece / pieces_per_row), 0, column,
-               {1, std::min(kBlockFloats, columns - column)});
-      }
-      return;
+    if (pieces_per_row == 1) {
+      return rows.for_each_run(pieces, [&](const StridedLoop::Offsets& offsets, int64_t count) {
+        run_at(offsets, 0, {count, columns});
+      });
     }
-    rows.for_each_run(pieces, [&](const StridedLoop::Offsets& offsets, int64_t count) {
-      for (int64_t row = 0; row < count; row += rows_per_block) {
-        run_at(offsets, row, 0, {std::min(rows_per_block, count - row), columns});
-      }
-    });
+    for (int64_t piece = pieces.begin, count = 0; piece < pieces.end; piece += count) {
+      const auto [row, part] = std::div(piece, pieces_per_row);
+      count = std::min(pieces_per_row - part, pieces.end - piece);
+      const int64_t column = part * kBlockFloats;
+      run_at(rows.offsets_at(row), column, {1, std::min(count * kBlockFloats, columns - column)});
+    }
   };
   const auto run = [=](const Frame& frame) {
     frame.team.for_each(
         tasks, [&](int64_t task, int thread) { run_task(frame, task, frame.scratch(thread)); });
   };
-  planning.steps.add_step("chain", operands, run,
-                          std::ssize(chain.links) * kBlockFloats * kFloatBytes);
-  return output;
+  planning.steps.add_step("chain", operands, run, chain_scratch_bytes(chain));
+  return operands.back();
 }
 
 }  // namespace ferrule::cpu

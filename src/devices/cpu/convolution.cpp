@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/layouts.hpp"
+
 namespace ferrule::cpu {
 namespace {
 
@@ -26,18 +28,25 @@ Operand with_horizontal_padding(const Planning& planning, const Operand& input,
 
 }  // namespace
 
+bool are_few(const Hardware& hardware, const Operand& filters, int64_t groups) {
+  const Shape& shape = filters.shape();
+  return groups == 1 && 4 * shape[0] <= hardware.kernels->lanes && shape[1] >= kLeastSegmentDepth;
+}
+
 Multiplier multiplier_for_filters(const Planning& planning, const Operand& filters, int64_t groups,
-                                  bool has_dense_weights) {
+                                  bool has_dense_weights, bool goes_by_columns) {
   Shape shape = filters.shape();
   shape[0] /= groups;
   shape.insert(shape.begin(), groups);
   // From [groups, filters, channels, taps...] to [groups, taps..., channels, filters].
-  const Axes order = ending_with(1, ending_with(2, all_axes(shape.size())));
+  Axes order = ending_with(1, ending_with(2, all_axes(shape.size())));
+  if (goes_by_columns) std::rotate(order.begin() + 1, order.end() - 3, order.end() - 2);
   return {planning, filters, filters.view.reshaped(shape).value().transposed(order), 1,
           has_dense_weights};
 }
 
 Rows Patches::rows(const float* input, Interval pixels, const float** table) const {
+  if (planes_) return interleaved_rows(input, pixels, table);
   const Sliding::Axis& vertical = sliding_.vertical;
   const Sliding::Axis& horizontal = sliding_.horizontal;
   const int64_t step = horizontal.window.stride * horizontal.input_stride;
@@ -64,14 +73,32 @@ Rows Patches::rows(const float* input, Interval pixels, const float** table) con
 
 DirectConvolution::DirectConvolution(const Planning& planning, Patches patches,
                                      const Operand& filters, int64_t groups, bool has_dense_weights)
-    : patches_(std::move(patches)),
+    : kernels_(planning.hardware.kernels),
+      few_filters_(are_few(planning.hardware, filters, groups) ? std::optional(filters)
+                                                               : std::nullopt),
+      patches_(std::move(patches)),
       channels_(filters.shape()[1]),
       columns_(filters.shape()[0] / groups),
       padded_columns_(round_up(columns_, planning.hardware.kernels->panel_width)),
-      multiplier_(multiplier_for_filters(planning, filters, groups, has_dense_weights)),
+      multiplier_(multiplier_for_filters(planning, filters, groups,
+                                         has_dense_weights && !few_filters_, patches_.is_planar())),
       tasks_(planning, {1, patches_.sliding().pixels(), patches_.depth(),
                         (groups - 1) * padded_columns_ + columns_, groups * channels_,
                         multiplier_.arithmetic()}) {}
+
+Operand DirectConvolution::plan_weights(const Planning& planning) const {
+  if (!few_filters_) return multiplier_.plan(planning);
+  return planning.steps.in_order(*few_filters_, channels_last(few_filters_->view.rank()));
+}
+
+std::string_view DirectConvolution::name() const {
+  return few_filters_ ? "dot_direct" : multiplier_.name("direct", "paired_direct", "int16_direct");
+}
+
+int64_t DirectConvolution::scratch_bytes(const Prologue* prologue) const {
+  const int64_t pixels = tasks_.most_rows();
+  return scratch_bytes(pixels) + (prologue != nullptr ? prologue->scratch_bytes(pixels) : 0);
+}
 
 Multiplier::Left DirectConvolution::prepare(const float* input, const float* packed,
                                             Interval pixels, float* scratch) const {
@@ -80,10 +107,24 @@ Multiplier::Left DirectConvolution::prepare(const float* input, const float* pac
                              packed, scratch);
 }
 
+void DirectConvolution::multiply(const Multiplier::Left& left, const float* packed,
+                                 Interval columns, const Destination& destination,
+                                 int64_t group) const {
+  if (!few_filters_) return multiplier_.multiply(left, packed, columns, destination, group);
+  kernels_->images().multiply_by_columns(left.rows, {packed, patches_.depth()}, columns_,
+                                         destination.output);
+  destination.apply_epilogue(*kernels_, {left.rows.count, columns_});
+}
+
 void DirectConvolution::run(const Frame& frame, const float* input, const float* packed,
-                            const Destination& destination) const {
+                            const Destination& destination, const Prologue* prologue) const {
   const auto prepare_task = [&](const ProductTasks::Task& task, int thread) {
-    return prepare(input, packed, task.rows, frame.scratch(thread));
+    float* scratch = frame.scratch(thread);
+    const float* pixels =
+        prologue == nullptr
+            ? input
+            : prologue->run(frame, task.rows, scratch + scratch_bytes() / kFloatBytes);
+    return prepare(pixels, packed, task.rows, scratch);
   };
   tasks_.run(frame.team, prepare_task, [&](const ProductTasks::Task& task, Multiplier::Left left) {
     const auto [batch, pixels, columns] = task;
@@ -91,7 +132,7 @@ void DirectConvolution::run(const Frame& frame, const float* input, const float*
          ++group) {
       const int64_t first = group * padded_columns_;
       left.rows.offset = group * channels_;
-      multiplier_.multiply(
+      multiply(
           left, packed,
           {std::max<int64_t>(columns.begin - first, 0), std::min(columns.end - first, columns_)},
           destination.at(pixels.begin, group * columns_), group);
@@ -105,8 +146,15 @@ std::pair<Operand, DirectConvolution> prepare_direct_convolution(const Planning&
   const int64_t channels = layer.weights.shape()[1];
   std::vector<ops::WindowAxis> window = conv.window.resolve(layer.input.shape());
   ops::WindowAxis& across = window.back();
-  const bool joins_taps =
-      channels < kLeastSegmentDepth && conv.groups == 1 && across.size > 1 && across.dilation == 1;
+  const bool is_shallow = channels < kLeastSegmentDepth && conv.groups == 1 && across.dilation == 1;
+  if (const View& view = layer.input.view; is_shallow && view.strides.back() == 1) {
+    const Sliding sliding(view, window, layer.output_shape);
+    if (sliding.rows_of_taps() * channels >= ImageKernels::kLeastInterleavedRows) {
+      const Patches patches(sliding, {&planning.hardware.kernels->images(), view.strides[1]});
+      return {layer.input, {planning, patches, layer.weights, 1, layer.has_dense_weights}};
+    }
+  }
+  const bool joins_taps = is_shallow && across.size > 1;
   const Operand input = joins_taps ? with_horizontal_padding(planning, layer.input, across)
                                    : planning.with_innermost(layer.input, 1);
   const int64_t tap_depth = joins_taps ? channels * std::exchange(across.size, 1) : channels;
@@ -119,13 +167,31 @@ Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
                                 const Layer& layer) {
   const auto prepared = prepare_direct_convolution(planning, conv, layer);
   const auto& [input, direct] = prepared;
-  const Operand packed = direct.multiplier().plan(planning);
+  const Operand packed = direct.plan_weights(planning);
   const auto run = [direct = prepared.second](const Frame& frame, const Destination& destination) {
     direct.run(frame, frame.data(0), frame.data(1), destination);
   };
   return LayerOutput(planning, layer, channels_last(input.view.rank()))
-      .add_step(direct.multiplier().name("direct", "paired_direct", "int16_direct"),
-                {input, packed}, run, direct.scratch_bytes());
+      .add_step(direct.name(), {input, packed}, run, direct.scratch_bytes());
+}
+
+std::optional<Operand> plan_prefaced_convolution(const Planning& planning, const PrefacedConv& op,
+                                                 std::span<const Operand> chain_inputs,
+                                                 const Layer& layer) {
+  const Shape& shape = layer.input.shape();
+  if (shape[1] < kLeastSegmentDepth || layer.input.view.size() == 0 ||
+      View::dense(shape, order_of_largest(chain_inputs, shape)).strides[1] != 1) {
+    return std::nullopt;
+  }
+  const Prologue prologue(planning, op, chain_inputs, layer);
+  const DirectConvolution direct = prepare_direct_convolution(planning, op.conv.main, layer).second;
+  std::vector<Operand> operands = prologue.operands();
+  operands.push_back(direct.plan_weights(planning));
+  const auto run = [direct, prologue](const Frame& frame, const Destination& destination) {
+    direct.run(frame, nullptr, frame.data(prologue.operands().size()), destination, &prologue);
+  };
+  return LayerOutput(planning, layer, channels_last(shape.size()))
+      .add_step(direct.name(), operands, run, direct.scratch_bytes(&prologue));
 }
 
 }  // namespace ferrule::cpu

@@ -1,191 +1,281 @@
 #include "devices/cpu/depth_first.hpp"
 
 #include <algorithm>
-#include <numeric>
 
+#include "devices/cpu/block_partition.hpp"
 #include "devices/cpu/convolution.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
-// Eight tiles for each pass over the weights.
-constexpr int64_t kLeastPixels = 8 * kTileRows;
+// Pixels for each pass over a layer's weights: enough to hide their fetching, and few enough to
+// stay in the first level of cache.
+constexpr int64_t kLeastPixels = 48;
+constexpr int64_t kMostPixels = 120;
 
-/// How many bands of rows to cut each image into, if any number is worth it. Neighbouring bands
-/// both compute the rows that their windows share.
-std::optional<int64_t> choose_bands(const Planning& planning, const Sliding& wide) {
-  const int64_t threads = planning.steps.threads();
-  const Sliding::Axis& vertical = wide.vertical;
-  const int64_t floats =
-      wide.images * vertical.input_length * wide.horizontal.input_length * wide.channels;
-  if (floats * kFloatBytes / threads < planning.hardware.level2_bytes / 2) return std::nullopt;
-
-  const int64_t shared_rows =
-      std::max<int64_t>(vertical.window.extent() - vertical.window.stride, 0);
-  const auto wastes_at_most = [&](int64_t one_in, int64_t bands) {
-    return (bands - 1) * shared_rows * one_in <= vertical.input_length &&
-           bands <= vertical.output_length;
-  };
-  int64_t bands = threads / std::gcd(threads, wide.images);
-  // A block gains about a fifth, so it can waste an eighth. Cheaper cuts let the threads even out.
-  if (!wastes_at_most(8, bands)) return std::nullopt;
-  while (threads > 1 && bands * wide.images < 4 * threads && wastes_at_most(32, 2 * bands))
-    bands *= 2;
-  return bands;
+const ops::Conv& conv_of(const Stage& stage) {
+  return stage.member->op.as<Fused<ops::Conv>>()->main;
 }
 
-Operand bias_or_zeros(const Planning& planning, const Layer& layer) {
-  const int64_t channels = layer.output_shape[1];
-  return layer.bias
-             ? *layer.bias
-             : planning.steps.constant(make_tensor({channels}, std::vector<float>(channels)));
+WindowLayer window_over(const Planning& planning, const Stages& stages, const View& input) {
+  return {planning, stages.window->member->op, stages.window->layer, input};
 }
 
+// Pixels whose stride is a multiple of many lines would fall into a few sets of the cache.
+int64_t pitch_for(int64_t channels) {
+  const int64_t lines = ceil_div(channels, kLineFloats);
+  return (lines % 4 == 0 ? lines + 1 : lines) * kLineFloats;
+}
+
+/// The dense stage writes rows of the wide tensor into a ring. The window stage slides over those
+/// to fill a chunk of rows, which the pointwise stage multiplies.
 class Pipeline {
  public:
-  enum Operands : uint8_t {
-    kInput,
-    kWidening,
-    kWideningBias,
-    kDepthwise,
-    kDepthwiseBias,
-    kNarrowing
-  };
+  Pipeline(const Planning& planning, const Stages& stages)
+      : kernels_(planning.hardware.kernels),
+        grain_(kernels_->panel_width),
+        window_(window_over(planning, stages, stages.window->layer.input.view)) {
+    if (stages.dense != nullptr) {
+      auto [input, dense] =
+          prepare_direct_convolution(planning, conv_of(*stages.dense), stages.dense->layer);
+      input_ = add(input);
+      dense_.emplace(std::move(dense));
+      dense_parts_ = add_parts(dense_->plan_weights(planning), stages.dense->layer);
+      grain_ = dense_->multiplier().panel_width();
+    } else {
+      const Operand input = planning.with_innermost(stages.window->layer.input, 1);
+      input_ = add(input);
+      window_ = window_over(planning, stages, input.view);
+    }
+    window_parts_ =
+        add_parts(window_.plan_weights(planning, stages.window->layer), stages.window->layer);
+    if (stages.pointwise != nullptr) {
+      const Layer& layer = stages.pointwise->layer;
+      pointwise_ = multiplier_for_filters(planning, layer.weights, 1, layer.has_dense_weights);
+      narrow_channels_ = layer.output_shape[1];
+    }
+    partition_ = choose_partition(planning, wide(), costs(planning.hardware, stages));
+    if (partition_.slices > 1) pointwise_.reset();
+    if (pointwise_) pointwise_weights_ = add(pointwise_->plan(planning));
+    if (stages.gives_means) {
+      const Shape shape{wide().images, wide().channels, partition_.bands, 1};
+      means_ = add(planning.allocate(View::dense(shape, channels_last(4))));
+    }
+    lay_out_scratch(planning, stages);
+  }
 
-  Pipeline(const Hardware& hardware, std::span<const Stage> stages, DirectConvolution widening,
-           std::optional<Multiplier> narrowing, const Sliding& wide, int64_t bands)
-      : hardware_(hardware),
-        widening_(std::move(widening)),
-        widening_epilogue_(stages[0].layer.epilogue),
-        narrowing_(std::move(narrowing)),
-        wide_(wide),
-        depthwise_epilogue_(stages[1].layer.epilogue),
-        narrow_channels_(stages.size() > 2 ? stages[2].layer.output_shape[1] : 0),
-        bands_(bands),
-        chunk_rows_(ceil_div(kLeastPixels, wide.horizontal.output_length)),
-        ring_rows_((chunk_rows_ - 1) * wide.vertical.window.stride +
-                   wide.vertical.window.extent()) {}
-
+  const std::vector<Operand>& operands() const { return operands_; }
+  bool includes_pointwise() const { return pointwise_.has_value(); }
+  /// What each band adds to the means.
+  const Operand& partial_means() const { return operands_[means_]; }
   int64_t scratch_bytes() const {
-    const int64_t tables =
-        widening_.scratch_bytes(ring_rows_ * wide_.horizontal.input_length) + scaled_bytes() +
-        (chunk_rows_ * wide_.horizontal.output_length + ring_rows_) * int64_t{sizeof(float*)};
-    return (ring_size() + chunk_size()) * kFloatBytes + tables;
+    return (ring_size_ + chunk_size_ + 2 * pitch_) * kFloatBytes + work_bytes_;
   }
 
   void run(const Frame& frame, const Destination& destination) const {
-    frame.team.for_each(wide_.images * bands_, [&](int64_t task, int thread) {
-      run_band(frame, destination, task / bands_,
-               even_part(wide_.vertical.output_length, bands_, task % bands_),
+    const int64_t bands = wide().images * partition_.bands;
+    frame.team.for_each(bands * partition_.slices, [&](int64_t task, int thread) {
+      run_task(frame, destination, task % bands,
+               even_part(wide().channels, partition_.slices, task / bands, grain_),
                frame.scratch(thread));
     });
   }
 
  private:
-  int64_t scaled_bytes() const {
-    return narrowing_ ? narrowing_->scratch_bytes(chunk_rows_ * wide_.horizontal.output_length) : 0;
+  /// The position of an operand that there is not, for which a frame gives null.
+  static constexpr size_t kAbsent = SIZE_MAX;
+
+  struct Parts {
+    size_t weights = kAbsent;
+    size_t bias = kAbsent;
+    Epilogue epilogue;
+  };
+
+  size_t add(const std::optional<Operand>& operand) {
+    if (!operand) return kAbsent;
+    operands_.push_back(*operand);
+    return operands_.size() - 1;
   }
-  int64_t wide_row_size() const { return wide_.horizontal.input_length * wide_.channels; }
-  int64_t ring_size() const { return round_up(ring_rows_ * wide_row_size(), kLineFloats); }
-  int64_t chunk_size() const {
-    return round_up(chunk_rows_ * wide_.horizontal.output_length * wide_.channels, kLineFloats);
+  Parts add_parts(const std::optional<Operand>& weights, const Layer& layer) {
+    return {add(weights), add(layer.bias), layer.epilogue};
+  }
+  const Sliding& wide() const { return window_.sliding(); }
+
+  BlockCosts costs(const Hardware& hardware, const Stages& stages) const {
+    const int64_t channels = wide().channels, width = wide().horizontal.output_length;
+    BlockCosts costs{.window_row = window_.cycles_for(hardware, width),
+                     .panels = ceil_div(channels, grain_)};
+    if (dense_) {
+      const int64_t depth = stages.dense->layer.weights.view.size() / channels;
+      costs.dense_row =
+          wide().horizontal.input_length *
+          cycles_for_row(hardware, dense_->multiplier().arithmetic(), depth, channels);
+      costs.weights += depth * channels;
+    }
+    if (pointwise_) {
+      costs.pointwise_row =
+          width * cycles_for_row(hardware, pointwise_->arithmetic(), channels, narrow_channels_);
+      costs.weights += channels * narrow_channels_;
+    }
+    return costs;
   }
 
-  void run_band(const Frame& frame, const Destination& destination, int64_t image, Interval band,
+  void lay_out_scratch(const Planning& planning, const Stages& stages) {
+    const Sliding::Axis vertical = wide().vertical, horizontal = wide().horizontal;
+    const int64_t panels = ceil_div(ceil_div(wide().channels, grain_), partition_.slices);
+    pitch_ = pitch_for(std::min(panels * grain_, wide().channels));
+    const int64_t row_size = horizontal.input_length * pitch_;
+    const int64_t stride = vertical.window.stride, extent = vertical.window.extent();
+    // On Zen 5, from a sixteenth of the cache to half of it made little difference.
+    const int64_t fitting_rows =
+        planning.hardware.level2_bytes / 4 / kFloatBytes / std::max<int64_t>(row_size, 1);
+    chunk_rows_ = std::min(std::max((fitting_rows - extent) / stride + 1,
+                                    ceil_div(kLeastPixels, horizontal.output_length)),
+                           ceil_div(vertical.output_length, partition_.bands));
+    work_bytes_ = window_.scratch_bytes();
+    if (dense_) {
+      ring_rows_ = (chunk_rows_ - 1) * stride + extent;
+      ring_size_ = ring_rows_ * row_size;
+      window_ = window_over(planning, stages,
+                            {stages.dense->layer.output_shape, {0, 1, row_size, pitch_}});
+      work_bytes_ = std::max(work_bytes_, dense_->scratch_bytes(kMostPixels));
+    }
+    if (pointwise_) {
+      chunk_size_ = chunk_rows_ * horizontal.output_length * pitch_;
+      work_bytes_ = std::max(work_bytes_, pointwise_->scratch_bytes(kMostPixels) +
+                                              kMostPixels * int64_t{sizeof(float*)});
+    }
+  }
+
+  static void for_each_pass(int64_t pixels, auto body) {
+    const int64_t passes = ceil_div(pixels, kMostPixels);
+    for (int64_t pass = 0; pass < passes; ++pass) body(even_part(pixels, passes, pass));
+  }
+
+  // `ring` is at the first of `rows`, and at channel 0.
+  void widen(const Frame& frame, int64_t image, Interval rows, Interval channels, Target ring,
+             float* work) const {
+    const int64_t width = wide().horizontal.input_length;
+    const int64_t first = (image * wide().vertical.input_length + rows.begin) * width;
+    const Destination destination{
+        ring, frame.data(dense_parts_.bias), {}, dense_parts_.epilogue, /*is_cached=*/true};
+    for_each_pass(rows.size() * width, [&](Interval own) {
+      dense_->run_block(frame.data(input_), frame.data(dense_parts_.weights),
+                        {first + own.begin, first + own.end}, channels,
+                        destination.at(own.begin, 0), work);
+    });
+  }
+
+  void narrow(const float* weights, Target chunk, int64_t pixels, const Destination& destination,
+              float* work) const {
+    auto* table = reinterpret_cast<const float**>(work + pointwise_->scratch_bytes(kMostPixels) /
+                                                             kFloatBytes);
+    for_each_pass(pixels, [&](Interval own) {
+      const Rows rows = rows_of(chunk.at(own.begin, 0), {own.size(), wide().channels}, table);
+      pointwise_->multiply(pointwise_->prepare(rows, weights, work), weights, {0, narrow_channels_},
+                           destination.at(own.begin, 0));
+    });
+  }
+
+  // Bands are numbered through all the images.
+  void run_task(const Frame& frame, const Destination& destination, int64_t band, Interval channels,
                 float* scratch) const {
-    const auto& [images, planes, channels, vertical, horizontal] = wide_;
-    const auto wide_row = [&](int64_t y) { return scratch + y % ring_rows_ * wide_row_size(); };
+    const Sliding::Axis& vertical = wide().vertical;
+    const int64_t image = band / partition_.bands, width = wide().horizontal.output_length;
+    const Interval own =
+        even_part(vertical.output_length, partition_.bands, band % partition_.bands);
     const Destination chunk{
-        {scratch + ring_size(), channels}, frame.data(kDepthwiseBias), {}, depthwise_epilogue_};
-    float* const spare = chunk.output.data + chunk_size();
-    auto* const table = reinterpret_cast<const float**>(spare + scaled_bytes() / kFloatBytes);
+        {scratch + ring_size_, pitch_}, frame.data(window_parts_.bias), {}, window_parts_.epilogue};
+    // Summed chunk by chunk, so that rounding does not grow with the image.
+    const Target totals{chunk.output.data + chunk_size_, pitch_}, chunk_totals = totals.at(1, 0);
+    float* const work = totals.at(2, 0).data;
+    float* const means = frame.data(means_);
+    const Extent one_row{1, channels.size()};
+    if (means != nullptr) std::fill_n(totals.data, channels.size(), 0.0F);
 
-    int64_t widened = 0;  // the rows before this one are in the ring, or are not needed
-    for (int64_t first = band.begin; first < band.end; first += chunk_rows_) {
-      const Interval rows{first, std::min(first + chunk_rows_, band.end)};
+    const int64_t top = std::max<int64_t>(position_of(vertical.window, own.begin, 0), 0);
+    const WindowLayer::Input input =
+        dense_ ? WindowLayer::Input{scratch, top * vertical.input_stride, ring_size_}
+               : WindowLayer::Input{frame.data(input_) + channels.begin};
+    int64_t widened = top;  // the rows before this one are in the ring, or are not needed
+    for (int64_t first = own.begin; first < own.end; first += chunk_rows_) {
+      const Interval rows{first, std::min(first + chunk_rows_, own.end)};
       const int64_t needed =
           std::min(position_of(vertical.window, rows.end - 1, vertical.window.size - 1) + 1,
                    vertical.input_length);
       widened = std::max(widened, position_of(vertical.window, first, 0));
-      while (widened < needed) {
-        const int64_t count = std::min(needed - widened, ring_rows_ - widened % ring_rows_);
-        const int64_t pixel = (image * vertical.input_length + widened) * horizontal.input_length;
-        widening_.run_pixels(
-            frame.data(kInput), frame.data(kWidening),
-            {pixel, pixel + count * horizontal.input_length},
-            {{wide_row(widened), channels}, frame.data(kWideningBias), {}, widening_epilogue_},
-            spare);
+      while (dense_ && widened < needed) {
+        const int64_t slot = (widened - top) % ring_rows_;
+        const int64_t count = std::min(needed - widened, ring_rows_ - slot);
+        widen(frame, image, {widened, widened + count}, channels,
+              {scratch + slot * vertical.input_stride - channels.begin, pitch_}, work);
         widened += count;
       }
 
       const Destination result =
-          destination.at((image * vertical.output_length + first) * horizontal.output_length, 0);
-      for (int64_t y = rows.begin; y < rows.end; ++y) {
-        const Interval taps = vertical.taps_inside(y);
-        for (int64_t i = 0; i < taps.size(); ++i)
-          table[i] = wide_row(position_of(vertical.window, y, taps.begin + i));
-        convolve_depthwise(
-            *hardware_.kernels,
-            {table,
-             taps.size(),
-             horizontal.input_length,
-             channels,
-             horizontal.window,
-             {horizontal.output_length, channels}},
-            frame.data(kDepthwise), /*group_size=*/1, taps.begin,
-            (narrow_channels_ > 0 ? chunk : result).at((y - first) * horizontal.output_length, 0));
+          destination.at((image * vertical.output_length + first) * width, channels.begin);
+      if (means != nullptr) std::fill_n(chunk_totals.data, channels.size(), 0.0F);
+      window_.run({image, rows, {0, width}, channels}, input, frame.data(window_parts_.weights),
+                  pointwise_ ? chunk : result, work,
+                  means != nullptr ? chunk_totals.data : nullptr);
+      if (means != nullptr) {
+        kernels_->binary({ops::Binary::Kind::add}, totals, chunk_totals, totals, one_row);
       }
-      if (narrowing_) {
-        const float* packed = frame.data(kNarrowing);
-        const Rows pixels =
-            rows_of(chunk.output, {rows.size() * horizontal.output_length, channels}, table);
-        narrowing_->multiply(narrowing_->prepare(pixels, packed, spare), packed,
-                             {0, narrow_channels_}, result);
+      if (pointwise_) {
+        narrow(frame.data(pointwise_weights_), chunk.output, rows.size() * width, result, work);
       }
     }
+    if (means == nullptr) return;
+    const float share = 1 / static_cast<float>(vertical.output_length * width);
+    kernels_->binary({ops::Binary::Kind::multiply}, totals, {&share, 0, /*repeats=*/true},
+                     Target{means, wide().channels}.at(band, channels.begin), one_row);
   }
 
-  Hardware hardware_;
-  DirectConvolution widening_;
-  Epilogue widening_epilogue_;
-  std::optional<Multiplier> narrowing_;
-  Sliding wide_;  // the depthwise window, over the wide tensor
-  Epilogue depthwise_epilogue_;
-  int64_t narrow_channels_;  // none if the block ends with the depthwise layer
-  int64_t bands_;
-  int64_t chunk_rows_;  // of the depthwise output, at a time
-  int64_t ring_rows_;   // of the wide tensor, under those
+  const Kernels* kernels_;
+  int64_t grain_;  // of the slices
+  std::optional<DirectConvolution> dense_;
+  WindowLayer window_;
+  std::optional<Multiplier> pointwise_;
+  int64_t narrow_channels_ = 0;
+  BlockPartition partition_;
+
+  std::vector<Operand> operands_;
+  size_t input_ = kAbsent;
+  Parts dense_parts_;
+  Parts window_parts_;
+  size_t pointwise_weights_ = kAbsent;
+  size_t means_ = kAbsent;
+
+  int64_t pitch_ = 0;  // from pixel to pixel, in the ring and the chunk
+  int64_t chunk_rows_ = 0;
+  int64_t ring_rows_ = 0;
+  int64_t ring_size_ = 0;
+  int64_t chunk_size_ = 0;
+  int64_t work_bytes_ = 0;
 };
 
 }  // namespace
 
-std::optional<Operand> plan_depth_first(const Planning& planning, std::span<const Stage> stages) {
-  const Layer& first = stages[0].layer;
-  const Layer& middle = stages[1].layer;
-  const Sliding wide(View::dense(first.output_shape),
-                     stages[1].conv.window.resolve(first.output_shape), middle.output_shape);
-  const std::optional<int64_t> bands = choose_bands(planning, wide);
-  if (!bands) return std::nullopt;
-
-  auto [input, widening] = prepare_direct_convolution(planning, stages[0].conv, first);
-  std::vector<Operand> operands{input, widening.multiplier().plan(planning),
-                                bias_or_zeros(planning, first), depthwise_weights(planning, middle),
-                                bias_or_zeros(planning, middle)};
-  std::optional<Multiplier> narrowing;
-  if (stages.size() > 2) {
-    const Layer& last = stages[2].layer;
-    narrowing = multiplier_for_filters(planning, last.weights, 1, last.has_dense_weights);
-    operands.push_back(narrowing->plan(planning));
+BlockResults plan_depth_first(const Planning& planning, Stages stages) {
+  const Pipeline pipeline(planning, stages);
+  if (!pipeline.includes_pointwise()) stages.pointwise = nullptr;
+  Layer whole = (stages.pointwise != nullptr ? stages.pointwise : stages.window)->layer;
+  whole.flops = 0;
+  for (const Stage* stage : {stages.dense, stages.window, stages.pointwise}) {
+    if (stage != nullptr) whole.flops += stage->layer.flops;
   }
-  const Pipeline pipeline(planning.hardware, stages, std::move(widening), std::move(narrowing),
-                          wide, *bands);
   const auto run = [pipeline](const Frame& frame, const Destination& destination) {
     pipeline.run(frame, destination);
   };
-  Layer whole = stages.back().layer;
-  for (const Stage& stage : stages.first(stages.size() - 1)) whole.flops += stage.layer.flops;
-  return LayerOutput(planning, whole, channels_last(4))
-      .add_step("depth_first", operands, run, pipeline.scratch_bytes());
+  std::vector<Operand> outputs{
+      LayerOutput(planning, whole, channels_last(4))
+          .add_step("depth_first", pipeline.operands(), run, pipeline.scratch_bytes())};
+  if (stages.gives_means) {
+    const Operand& parts = pipeline.partial_means();
+    outputs.push_back(parts.shape()[2] == 1 ? parts
+                                            : plan_sum(planning, parts, {2}, /*averages=*/false));
+  }
+  return {std::move(outputs), pipeline.includes_pointwise()};
 }
 
 }  // namespace ferrule::cpu

@@ -1,18 +1,32 @@
 #pragma once
 
+#include "devices/cpu/blocks.hpp"
 #include "devices/cpu/planners.hpp"
 
 // The blocks of mobile networks spend their time moving a wide tensor through memory, twice. Run a
 // few rows at a time through all its layers, a block keeps that tensor in the cache.
 namespace ferrule::cpu {
 
-/// A layer of a block. Only the first has an `input`; the others have just its shape.
+/// A member of a block. Only the first has an `input`; the others have just its shape.
 struct Stage {
-  ops::Conv conv;
+  const WindowBlock::Member* member;
   Layer layer;
 };
 
-/// `stages` are those of a `DepthwiseBlock`. None if running them one by one is as quick.
-std::optional<Operand> plan_depth_first(const Planning& planning, std::span<const Stage> stages);
+/// The members of a block that are to run together.
+struct Stages {
+  const Stage* dense;  // optional
+  const Stage* window;
+  const Stage* pointwise;  // optional
+  bool gives_means;
+};
+
+struct BlockResults {
+  std::vector<Operand> outputs;
+  /// False if that stage is better off as a step of its own.
+  bool includes_pointwise;
+};
+
+BlockResults plan_depth_first(const Planning& planning, Stages stages);
 
 }  // namespace ferrule::cpu

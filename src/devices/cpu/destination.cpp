@@ -7,6 +7,14 @@ bool is_clip(const std::optional<ops::Unary>& activation) {
   return activation && activation->kind == ops::Unary::Kind::clip;
 }
 
+// None unless the view is evenly spaced rows of adjacent channels.
+std::optional<int64_t> row_stride_of(const View& view, const Axes& order) {
+  const int64_t channels = view.shape[order.back()];
+  if (view.is_dense(order)) return channels;
+  const auto rows = view.transposed(order).reshaped({view.size() / channels, channels});
+  return rows && rows->strides[1] == 1 ? std::optional(rows->strides[0]) : std::nullopt;
+}
+
 }  // namespace
 
 Bounds Destination::bounds() const {
@@ -37,14 +45,17 @@ void Destination::apply_epilogue(const Kernels& kernels, Extent block) const {
 }
 
 LayerOutput::LayerOutput(const Planning& planning, const Layer& layer, const Axes& order)
-    : steps_(planning.steps),
-      epilogue_(layer.epilogue),
-      channels_(layer.output_shape[order.back()]),
-      flops_(layer.flops) {
+    : steps_(planning.steps), epilogue_(layer.epilogue), flops_(layer.flops) {
   operands_.reserve(1 + epilogue_.input_count());
-  operands_.push_back(planning.allocate(View::dense(layer.output_shape, order)));
+  const bool joins_channels = layer.place && layer.place->axis == order.back();
+  operands_.push_back(steps_.allocate(element::f32, layer.output_shape, order,
+                                      joins_channels ? layer.place : std::nullopt));
+  output_stride_ = row_stride_of(operands_.front().view, order).value();
   if (layer.bias) operands_.push_back(*layer.bias);
-  if (layer.residual) operands_.push_back(steps_.in_order(*layer.residual, order));
+  if (!layer.residual) return;
+  const std::optional<int64_t> stride = row_stride_of(layer.residual->view, order);
+  operands_.push_back(stride ? *layer.residual : steps_.in_order(*layer.residual, order));
+  residual_stride_ = stride.value_or(layer.output_shape[order.back()]);
 }
 
 }  // namespace ferrule::cpu

@@ -10,11 +10,13 @@ struct Destination {
   const float* bias = nullptr;
   Source residual;
   Epilogue epilogue;
+  /// As `PanelProduct` has it.
+  bool is_cached = false;
 
   /// The part from this row and column on.
   Destination at(int64_t row, int64_t column) const {
     return {output.at(row, column), bias == nullptr ? nullptr : bias + column,
-            residual.at(row, column), epilogue};
+            residual.at(row, column), epilogue, is_cached};
   }
   /// The residual, if it comes before the activation.
   Source addend() const {
@@ -30,7 +32,8 @@ struct Destination {
   void apply_epilogue(const Kernels& kernels, Extent block) const;
 };
 
-/// The output of a layer's step. It is dense in some order, whose last axis is the channels.
+/// The output of a layer's step. Its axes are in some order, whose last is the channels, and its
+/// rows of channels are evenly spaced.
 class LayerOutput {
  public:
   LayerOutput(const Planning& planning, const Layer& layer, const Axes& order);
@@ -41,11 +44,12 @@ class LayerOutput {
   auto bind(std::vector<Operand>& operands) const {
     const size_t first = operands.size();
     operands.insert(operands.end(), operands_.begin(), operands_.end());
-    return [first, epilogue = epilogue_, stride = channels_](const Frame& frame) {
+    return [first, epilogue = epilogue_, stride = output_stride_,
+            residual_stride = residual_stride_](const Frame& frame) {
       const size_t residual = first + (epilogue.has_bias ? 2 : 1);
       return Destination{{frame.data(first), stride},
                          epilogue.has_bias ? frame.data(first + 1) : nullptr,
-                         {frame.data(residual), stride},
+                         {frame.data(residual), residual_stride},
                          epilogue};
     };
   }
@@ -65,7 +69,8 @@ class LayerOutput {
  private:
   StepBuilder& steps_;
   Epilogue epilogue_;
-  int64_t channels_;
+  int64_t output_stride_;
+  int64_t residual_stride_ = 0;
   int64_t flops_;
   std::vector<Operand> operands_;  // the result, then the bias and the residual that there are
 };

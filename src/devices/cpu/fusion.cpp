@@ -4,7 +4,9 @@
 #include <array>
 
 #include "base/strided_loop.hpp"
+#include "devices/cpu/blocks.hpp"
 #include "devices/cpu/multiplier.hpp"
+#include "devices/cpu/prologue.hpp"
 #include "devices/cpu/quantized_fusion.hpp"
 #include "devices/cpu/siblings.hpp"
 #include "ops/formula.hpp"
@@ -82,34 +84,6 @@ Value extend_epilogue(Value root, const Uses& uses) {
   return fused ? fused : absorb<Main>(root, earlier, later, uses);
 }
 
-bool is_pointwise(const ops::Conv& conv) {
-  return conv.groups == 1 && std::ranges::count(conv.window.axes, ops::WindowAxis()) == 2;
-}
-
-Value extend_block(Value root, const Uses& uses) {
-  const auto* next = root.op<Fused<ops::Conv>>();
-  if (next == nullptr || root.rank() != 4 || !uses.is_single(root.input(0))) return {};
-  const Value before = root.input(0);
-  const int64_t groups = next->main.groups;
-  const bool is_depthwise = groups > 1 && before.shape()[1] == groups && root.shape()[1] == groups;
-
-  DepthwiseBlock block;
-  if (const auto* first = before.op<Fused<ops::Conv>>(); first != nullptr) {
-    if (first->main.groups != 1 || !is_depthwise) return {};
-    block = {{*first}, {before.node().origin}};
-  } else if (before.op<DepthwiseBlock>() != nullptr && is_pointwise(next->main)) {
-    block = *before.op<DepthwiseBlock>();
-  }
-  if (block.stages.empty() || block.stages.size() > 2) return {};
-  if (block.stages.back().epilogue.residual != Residual::none) return {};
-  block.stages.push_back(*next);
-  block.origins.push_back(root.node().origin);
-  root.graph().set_origin(before.node().origin);
-  Values inputs = before.node().inputs;
-  inputs.insert(inputs.end(), root.node().inputs.begin() + 1, root.node().inputs.end());
-  return root.graph().add(std::move(block), inputs);
-}
-
 std::optional<Chain::Link> link_for(Value root) {
   if (root.type() != element::f32) return std::nullopt;
   if (const auto* op = root.op<ops::Unary>(); op != nullptr && has_kernel(*op)) return {{*op}};
@@ -167,17 +141,6 @@ Value extend_chain(Value root, const Uses& uses) {
 
 }  // namespace
 
-ValueInfo DepthwiseBlock::infer(Inputs inputs) const {
-  ValueInfo data = inputs[0];
-  size_t next = 1;
-  for (const Fused<ops::Conv>& stage : stages) {
-    std::vector<const ValueInfo*> own{&data};
-    while (own.size() < 2 + stage.epilogue.input_count()) own.push_back(&inputs[next++]);
-    data = stage.infer({own});
-  }
-  return data;
-}
-
 ValueInfo Chain::infer(Inputs inputs) const {
   Dims shape = inputs[0].shape;
   for (size_t i = 1; i < inputs.size(); ++i) shape = broadcast_shapes(shape, inputs[i].shape);
@@ -191,7 +154,8 @@ std::unique_ptr<Graph> fuse(const Graph& given) {
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
   constexpr std::array<Rule, 3> epilogues{start_epilogue, extend_epilogue<ops::Conv>,
                                           extend_epilogue<ops::MatMul>};
-  constexpr std::array<Rule, 2> groups{extend_block, extend_chain};
+  constexpr std::array groups{extend_block, take_means_from_block, extend_chain,
+                              preface_convolution};
   return join_siblings(*rewrite(*rewrite(graph, epilogues), groups));
 }
 

@@ -46,17 +46,6 @@ struct Fused {
   bool operator==(const Fused&) const = default;
 };
 
-/// A dense convolution, a depthwise one, and perhaps a pointwise one, each read only by the next.
-/// Inputs: the first's data, and then the other inputs of each in turn.
-struct DepthwiseBlock {
-  static constexpr std::string_view name = ops::Conv::name;
-  std::vector<Fused<ops::Conv>> stages;
-  std::vector<std::shared_ptr<const Origin>> origins;  // by stage
-
-  ValueInfo infer(Inputs inputs) const;
-  bool operator==(const DepthwiseBlock&) const = default;
-};
-
 /// Elementwise operators that run block by block, so that only the last result reaches memory.
 struct Chain {
   static constexpr std::string_view name = "Elementwise";

@@ -77,8 +77,10 @@ Operand Multiplier::plan(const Planning& planning, std::vector<float>* common_fa
                     factors + scaled_->factors_size() + scaled_->packed_size(own.begin));
     });
   };
+  Shape form = matrix_.shape;
+  form.insert(form.end(), matrix_.strides.begin(), matrix_.strides.end());
   return planning.steps.prepared(
-      source_.weight, {"scaled panels", matrix_.shape},
+      source_.weight, {"scaled panels", form},
       View::dense({scaled_->factors_size() + scaled_->packed_size(columns)}), pack);
 }
 

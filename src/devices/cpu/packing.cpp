@@ -19,11 +19,11 @@ int64_t packed_size(int64_t depth, int64_t columns, const Kernels& kernels) {
   return depth * round_up(columns, kernels.lanes);
 }
 
-Packer::Packer(const View& matrix, const Kernels& kernels)
+Packer::Packer(const View& matrix, const Kernels& kernels, std::optional<int64_t> width)
     : depth_(matrix.axes(0, matrix.rank() - 1).size()),
       columns_(matrix.shape.back()),
       padded_columns_(round_up(columns_, kernels.lanes)),
-      width_(kernels.panel_width),
+      width_(width.value_or(kernels.panel_width)),
       column_stride_(matrix.strides.back()),
       full_panel_(panel_copy(matrix, width_, kernels)),
       last_panel_(panel_copy(matrix, columns_ % width_, kernels)) {}
@@ -38,11 +38,15 @@ void Packer::pack(const float* matrix, float* packed, Interval panels) const {
   }
 }
 
-Packing::Packing(const Planning& planning, const View& matrices, size_t batch_axes)
+Packing::Packing(const Planning& planning, const View& matrices, size_t batch_axes,
+                 std::optional<int64_t> width)
     : form_(matrices.shape),
-      packer_(matrices.axes(batch_axes, matrices.rank()), *planning.hardware.kernels),
+      packer_(matrices.axes(batch_axes, matrices.rank()), *planning.hardware.kernels, width),
       batches_{matrices.axes(0, batch_axes)},
-      tasks_(planning.tasks_for(Hardware::cycles_to_stream(2 * size()))) {}
+      tasks_(planning.tasks_for(Hardware::cycles_to_stream(2 * size()))) {
+  form_.insert(form_.end(), matrices.strides.begin(), matrices.strides.end());
+  form_.push_back(packer_.panel_count());
+}
 
 void Packing::run(Team& team, const float* source, float* packed) const {
   team.for_each(tasks_, [&](int64_t task, int /*thread*/) {

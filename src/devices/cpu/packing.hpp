@@ -19,7 +19,8 @@ struct Panels {
 class Packer {
  public:
   /// The last axis of `matrix` is its columns, and the others make up its depth.
-  Packer(const View& matrix, const Kernels& kernels);
+  /// Without a `width`, the panels have the tile kernel's.
+  Packer(const View& matrix, const Kernels& kernels, std::optional<int64_t> width = {});
 
   int64_t panel_count() const { return ceil_div(columns_, width_); }
   /// In floats.
@@ -42,7 +43,8 @@ class Packer {
 class Packing {
  public:
   /// The first `batch_axes` axes of `matrices` tell them apart.
-  Packing(const Planning& planning, const View& matrices, size_t batch_axes);
+  Packing(const Planning& planning, const View& matrices, size_t batch_axes,
+          std::optional<int64_t> width = {});
 
   /// In floats.
   int64_t size() const { return batches_.size() * packer_.packed_size(); }

@@ -34,6 +34,7 @@ struct Layer {
   Shape output_shape;
   int64_t flops = 0;
   bool has_dense_weights = false;
+  std::optional<Place> place;
 };
 
 Operand plan_matmul(const Planning& planning, const Layer& layer);
@@ -42,11 +43,11 @@ Operand plan_matmul(const Planning& planning, const Layer& layer);
 std::vector<Operand> plan_matmuls(const Planning& planning, std::span<const Layer> layers);
 Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
                                 const Layer& layer);
-Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer);
-Operand plan_pool(const Planning& planning, const ops::Pool& pool, const NodeTask& node);
+/// `op` is a pool or a fused depthwise convolution.
+Operand plan_window_layer(const Planning& planning, const Op& op, const Layer& layer);
 Operand plan_attention(const Planning& planning, const ops::Attention& op, const NodeTask& node);
 Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const Operand> inputs,
-                   const Shape& shape);
+                   const Shape& shape, const std::optional<Place>& place = {});
 Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node);
 Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node);
 Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages);

@@ -43,6 +43,7 @@ void multiply_pass(const Kernels& kernels, const Pass& pass, const Panels& weigh
         .upcoming = end < columns.end ? panel_at(end, pass.depth.begin)
                     : is_last         ? weights.at(round_up(columns.end, kernels.lanes))
                                       : panel_at(columns.begin, pass.depth.end),
+        .is_cached = here.is_cached,
     };
     pass.arithmetic == Arithmetic::f32 ? kernels.multiply_panel(product)
                                        : kernels.scaled().multiply_panel(pass.arithmetic, product);

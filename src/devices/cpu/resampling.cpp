@@ -43,6 +43,30 @@ Axes order_for_resize(const View& input, const Shape& output) {
   return is_scores ? all_axes(input.rank()) : input.order();
 }
 
+bool only_repeats(const ops::LineFilter& filter) {
+  if (filter.taps != 1 || filter.filler || filter.new_length % filter.length != 0) return false;
+  const int64_t times = filter.new_length / filter.length;
+  for (int64_t i = 0; i < filter.new_length; ++i) {
+    if (filter.offsets[i] != i / times * filter.block) return false;
+  }
+  return true;
+}
+
+// Nearest upsampling by whole factors is one copy of a broadcast view, into any place.
+Operand plan_repeats(const Planning& planning, const NodeTask& node, const Axes& order) {
+  const Operand& input = node.inputs[0];
+  Operand result = planning.steps.allocate(input.type, node.output_shape(), order, node.place);
+  View repeated;
+  for (size_t axis = 0; axis < order.size(); ++axis) {
+    const int64_t length = input.shape()[axis];
+    repeated.shape.insert(repeated.shape.end(), {length, result.shape()[axis] / length});
+    repeated.strides.insert(repeated.strides.end(), {input.view.strides[axis], 0});
+  }
+  planning.steps.copy(input.with(repeated),
+                      result.with(result.view.reshaped(repeated.shape).value()));
+  return result;
+}
+
 std::vector<Operand> plan_resize(const Planning& planning, const ops::Resize& op,
                                  const NodeTask& node) {
   std::vector<Tensor> parameters;
@@ -53,8 +77,19 @@ std::vector<Operand> plan_resize(const Planning& planning, const ops::Resize& op
   }
   const Shape shape = node.output_shape();
   const Axes order = order_for_resize(node.inputs[0].view, shape);
-  Operand data = planning.steps.in_order(node.inputs[0], order);
-  for (ops::ResamplingPass& pass : op.passes(data.type, data.shape(), shape, order, arrays)) {
+  const Operand& input = node.inputs[0];
+  std::vector<ops::ResamplingPass> passes =
+      op.passes(input.type, input.shape(), shape, order, arrays);
+  const auto repeats_runs = [](const ops::ResamplingPass& pass) {
+    const ops::LineFilter& inner = pass.columns ? *pass.columns : pass.rows;
+    return inner.block >= kLineFloats && only_repeats(pass.rows) && only_repeats(inner);
+  };
+  if (!passes.empty() && 2 * order.size() <= kMaxRank &&
+      std::ranges::all_of(passes, repeats_runs)) {
+    return {plan_repeats(planning, node, order)};
+  }
+  Operand data = planning.steps.in_order(input, order);
+  for (ops::ResamplingPass& pass : passes) {
     const Operand result =
         planning.steps.allocate(data.type, View::dense(pass.output_shape, order));
     const Pieces pieces(planning, pass.pieces(), result.view.size() * pass.rows.taps / 2);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "devices/cpu/convolution.hpp"
 #include "devices/cpu/depth_first.hpp"
 #include "devices/cpu/siblings.hpp"
 #include "devices/cpu/winograd.hpp"
@@ -15,15 +16,23 @@ Operand plan_main(const Planning& planning, const Fused<ops::MatMul>& /*op*/, co
   return plan_matmul(planning, layer);
 }
 
+std::optional<int64_t> winograd_for(const Planning& planning, const Fused<ops::Conv>& op,
+                                    const Layer& layer) {
+  if (!op.has_dense_weights || are_few(planning.hardware, layer.weights, op.main.groups)) {
+    return std::nullopt;
+  }
+  return choose_winograd(planning, op.main, layer);
+}
+
 Operand plan_main(const Planning& planning, const Fused<ops::Conv>& op, const Layer& layer) {
   const ops::Conv& conv = op.main;
   // Groups that are a fraction of a vector would leave the rest of a tile's lanes idle.
   const int64_t group_size = layer.weights.shape()[1], lanes = planning.hardware.kernels->lanes;
   const bool is_narrow = group_size > 0 && group_size < lanes && lanes % group_size == 0;
   if (conv.groups > 1 && is_narrow && layer.input.shape()[1] == layer.output_shape[1]) {
-    return plan_depthwise(planning, conv, layer);
+    return plan_window_layer(planning, op, layer);
   }
-  if (const auto m = op.has_dense_weights ? choose_winograd(planning, conv, layer) : std::nullopt) {
+  if (const auto m = winograd_for(planning, op, layer)) {
     return plan_winograd(planning, conv, layer, *m);
   }
   return plan_direct_convolution(planning, conv, layer);
@@ -59,35 +68,94 @@ Operand plan_layer(const Planning& planning, const Fused<Main>& op, Layer layer)
     rest.links.push_back({*std::exchange(epilogue.activation, {}), {2}});
   }
   const Operand residual = *std::exchange(layer.residual, {});
+  const std::optional<Place> place = std::exchange(layer.place, {});
   const Dims shape = broadcast_shapes(to_dims(layer.output_shape), to_dims(residual.shape()));
   return plan_chain(planning, rest, std::array{plan_main(planning, op, layer), residual},
-                    to_shape(shape));
+                    to_shape(shape), place);
 }
 
 template <class Main>
 Operand plan_fused(const Planning& planning, const Fused<Main>& op, const NodeTask& node) {
-  return plan_layer(planning, op, make_layer(planning, op, node.inputs[0], node.inputs.subspan(1)));
+  Layer layer = make_layer(planning, op, node.inputs[0], node.inputs.subspan(1));
+  layer.place = node.place;
+  return plan_layer(planning, op, std::move(layer));
 }
 
-Operand plan_block(const Planning& planning, const DepthwiseBlock& block, const NodeTask& node) {
+Operand plan_prefaced(const Planning& planning, const PrefacedConv& op, const NodeTask& node) {
+  const std::span inputs = node.inputs.first(op.chain_inputs);
+  const Shape shape = to_shape(op.chain.infer(node.infos.first(op.chain_inputs)).shape);
+  const View view = View::dense(shape, channels_last(shape.size()));
+  Layer layer =
+      make_layer(planning, op.conv, {element::f32, view}, node.inputs.subspan(op.chain_inputs));
+  layer.place = node.place;
+  if (!has_broadcast_residual(layer)) {
+    if (auto result = plan_prefaced_convolution(planning, op, inputs, layer)) return *result;
+  }
+  layer.input =
+      view.size() == 0 ? planning.allocate(view) : plan_chain(planning, op.chain, inputs, shape);
+  return plan_layer(planning, op.conv, std::move(layer));
+}
+
+Layer make_layer(const ops::Pool& pool, const Operand& input) {
+  const Dims shape = to_dims(input.shape());
+  return {.input = input, .output_shape = to_shape(pool.window.output_shape(shape, shape[1]))};
+}
+
+std::vector<Stage> make_stages(const Planning& planning, const WindowBlock& block,
+                               const NodeTask& node) {
   std::vector<Stage> stages;
   Operand data = node.inputs[0];
   std::span<const Operand> others = node.inputs.subspan(1);
-  for (const Fused<ops::Conv>& op : block.stages) {
-    stages.push_back({op.main, make_layer(planning, op, data, others)});
+  for (const WindowBlock::Member& member : block.members) {
+    const auto* conv = member.op.as<Fused<ops::Conv>>();
+    stages.push_back({&member, conv != nullptr ? make_layer(planning, *conv, data, others)
+                                               : make_layer(*member.op.as<ops::Pool>(), data)});
     data = {element::f32, View::dense(stages.back().layer.output_shape)};
-    others = others.subspan(1 + op.epilogue.input_count());
+    others = others.subspan(member.other_input_count());
   }
-  if (!has_broadcast_residual(stages.back().layer)) {
-    if (const auto result = plan_depth_first(planning, stages)) return *result;
+  stages.back().layer.place = node.place;
+  return stages;
+}
+
+std::vector<Operand> plan_block(const Planning& planning, const WindowBlock& block,
+                                const NodeTask& node) {
+  std::vector<Stage> stages = make_stages(planning, block, node);
+  Stage& first = stages.front();
+  Stage& last = stages.back();
+  Stage& window = stages[block.starts_dense ? 1 : 0];
+  const auto plan_alone = [&](Stage& stage, const Operand& input) {
+    const Op& op = stage.member->op;
+    planning.steps.begin_node(*stage.member->origin, op.name());
+    stage.layer.input = input;
+    if (element_count(stage.layer.output_shape) == 0) {
+      return planning.allocate(View::dense(stage.layer.output_shape));
+    }
+    const auto* conv = op.as<Fused<ops::Conv>>();
+    return conv != nullptr ? plan_layer(planning, *conv, stage.layer)
+                           : plan_window_layer(planning, op, stage.layer);
+  };
+
+  const auto is_unusual = [](const Stage& stage) {
+    return has_broadcast_residual(stage.layer) || element_count(stage.layer.output_shape) == 0;
+  };
+  if (std::ranges::any_of(stages, is_unusual)) {
+    std::vector results{node.inputs[0]};
+    for (Stage& stage : stages) results[0] = plan_alone(stage, results[0]);
+    if (block.gives_means) results.push_back(plan_sum(planning, results[0], {2, 3}, true));
+    return results;
   }
-  data = node.inputs[0];
-  for (size_t i = 0; i < stages.size(); ++i) {
-    planning.steps.begin_node(*block.origins[i], ops::Conv::name);
-    stages[i].layer.input = data;
-    data = plan_layer(planning, block.stages[i], stages[i].layer);
+
+  Stages together{block.starts_dense ? &first : nullptr, &window,
+                  &last != &window ? &last : nullptr, block.gives_means};
+  if (block.starts_dense &&
+      winograd_for(planning, *first.member->op.as<Fused<ops::Conv>>(), first.layer)) {
+    window.layer.input = plan_alone(first, node.inputs[0]);
+    planning.steps.begin_node(*window.member->origin, window.member->op.name());
+    together.dense = nullptr;
   }
-  return data;
+  BlockResults results = plan_depth_first(planning, together);
+  if (together.pointwise == nullptr || results.includes_pointwise) return results.outputs;
+  return {plan_alone(last, results.outputs[0])};
 }
 
 std::vector<Operand> plan_siblings(const Planning& planning, const SiblingProducts& siblings,
@@ -118,9 +186,9 @@ std::optional<Operand> plan_arithmetic(const Planning& planning, const NodeTask&
   const Op& op = node.op;
   if (const auto* fused = op.as<Fused<ops::Conv>>()) return plan_fused(planning, *fused, node);
   if (const auto* fused = op.as<Fused<ops::MatMul>>()) return plan_fused(planning, *fused, node);
-  if (const auto* block = op.as<DepthwiseBlock>()) return plan_block(planning, *block, node);
+  if (const auto* fused = op.as<PrefacedConv>()) return plan_prefaced(planning, *fused, node);
   if (const auto* chain = op.as<Chain>()) {
-    return plan_chain(planning, *chain, node.inputs, node.output_shape());
+    return plan_chain(planning, *chain, node.inputs, node.output_shape(), node.place);
   }
 
   const auto is_empty = [](const Operand& input) { return input.view.size() == 0; };
@@ -132,7 +200,9 @@ std::optional<Operand> plan_arithmetic(const Planning& planning, const NodeTask&
   if (const auto* softmax = op.as<ops::Softmax>()) return plan_softmax(planning, *softmax, node);
   if (const auto* norm = op.as<ops::LayerNorm>()) return plan_layer_norm(planning, *norm, node);
   if (const auto* pool = op.as<ops::Pool>(); pool != nullptr && pool->window.axes.size() <= 3) {
-    return plan_pool(planning, *pool, node);
+    Layer layer = make_layer(*pool, node.inputs[0]);
+    layer.place = node.place;
+    return plan_window_layer(planning, op, layer);
   }
   using Kind = ops::Reduce::Kind;
   if (const auto* reduce = op.as<ops::Reduce>();
@@ -151,6 +221,7 @@ Operand Planning::with_innermost(const Operand& operand, int64_t axis) const {
 
 std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
   if (const auto* op = node.op.as<SiblingProducts>()) return plan_siblings(planning, *op, node);
+  if (const auto* block = node.op.as<WindowBlock>()) return plan_block(planning, *block, node);
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
   for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,

@@ -1,86 +1,17 @@
-// Depthwise convolution and pooling: windows that keep each channel to itself.
 #include "devices/cpu/sliding.hpp"
 
 #include <algorithm>
 
+#include "devices/cpu/packing.hpp"
+
 namespace ferrule::cpu {
 namespace {
 
-/// The output, cut into tasks: whole rows, or parts of rows where there are too few.
-class RowTasks {
- public:
-  /// A part of an output row, ready for a kernel but for its `output`.
-  struct Piece {
-    SlidingRow row;
-    int64_t z;
-    int64_t y;
-    int64_t x;
-    int64_t first_pixel;
-    int64_t first_row_of_taps;
-  };
-
-  /// In a volume, rows of padding can lie between two rows of taps. They are left out, unless
-  /// `zeros` is the size of a row of zeros to stand for them.
-  RowTasks(const Planning& planning, const Sliding& sliding, int64_t zeros = 0)
-      : sliding_(sliding), zeros_(zeros) {
-    const int64_t outputs = sliding.pixels() * sliding.channels;
-    const int64_t wanted =
-        planning.tasks_for(planning.hardware.cycles_to_multiply_add(2 * outputs * sliding.taps()) +
-                           Hardware::cycles_to_stream(outputs));
-    parts_per_row_ = std::clamp<int64_t>(wanted / sliding.rows(), 1,
-                                         ceil_div(sliding.horizontal.output_length, kLeastPixels));
-    count_ = std::min(wanted, sliding.rows() * parts_per_row_);
-  }
-
-  int64_t scratch_bytes() const { return sliding_.rows_of_taps() * int64_t{sizeof(float*)}; }
-
-  /// The input is the frame's first operand.
-  void for_each_piece(const Frame& frame, const auto& body) const {
-    frame.team.for_each(count_, [&](int64_t task, int thread) {
-      const Interval pieces = even_part(sliding_.rows() * parts_per_row_, count_, task);
-      for (int64_t index = pieces.begin; index < pieces.end; ++index) {
-        body(piece(index, frame.data(0), frame.scratch<const float*>(thread)));
-      }
-    });
-  }
-
- private:
-  static constexpr int64_t kLeastPixels = 28;  // four strips of the depthwise kernel
-
-  Piece piece(int64_t index, const float* input, const float** table) const {
-    const Sliding::Axis& horizontal = sliding_.horizontal;
-    const auto [row, part] = std::div(index, parts_per_row_);
-    const auto [plane, y] = std::div(row, sliding_.vertical.output_length);
-    const Interval pixels = even_part(horizontal.output_length, parts_per_row_, part, kLeastPixels);
-    int64_t tap = 0, first_tap = 0, count = 0;
-    sliding_.for_each_row_of_taps(plane, y, [&](int64_t offset, bool is_inside) {
-      if (is_inside) {
-        if (count == 0) first_tap = tap;
-        while (!zeros_.empty() && first_tap + count < tap) table[count++] = zeros_.data();
-        table[count++] = input + offset;
-      }
-      ++tap;
-    });
-    ops::WindowAxis window = horizontal.window;
-    window.pad_begin -= pixels.begin * window.stride;
-    return {{table,
-             count,
-             horizontal.input_length,
-             horizontal.input_stride,
-             window,
-             {pixels.size(), sliding_.channels}},
-            plane % sliding_.planes.depth.output_length,
-            y,
-            pixels.begin,
-            row * horizontal.output_length + pixels.begin,
-            first_tap};
-  }
-
-  Sliding sliding_;
-  std::vector<float> zeros_;
-  int64_t parts_per_row_;
-  int64_t count_;
-};
+// A kernel takes this many rows at a time. Its first is the only one that rereads much of its
+// input.
+constexpr int64_t kRowsAtOnce = 8;
+// Four strips of the kernel.
+constexpr int64_t kLeastSlidingPixels = 28;
 
 // For each output position, one over the number of taps that its average counts.
 std::vector<float> average_factors(const Sliding::Axis& axis, bool counts_padding) {
@@ -90,9 +21,17 @@ std::vector<float> average_factors(const Sliding::Axis& axis, bool counts_paddin
                                : Interval{0, axis.input_length};
   std::vector<float> factors(axis.output_length);
   for (int64_t output = 0; output < axis.output_length; ++output) {
-    factors[output] = 1 / static_cast<float>(taps_within(window, output, counted).size());
+    Interval taps{0, window.size};
+    while (taps.size() > 0 && position_of(window, output, taps.begin) < counted.begin) ++taps.begin;
+    while (taps.size() > 0 && position_of(window, output, taps.end - 1) >= counted.end) --taps.end;
+    factors[output] = 1 / static_cast<float>(taps.size());
   }
   return factors;
+}
+
+const ops::Window& window_of(const Op& op) {
+  const auto* pool = op.as<ops::Pool>();
+  return pool != nullptr ? pool->window : op.as<Fused<ops::Conv>>()->main.window;
 }
 
 }  // namespace
@@ -107,64 +46,127 @@ Sliding::Sliding(const View& input, const std::vector<ops::WindowAxis>& window, 
   horizontal = axis(window.size() - 1);
 }
 
-Operand depthwise_weights(const Planning& planning, const Layer& layer) {
+WindowLayer::WindowLayer(const Planning& planning, const Op& op, const Layer& layer,
+                         const View& input)
+    : kernels_(planning.hardware.kernels),
+      sliding_(input, window_of(op).resolve(input.shape), layer.output_shape) {
+  const auto* pool = op.as<ops::Pool>();
+  if (pool == nullptr) {
+    group_size_ = layer.weights.shape()[1];
+  } else if (pool->kind != ops::Pool::Kind::max) {
+    const bool counts_padding = pool->kind == ops::Pool::Kind::average_with_padding;
+    const std::vector<float> by_y = average_factors(sliding_.vertical, counts_padding);
+    for (const float by_z : average_factors(sliding_.planes.depth, counts_padding)) {
+      for (const float factor : by_y) row_factors_.push_back(by_z * factor);
+    }
+    column_factors_ = average_factors(sliding_.horizontal, counts_padding);
+  }
+}
+
+std::optional<Operand> WindowLayer::plan_weights(const Planning& planning,
+                                                 const Layer& layer) const {
+  if (group_size_ == 0) return std::nullopt;
   const int64_t last = std::ssize(layer.weights.shape()) - 1;
-  return planning.steps.in_order(layer.weights,
-                                 ending_with(0, ending_with(last, channels_last(last + 1))));
+  const Axes order = ending_with(0, ending_with(last, channels_last(last + 1)));
+  return Packing(planning, layer.weights.view.transposed(order), 0, kernels_->lanes)
+      .plan(planning, layer.weights);
 }
 
-void convolve_depthwise(const Kernels& kernels, SlidingRow row, const float* weights,
-                        int64_t group_size, int64_t first_tap, const Destination& destination) {
-  const bool has_addend = destination.addend().data != nullptr;
-  row.output = destination.output;
-  kernels.depthwise(
-      row, {weights + first_tap * group_size * row.window.size * row.extent.columns, group_size,
-            destination.bias, has_addend ? Bounds() : destination.bounds()});
-  if (has_addend) destination.add_and_bound(kernels, row.extent);
-  destination.finish(kernels, row.extent);
+int64_t WindowLayer::scratch_bytes() const {
+  return kRowsAtOnce * sliding_.rows_of_taps() * int64_t{sizeof(float*)};
 }
 
-Operand plan_depthwise(const Planning& planning, const ops::Conv& conv, const Layer& layer) {
-  const bool is_volume = conv.window.axes.size() == 3;
-  const Operand input = is_volume ? planning.steps.in_order(layer.input, channels_last(5))
-                                  : planning.with_innermost(layer.input, 1);
-  const Operand weights = depthwise_weights(planning, layer);
-  const RowTasks tasks(planning,
-                       {input.view, conv.window.resolve(input.shape()), layer.output_shape},
-                       is_volume ? input.shape()[1] * input.shape()[4] : 0);
-  const auto run = [tasks, kernels = planning.hardware.kernels, group_size = weights.shape()[1]](
-                       const Frame& frame, const Destination& destination) {
-    tasks.for_each_piece(frame, [&](const RowTasks::Piece& piece) {
-      convolve_depthwise(*kernels, piece.row, frame.data(1), group_size, piece.first_row_of_taps,
-                         destination.at(piece.first_pixel, 0));
+int64_t WindowLayer::cycles_for(const Hardware& hardware, int64_t pixels) const {
+  const int64_t outputs = pixels * sliding_.channels;
+  return hardware.cycles_to_multiply_add(outputs * sliding_.taps() *
+                                         std::max<int64_t>(group_size_, 1)) +
+         Hardware::cycles_to_stream(outputs);
+}
+
+void WindowLayer::run(const Block& block, Input input, const float* weights,
+                      const Destination& destination, float* scratch, float* totals) const {
+  const Sliding::Axis& horizontal = sliding_.horizontal;
+  auto* const table = reinterpret_cast<const float**>(scratch);
+  SlidingRows rows{.inputs = table,
+                   .height = sliding_.rows_of_taps(),
+                   .input_width = horizontal.input_length,
+                   .input_pixel_stride = horizontal.input_stride,
+                   .window = horizontal.window,
+                   .extent = {block.pixels.size(), block.channels.size()},
+                   .output_row_stride = horizontal.output_length * destination.output.stride};
+  rows.window.pad_begin -= block.pixels.begin * rows.window.stride;
+
+  // Windows that share no rows stream better one row at a time.
+  const ops::WindowAxis& down = sliding_.vertical.window;
+  const int64_t at_once = down.extent() > down.stride ? kRowsAtOnce : 1;
+  for (int64_t first = block.rows.begin; first < block.rows.end; first += at_once) {
+    rows.count = std::min(at_once, block.rows.end - first);
+    const float** entry = table;
+    for (int64_t y = first; y < first + rows.count; ++y) {
+      sliding_.for_each_row_of_taps(block.plane, y, [&](int64_t offset, bool is_inside) {
+        *entry++ = is_inside ? input.at(offset) : nullptr;
+      });
+    }
+    const Destination here =
+        destination.at((first - block.rows.begin) * horizontal.output_length, 0);
+    rows.output = here.output;
+    if (group_size_ > 0) {
+      convolve(rows, weights + block.channels.begin * group_size_ * sliding_.taps(), here, totals);
+    } else if (row_factors_.empty()) {
+      kernels_->images().max_pool(rows);
+    } else {
+      const int64_t z = block.plane % sliding_.planes.depth.output_length;
+      kernels_->images().average_pool(rows,
+                                      {&row_factors_[z * sliding_.vertical.output_length + first],
+                                       &column_factors_[block.pixels.begin]});
+    }
+  }
+}
+
+void WindowLayer::convolve(const SlidingRows& rows, const float* weights, Destination destination,
+                           float* totals) const {
+  std::optional<ops::Unary>& activation = destination.epilogue.activation;
+  const bool is_in_registers =
+      destination.addend().data == nullptr && DepthwiseFilter::applies(activation);
+  kernels_->images().depthwise(
+      rows, {weights, group_size_, destination.bias,
+             is_in_registers ? std::exchange(activation, {}) : std::nullopt, totals});
+  // Several rows are whole ones.
+  const Extent block{rows.count * rows.extent.rows, rows.extent.columns};
+  destination.add_and_bound(*kernels_, block);
+  destination.finish(*kernels_, block);
+}
+
+Operand plan_window_layer(const Planning& planning, const Op& op, const Layer& layer) {
+  std::vector operands{planning.with_innermost(layer.input, 1)};
+  const WindowLayer window(planning, op, layer, operands[0].view);
+  const std::optional<Operand> weights = window.plan_weights(planning, layer);
+  if (weights) operands.push_back(*weights);
+
+  // Tasks take whole rows, or parts of rows where there are too few.
+  const Sliding& sliding = window.sliding();
+  const int64_t width = sliding.horizontal.output_length, height = sliding.vertical.output_length;
+  const int64_t wanted = planning.tasks_for(window.cycles_for(planning.hardware, sliding.pixels()));
+  const int64_t parts =
+      std::clamp<int64_t>(wanted / sliding.rows(), 1, ceil_div(width, kLeastSlidingPixels));
+  const int64_t pieces = sliding.rows() * parts, tasks = std::min(wanted, pieces);
+
+  const auto run = [=](const Frame& frame, const Destination& destination) {
+    frame.team.for_each(tasks, [&](int64_t task, int thread) {
+      const Interval own = even_part(pieces, tasks, task);
+      for (int64_t piece = own.begin, count = 0; piece < own.end; piece += count) {
+        const auto [row, part] = std::div(piece, parts);
+        const auto [plane, y] = std::div(row, height);
+        count = parts > 1 ? 1 : std::min(own.end - piece, height - y);
+        const Interval pixels = even_part(width, parts, part, kLeastSlidingPixels);
+        window.run({plane, {y, y + count}, pixels, {0, window.sliding().channels}}, {frame.data(0)},
+                   frame.data(1), destination.at(row * width + pixels.begin, 0),
+                   frame.scratch(thread));
+      }
     });
   };
-  return LayerOutput(planning, layer, channels_last(input.view.rank()))
-      .add_step("depthwise", {input, weights}, run, tasks.scratch_bytes());
-}
-
-Operand plan_pool(const Planning& planning, const ops::Pool& pool, const NodeTask& node) {
-  const Kernels* kernels = planning.hardware.kernels;
-  const Shape shape = node.output_shape();
-  const Operand input = planning.with_innermost(node.inputs[0], 1);
-  Operand output = planning.allocate(View::dense(shape, channels_last(shape.size())));
-  const Sliding sliding(input.view, pool.window.resolve(input.shape()), shape);
-  const RowTasks tasks(planning, sliding);
-  const bool counts_padding = pool.kind == ops::Pool::Kind::average_with_padding;
-
-  const auto run = [=, is_max = pool.kind == ops::Pool::Kind::max,
-                    by_z = average_factors(sliding.planes.depth, counts_padding),
-                    by_y = average_factors(sliding.vertical, counts_padding),
-                    by_x =
-                        average_factors(sliding.horizontal, counts_padding)](const Frame& frame) {
-    tasks.for_each_piece(frame, [&](RowTasks::Piece piece) {
-      piece.row.output = Target{frame.data(1), sliding.channels}.at(piece.first_pixel, 0);
-      is_max ? kernels->max_pool(piece.row)
-             : kernels->sum_pool(piece.row, by_x.data() + piece.x, by_z[piece.z] * by_y[piece.y]);
-    });
-  };
-  planning.steps.add_step("pool", {input, output}, run, tasks.scratch_bytes());
-  return output;
+  return LayerOutput(planning, layer, channels_last(layer.output_shape.size()))
+      .add_step(weights ? "depthwise" : "pool", operands, run, window.scratch_bytes());
 }
 
 }  // namespace ferrule::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "devices/cpu/destination.hpp"
+#include "devices/cpu/kernels/images.hpp"
 
 namespace ferrule::cpu {
 
@@ -16,9 +17,6 @@ struct Sliding {
     int64_t input_stride = 0;
     int64_t output_length = 1;
 
-    Interval taps_inside(int64_t output) const {
-      return taps_within(window, output, {0, input_length});
-    }
     bool is_inside(int64_t output, int64_t tap) const {
       const int64_t position = position_of(window, output, tap);
       return position >= 0 && position < input_length;
@@ -62,11 +60,49 @@ struct Sliding {
   }
 };
 
-/// A depthwise layer's weights, as its kernel reads them.
-Operand depthwise_weights(const Planning& planning, const Layer& layer);
+/// A depthwise convolution or a pool: a window that keeps each channel to itself.
+class WindowLayer {
+ public:
+  /// A part of the output. If it has several rows, they are whole.
+  struct Block {
+    int64_t plane;
+    Interval rows;
+    Interval pixels;
+    Interval channels;  // from the start of a vector
+  };
+  /// The input, at a block's first channel: all of it, or a ring that holds some of its rows.
+  struct Input {
+    const float* data;
+    int64_t first_offset = 0;  // of the row that the ring started with
+    int64_t ring_size = 0;
 
-/// One row, with its epilogue. Its first input row is under the window's row `first_tap`.
-void convolve_depthwise(const Kernels& kernels, SlidingRow row, const float* weights,
-                        int64_t group_size, int64_t first_tap, const Destination& destination);
+    const float* at(int64_t offset) const {
+      return data + (ring_size > 0 ? (offset - first_offset) % ring_size : offset);
+    }
+  };
+
+  /// `op` is a pool or a fused convolution.
+  WindowLayer(const Planning& planning, const Op& op, const Layer& layer, const View& input);
+
+  const Sliding& sliding() const { return sliding_; }
+  /// None for a pool.
+  std::optional<Operand> plan_weights(const Planning& planning, const Layer& layer) const;
+  int64_t scratch_bytes() const;
+  int64_t cycles_for(const Hardware& hardware, int64_t pixels) const;
+  /// `destination` is at the block's start. `totals` are as `DepthwiseFilter` has them.
+  void run(const Block& block, Input input, const float* weights, const Destination& destination,
+           float* scratch, float* totals = nullptr) const;
+
+ private:
+  void convolve(const SlidingRows& rows, const float* weights, Destination destination,
+                float* totals) const;
+
+  const Kernels* kernels_;
+  Sliding sliding_;
+  int64_t group_size_ = 0;  // none for a pool
+  // Of an average pool.
+  std::vector<float> row_factors_;
+  std::vector<float> column_factors_;
+};
 
 }  // namespace ferrule::cpu

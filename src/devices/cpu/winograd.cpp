@@ -12,6 +12,8 @@ namespace {
 // From 36 to 72 made no difference on Zen 5 or Zen 3, and 24 was 3 to 15% slower.
 constexpr int64_t kTileBlock = 4 * kPairedRows;
 constexpr int64_t kMostPoints = 36;
+// In each of a tile's rows. Four of them stay in the first level of cache.
+constexpr int64_t kFinishedFloats = 1024;
 constexpr int64_t kColumnBlock = WinogradFilters::kBlock;
 
 // The tiles of inputs, which are themselves a window: of side m + 2, at a stride of m.
@@ -92,7 +94,7 @@ class Winograd {
 
     bool is_finite = true;
     const Sliding& grid = tiles_.sliding();
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
+    for (int64_t tile = tiles.begin, waiting = 0; tile < tiles.end; ++tile) {
       const auto [row, tile_x] = std::div(tile, grid.horizontal.output_length);
       const auto [image, tile_y] = std::div(row, grid.vertical.output_length);
       const int64_t y = tile_y * m_, x = tile_x * m_;
@@ -101,10 +103,16 @@ class Winograd {
           destination.at((image * image_.rows + y) * image_.columns + x, block * kColumnBlock);
       is_finite &= kernels().winograd_outputs(
           m_, {products.at(0, (tile - tiles.begin) * width), columns, extent, image_.columns,
-               here.bias, here.addend().data, here.bounds(), here.output});
+               here.bias, here.addend(), here.bounds(), here.output});
+      // The rest of the epilogue waits for a few tiles, whose rows are worth a call.
+      waiting += extent.columns;
+      const bool ends_run = tile + 1 == tiles.end || x + m_ >= image_.columns;
+      if (!ends_run && waiting * columns < kFinishedFloats) continue;
       for (int64_t i = 0; i < extent.rows; ++i) {
-        here.at(i * image_.columns, 0).finish(kernels(), {extent.columns, columns});
+        here.at(i * image_.columns + extent.columns - waiting, 0)
+            .finish(kernels(), {waiting, columns});
       }
+      waiting = 0;
     }
     return is_finite;
   }

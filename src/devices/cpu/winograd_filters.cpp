@@ -92,8 +92,9 @@ void WinogradFilters::multiply(const Rows& rows, const float* weights, int64_t b
                                Target products) const {
   const float* matrix = weights + offset_of(block, point);
   const int64_t columns = filters_in(block);
-  scaled_ ? scaled_->multiply(rows, matrix, columns, {0, columns}, {products})
-          : cpu::multiply(hardware_, rows, {matrix, channels_, columns}, {0, columns}, {products});
+  const Destination destination{.output = products, .is_cached = true};
+  scaled_ ? scaled_->multiply(rows, matrix, columns, {0, columns}, destination)
+          : cpu::multiply(hardware_, rows, {matrix, channels_, columns}, {0, columns}, destination);
 }
 
 }  // namespace ferrule::cpu

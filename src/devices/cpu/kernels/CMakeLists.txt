@@ -24,5 +24,5 @@ foreach(pair IN LISTS instruction_sets)
 endforeach()
 
 # Interleaves the long, independent chains of unrolled polynomials, which overflow the CPU's own window.
-set_source_files_properties(attention.cpp elementwise.cpp rows.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(attention.cpp elementwise.cpp rows.cpp sliding.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -16,6 +16,15 @@ HWY_INLINE void with_reader(Source source, auto body) {
   }
 }
 
+/// One long row in the place of several, if they follow one another in every operand.
+Extent joined(Extent extent, std::initializer_list<Source> operands) {
+  const auto continues = [&](const Source& x) {
+    return x.stride == (x.repeats ? 0 : extent.columns);
+  };
+  return std::ranges::all_of(operands, continues) ? Extent{1, extent.rows * extent.columns}
+                                                  : extent;
+}
+
 HWY_INLINE void fill_rows(Target output, Extent extent, auto value_at) {
   for (int64_t row = 0; row < extent.rows; ++row) {
     fill(output.at(row, 0).data, extent.columns,
@@ -42,6 +51,7 @@ HWY_NOINLINE void zip(Source a, Source b, Target output, Extent extent, auto fun
 
 void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent extent) const {
   using Kind = ops::Unary::Kind;
+  extent = joined(extent, {x, output});
   const auto apply = [&](auto function) { map(x, output, extent, function); };
   const float alpha = op.alpha, beta = op.beta;
   switch (op.kind) {
@@ -67,9 +77,7 @@ void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent ex
     case Kind::silu: return apply([](Vec v) FERRULE_INLINE { return times_sigmoid(v, v); });
     case Kind::hard_sigmoid:
       return apply([=](Vec v) FERRULE_INLINE { return clamp(polynomial(v, beta, alpha), 0, 1); });
-    case Kind::hard_swish:
-      return apply([](Vec v)
-                       FERRULE_INLINE { return v * clamp(polynomial(v, 0.5F, 1.0F / 6), 0, 1); });
+    case Kind::hard_swish: return apply([](Vec v) FERRULE_INLINE { return hard_swish(v); });
     case Kind::leaky_relu:
       return apply(
           [=](Vec v) FERRULE_INLINE { return hn::IfThenElse(v < splat(0), v * splat(alpha), v); });
@@ -80,6 +88,7 @@ void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent ex
 void SimdKernels::binary(const ops::Binary& op, Source a, Source b, Target output,
                          Extent extent) const {
   using Kind = ops::Binary::Kind;
+  extent = joined(extent, {a, b, output});
   const auto apply = [&](auto function) { zip(a, b, output, extent, function); };
   switch (op.kind) {
     case Kind::add: return apply([](Vec u, Vec v) FERRULE_INLINE { return u + v; });

@@ -8,7 +8,6 @@
 #include "base/arithmetic.hpp"
 #include "base/memory.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/window.hpp"
 
 // The innermost loops, which are all that is compiled for each instruction set. They run on one
 // thread, on f32 (casts aside), and touch no byte outside what they are given. Strides count
@@ -81,6 +80,8 @@ struct PanelProduct {
   Target output;
   /// Weights that are needed next. As many as the panel has are fetched towards the cache.
   const float* upcoming;
+  /// The output is scratch that has just been used, and needs no fetching.
+  bool is_cached = false;
 };
 
 /// output = rows * matrix, for a matrix that is not packed. Each row is one segment.
@@ -91,39 +92,6 @@ struct UnpackedProduct {
   bool is_transposed;
   int64_t columns;
   Target output;
-};
-
-/// The input position under one tap of the window for this output position.
-inline int64_t position_of(const ops::WindowAxis& window, int64_t output, int64_t tap) {
-  return output * window.stride - window.pad_begin + tap * window.dilation;
-}
-
-/// The taps of the window for this output position that fall on these input positions.
-inline Interval taps_within(const ops::WindowAxis& window, int64_t output, Interval inputs) {
-  Interval taps{0, window.size};
-  while (taps.size() > 0 && position_of(window, output, taps.begin) < inputs.begin) ++taps.begin;
-  while (taps.size() > 0 && position_of(window, output, taps.end - 1) >= inputs.end) --taps.end;
-  return taps;
-}
-
-/// One row of a channels-last image that a window slides over.
-struct SlidingRow {
-  /// The input rows under the window, those in the padding left out.
-  const float* const* inputs;
-  int64_t input_count;
-  int64_t input_width;
-  int64_t input_pixel_stride;
-  ops::WindowAxis window;
-  Extent extent;  // of the output: pixels by channels
-  Target output;
-};
-
-/// Each output channel reads the input channels of its own group: one, or a few within one vector.
-struct DepthwiseFilter {
-  const float* weights;  // [input row][channel of the group][tap][output channel]
-  int64_t group_size;
-  const float* bias;  // optional
-  Bounds bounds;
 };
 
 /// Where F(m x m, 3 x 3) evaluates its polynomials, besides infinity. With square roots of two, the
@@ -139,8 +107,8 @@ struct WinogradTile {
   int64_t channels;
   Extent extent;  // the pixels that are within the image
   int64_t image_width;
-  const float* bias;    // optional
-  const float* addend;  // optional; laid out as the output is
+  const float* bias;  // optional
+  Source addend;      // optional; it has rows as the output has
   Bounds bounds;
   Target output;  // a row for each pixel of the image
 };
@@ -189,6 +157,7 @@ struct FoldedLanes {
 /// Casts adjacent elements.
 using Conversion = void (*)(const void* source, void* destination, int64_t count);
 
+class ImageKernels;
 class ScaledKernels;
 enum class Arithmetic : uint8_t;
 struct AttentionTask;
@@ -211,10 +180,7 @@ class Kernels {
   /// False if a transformed product is not finite.
   virtual bool winograd_outputs(int64_t m, const WinogradTile& tile) const = 0;
 
-  virtual void depthwise(const SlidingRow& row, const DepthwiseFilter& filter) const = 0;
-  virtual void max_pool(const SlidingRow& row) const = 0;
-  /// The sum under each window, times its pixel's element of `factors`, times `factor`.
-  virtual void sum_pool(const SlidingRow& row, const float* factors, float factor) const = 0;
+  virtual const ImageKernels& images() const = 0;
 
   /// For the operators that `has_kernel` accepts. The output may be an input.
   virtual void unary(const ops::Unary& op, Source x, Target output, Extent extent) const = 0;

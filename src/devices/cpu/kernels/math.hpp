@@ -146,8 +146,19 @@ HWY_INLINE Vec sine(Vec x) {
 
 /// numerator / (1 + exp(-x))
 HWY_INLINE Vec times_sigmoid(Vec numerator, Vec x) {
-  return numerator / (splat(1) + exp2(at_most(x * splat(-kLog2E), splat(128))));
+  Vec power = x * splat(-kLog2E);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // these two need no bounds, which saves a third
+  asm("" : "+v"(power.raw));  // fused with the product, the difference would not be whole
+  const Vec fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  const Vec exponential{
+      _mm512_maskz_scalef_ps(0xFFFF, exp2_near_zero(fraction).raw, (power - fraction).raw)};
+#else
+  const Vec exponential = exp2(at_most(power, splat(128)));
+#endif
+  return numerator / (splat(1) + exponential);
 }
+
+HWY_INLINE Vec hard_swish(Vec x) { return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1); }
 
 HWY_INLINE Vec tanh(Vec x) {
   const Vec size = hn::Abs(x);

@@ -36,9 +36,7 @@ class SimdKernels final : public Kernels {
   void winograd_inputs(int64_t m, const Rows& tiles, Target output,
                        int64_t point_stride) const override;
   bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;
-  void depthwise(const SlidingRow& row, const DepthwiseFilter& filter) const override;
-  void max_pool(const SlidingRow& row) const override;
-  void sum_pool(const SlidingRow& row, const float* factors, float factor) const override;
+  const ImageKernels& images() const override;
   void unary(const ops::Unary& op, Source x, Target output, Extent extent) const override;
   void binary(const ops::Binary& op, Source a, Source b, Target output,
               Extent extent) const override;

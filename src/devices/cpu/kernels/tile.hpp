@@ -147,7 +147,7 @@ HWY_INLINE void prefetch_results(const PanelProduct& p, int64_t first_row) {
       }
     }
   };
-  prefetch(p.output);
+  if (!p.is_cached) prefetch(p.output);
   if (p.addend.data != nullptr) prefetch(p.addend);
 }
 

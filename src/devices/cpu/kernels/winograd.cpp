@@ -104,11 +104,14 @@ HWY_NOINLINE bool transform_outputs(const WinogradTile tile) {
         },
         [&](int y, int x, Vec value) FERRULE_INLINE {
           if (y >= tile.extent.rows || x >= tile.extent.columns) return;
-          const int64_t offset = (y * tile.image_width + x) * tile.output.stride + channel;
+          const int64_t pixel = y * tile.image_width + x;
           poison = hn::Or(poison, value * splat(0));
           value += bias;
-          if (tile.addend != nullptr) value += lanes.load(tile.addend + offset);
-          lanes.store(clamp(value, tile.bounds.low, tile.bounds.high), tile.output.data + offset);
+          if (const Source addend = tile.addend; addend.data != nullptr) {
+            value += lanes.load(addend.data + pixel * addend.stride + channel);
+          }
+          lanes.store(clamp(value, tile.bounds.low, tile.bounds.high),
+                      tile.output.at(pixel, channel).data);
         });
   });
   return hn::AllFalse(kFloats, hn::IsNaN(poison));
