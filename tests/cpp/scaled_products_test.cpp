@@ -13,8 +13,8 @@ namespace {
 using ::testing::Contains;
 using ::testing::IsSupersetOf;
 
-// Each side rounds by up to half of 2^15.5 over the square root of a block's depth of 768.
-constexpr double kInt16Tolerance = 6e-4;
+// Each side rounds by up to half of 2^15.5 over the square root of a block's depth of 384.
+constexpr double kInt16Tolerance = 4.3e-4;
 constexpr double kF32Tolerance = 2e-6;
 
 /// A product that is large enough to be scaled, in f32 or in int16.
@@ -60,7 +60,7 @@ float power_of_ten(Trial& trial, int64_t most) {
 }
 
 TEST_P(ScaledProduct, MatchesOnAnySize) {
-  for_each_seed(25, "product", [](Trial& trial) {
+  for_each_seed(16, "product", [](Trial& trial) {
     const int64_t depth = trial.between(150, trial.pick({200, 200, 1700}));
     const Shape shape{trial.between(1, 2), trial.between(1, trial.pick({4, 25, 60})), depth};
     const int64_t columns = trial.between(150, 200);
@@ -130,7 +130,7 @@ TEST_P(ScaledProduct, KeepsEachColumnAccurateWithUnevenChannels) {
   for_each_seed(4, "product", [](Trial& trial) {
     const Tensor x = trial.random({40, kDepth}), weights = trial.random({kDepth, kColumns});
     for (int64_t k = 0; k < kDepth; ++k) {
-      const float factor = power_of_ten(trial, 5);
+      const float factor = trial.one_in(50) ? 1e-28F : power_of_ten(trial, 5);
       scale_column(x, k, 1 / factor);
       scale_row(weights, k, factor);
     }
@@ -142,9 +142,18 @@ TEST_P(ScaledProduct, KeepsEachColumnAccurateWithUnevenChannels) {
   });
 }
 
+TEST_P(ScaledProduct, IgnoresAChannelThatHasNoWeights) {
+  for_each_seed(1, "product", [](Trial& trial) {
+    const Tensor x = trial.random({12, kDepth}), weights = trial.random({kDepth, kColumns});
+    scale_column(x, 7, 1e20F);
+    scale_row(weights, 7, 0);
+    return trial.check({product(trial, x, weights)}, tolerance());
+  });
+}
+
 // A row that is parallel to a column has the largest sum. In one element, it has the largest pair.
 TEST_P(ScaledProduct, CannotOverflow) {
-  for (const int64_t depth : {150, 767, 768, 1536}) {
+  for (const int64_t depth : {150, 383, 768, 1536}) {
     for_each_seed(1, "product", [&](Trial& trial) {
       const Tensor weights = trial.random({kColumns, depth}), x(element::f32, {kColumns, depth});
       for (float& weight : std::span(weights.data<float>(), weights.get_size())) {

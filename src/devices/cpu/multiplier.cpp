@@ -8,7 +8,7 @@ namespace {
 
 // Whether weights with these mean squares can do with another layer's factors. The worst case is an
 // input that is all in the channel which they magnify most, against the weights' new norm.
-bool factors_suit(std::span<const float> factors, std::span<const float> mean_squares) {
+bool factors_suit(std::span<const float> factors, std::span<const double> mean_squares) {
   constexpr double most_growth_of_error = 4;  // a layer's own factors come to nearly 2
   double most_magnified = 0, norm = 0;
   for (size_t k = 0; k < factors.size(); ++k) {
@@ -26,7 +26,7 @@ bool are_dense(const Tensor& weights) {
   if (!weights || weights.get_element_type() != element::f32) return false;
   const View view = view_of(weights);
   if (!view.is_dense(view.order())) return false;
-  constexpr float huge = 0x1p40F;  // the sum of any number of squares of less is finite
+  constexpr float huge = 0x1p40F;  // far above any trained weight, and leaves room to scale
   const float* elements = weights.data<float>();
   const int64_t size = view.size();
   int64_t zeros = 0, unusable = 0;
@@ -63,7 +63,7 @@ Operand Multiplier::plan(const Planning& planning, std::vector<float>* common_fa
     Team& team = planning.steps.team();
     const float* elements = source_.weight.data<float>();
     auto* factors = static_cast<float*>(memory);
-    const std::vector<float> squares = mean_squares(*hardware_.kernels, team, matrix_, elements);
+    const std::vector<double> squares = mean_squares(team, matrix_, elements);
     scaled_->find_factors(squares, factors);
     if (common_factors != nullptr) {
       if (common_factors->empty()) common_factors->assign(factors, factors + squares.size());

@@ -1,15 +1,20 @@
 #include "devices/cpu/scaled_form.hpp"
 
+#include <cfloat>
 #include <cmath>
 
 namespace ferrule::cpu {
 namespace {
 
 // Weights are scaled at this many times their size, which keeps the squares of a nearly dead
-// channel within range. They have been divided by their factors, so none is large.
+// column within range. They have been divided by their factors, so none is large.
 constexpr float kWeightHeadroom = 0x1p35F;
-// A factor for weights that are all zeros, or next to it.
-constexpr int kLeastFactorExponent = -40;
+
+// The error of int16 grows with the square root of a block's depth. At 768, BERT-base's was a third
+// of bf16's; at 384 it is under a quarter.
+int64_t blocks_in(Arithmetic arithmetic, int64_t depth) {
+  return ceil_div(depth, is_int16(arithmetic) ? kMostScaledDepth / 2 : kMostScaledDepth);
+}
 
 // Times the rate of plain f32, as measured on Zen 5. Without VNNI, Intel's three vector ports
 // make int16 1.5 times as fast, and AMD's four twice.
@@ -26,7 +31,7 @@ int64_t cycles_for_row(const Hardware& hardware, Arithmetic arithmetic, int64_t 
   const int64_t plain = hardware.cycles_to_multiply_add(depth * round_up(columns, lanes));
   if (arithmetic == Arithmetic::f32) return plain;
   // For each block: its reductions, two passes over its vectors, and unscaling the results.
-  const int64_t scaling = ceil_div(depth, kMostScaledDepth) * (12 + 2 * ceil_div(columns, lanes)) +
+  const int64_t scaling = blocks_in(arithmetic, depth) * (12 + 2 * ceil_div(columns, lanes)) +
                           3 * ceil_div(depth, lanes);
   return std::llround(static_cast<double>(plain) / speed_of(arithmetic)) + scaling;
 }
@@ -52,14 +57,15 @@ ScaledForm::ScaledForm(const Hardware& hardware, Arithmetic arithmetic, int64_t 
       arithmetic_(arithmetic),
       depth_(depth),
       panel_width_(panel_width_for(arithmetic, *hardware.kernels)),
-      blocks_(ceil_div(depth, kMostScaledDepth)),
+      blocks_(blocks_in(arithmetic, depth)),
       block_depth_(std::min(round_up(ceil_div(depth, blocks_), 2 * kLineFloats), depth)),
       block_room_(kLineFloats + round_up(words_in(0), kLineFloats)) {}
 
-void ScaledForm::find_factors(std::span<const float> mean_squares, float* factors) const {
+void ScaledForm::find_factors(std::span<const double> mean_squares, float* factors) const {
   for (int64_t k = 0; k < depth_; ++k) {
     // Powers of two, so that moving them from one side to the other rounds nothing.
-    factors[k] = std::ldexp(1.0F, std::max(std::ilogb(mean_squares[k]) / 2, kLeastFactorExponent));
+    const int exponent = std::max(std::ilogb(mean_squares[k]) / 2, FLT_MIN_EXP);
+    factors[k] = mean_squares[k] == 0 ? 0 : std::ldexp(1.0F, exponent);
     // After a ReLU all the cross terms would have one sign, and their sum would swamp the result.
     if (k % block_depth_ % kPairedRound == 1) factors[k] = -factors[k];
   }
@@ -70,7 +76,7 @@ void ScaledForm::pack(const View& matrix, const float* elements, const float* fa
   const size_t last = matrix.rank() - 1;
   const int64_t columns = matrix.shape[last], stride = row_stride();
   std::vector<float> inverses(depth_), given(panel_width_ * depth_), scaled(panel_width_ * stride);
-  for (int64_t k = 0; k < depth_; ++k) inverses[k] = kWeightHeadroom / factors[k];
+  for (int64_t k = 0; k < depth_; ++k) inverses[k] = factors[k] == 0 ? 0 : 1 / factors[k];
   std::vector<const float*> table(panel_width_);
   Axes columns_first = all_axes(matrix.rank());
   std::rotate(columns_first.begin(), columns_first.end() - 1, columns_first.end());
@@ -80,8 +86,10 @@ void ScaledForm::pack(const View& matrix, const float* elements, const float* fa
     const View part = matrix.sliced(last, 0, count);
     StridedCopy(element::f32, part, View::dense(part.shape, columns_first))
         .run(elements + first * matrix.strides[last], given.data());
-    scale(rows_of({given.data(), depth_}, {count, depth_}, table.data()), inverses.data(),
-          {scaled.data(), stride});
+    const Target rows{given.data(), depth_};
+    hardware_.kernels->binary({ops::Binary::Kind::multiply}, rows, {&kWeightHeadroom, 0, true},
+                              rows, {count, depth_});
+    scale(rows_of(rows, {count, depth_}, table.data()), inverses.data(), {scaled.data(), stride});
     const int64_t width = round_up(count, hardware_.kernels->lanes);
     for (int64_t index = 0; index < blocks_; ++index) {
       float* terms = packed + packed_size(first) + panel_offset(index) * width;
@@ -113,32 +121,28 @@ void ScaledForm::multiply(const Rows& scaled, const float* packed, int64_t packe
   }
 }
 
-std::vector<float> mean_squares(const Kernels& kernels, Team& team, const View& matrix,
-                                const float* elements) {
-  // Parts that do not depend on the threads, so that the sums do not either.
-  constexpr int64_t most_parts = 16, columns_at_once = 64;
+std::vector<double> mean_squares(Team& team, const View& matrix, const float* elements) {
   const size_t last = matrix.rank() - 1;
-  const int64_t depth = matrix.axes(0, last).size(), columns = matrix.shape[last];
-  const int64_t parts = std::min(most_parts, ceil_div(columns, columns_at_once));
-  std::vector<float> sums(parts * depth), means(depth);
-  team.for_each(parts, [&](int64_t part, int /*thread*/) {
-    std::vector<float> block(depth * columns_at_once), squares(depth);
-    const Interval own = even_part(columns, parts, part, columns_at_once);
-    for (int64_t first = own.begin; first < own.end; first += columns_at_once) {
-      const int64_t count = std::min(columns_at_once, own.end - first);
-      const View source = matrix.sliced(last, 0, count);
-      StridedCopy(element::f32, source, View::dense(source.shape))
-          .run(elements + first * matrix.strides[last], block.data());
-      kernels.fold_rows({Fold::squared_distances,
-                         {block.data(), count},
-                         {depth, count},
-                         nullptr,
-                         squares.data()});
-      for (int64_t k = 0; k < depth; ++k) sums[part * depth + k] += squares[k];
+  const int64_t columns = matrix.shape[last], stride = matrix.strides[last];
+  const StridedLoop rows{matrix.axes(0, last)};
+  std::vector<double> means(rows.size());
+  // Few enough columns at a time that a line of each stays in the cache from row to row.
+  constexpr int64_t band = 32;
+  team.for_each(team.size(), [&](int64_t task, int /*thread*/) {
+    const Interval own = even_part(rows.size(), team.size(), task);
+    const int64_t width = stride == 1 ? columns : band;
+    for (int64_t first = 0; first < columns; first += width) {
+      double* mean = means.data() + own.begin;
+      rows.for_each(own, [&](const auto& at) {
+        double sum = 0;
+        for (int64_t column = first; column < std::min(first + width, columns); ++column) {
+          const double element = elements[at[0] + column * stride];
+          sum += element * element;
+        }
+        *mean++ += sum / static_cast<double>(columns);
+      });
     }
   });
-  kernels.sum_columns({sums.data(), depth}, {parts, depth}, 1 / static_cast<float>(columns),
-                      means.data());
   return means;
 }
 

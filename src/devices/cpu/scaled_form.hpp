@@ -28,7 +28,7 @@ class ScaledForm {
   int64_t panel_width() const { return panel_width_; }
 
   /// The factors for weights with these mean squares, by depth.
-  void find_factors(std::span<const float> mean_squares, float* factors) const;
+  void find_factors(std::span<const double> mean_squares, float* factors) const;
   int64_t factors_size() const { return round_up(depth_, kLineFloats); }
   int64_t packed_size(int64_t columns) const {
     return panel_height() * round_up(columns, hardware_.kernels->lanes);
@@ -72,8 +72,7 @@ inline std::string_view name_for(const std::optional<ScaledForm>& scaled, std::s
   return !scaled ? plain : is_int16(scaled->arithmetic()) ? int16 : paired;
 }
 
-/// For each step of depth of a matrix whose last axis is its columns.
-std::vector<float> mean_squares(const Kernels& kernels, Team& team, const View& matrix,
-                                const float* elements);
+/// For each step of depth of a matrix whose last axis is its columns. A double holds any of them.
+std::vector<double> mean_squares(Team& team, const View& matrix, const float* elements);
 
 }  // namespace ferrule::cpu

@@ -49,11 +49,11 @@ Operand WinogradFilters::plan(StepBuilder& steps, const Tensor& filters) const {
   const auto fill = [&](void* memory) {
     auto* weights = static_cast<float*>(memory);
     if (scaled_) {
-      const std::vector<float> by_tap = mean_squares(*hardware_.kernels, steps.team(),
-                                                     by_channel(filters), filters.data<float>());
-      std::vector<float> means(channels_);
-      hardware_.kernels->sum_rows({by_tap.data(), kWinogradTaps}, {channels_, kWinogradTaps},
-                                  1.0F / kWinogradTaps, means.data());
+      const std::vector<double> by_tap =
+          mean_squares(steps.team(), by_channel(filters), filters.data<float>());
+      std::vector<double> means(channels_);
+      for (size_t i = 0; i < by_tap.size(); ++i)
+        means[i / kWinogradTaps] += by_tap[i] / kWinogradTaps;
       scaled_->find_factors(means, weights);
     }
     steps.team().for_each(
