@@ -38,8 +38,7 @@ constexpr OrtEpFactory make_factory() {
                         const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* options,
                         const OrtLogger* logger, OrtEp** provider) noexcept {
     return guarded([&] {
-      *provider =
-          std::make_unique<Provider>(Ort::ConstSessionOptions(options), Log(logger)).release();
+      *provider = std::make_unique<Provider>(Ort::ConstSessionOptions(options), logger).release();
     });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {

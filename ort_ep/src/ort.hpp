@@ -44,20 +44,4 @@ OrtStatus* guarded(const auto& action) noexcept {
   }
 }
 
-/// A session's logger.
-class Log {
- public:
-  explicit Log(const OrtLogger* logger) : logger_(logger) {}
-
-  bool shows(OrtLoggingLevel severity) const {
-    return severity >= logger_.GetLoggingSeverityLevel();
-  }
-  void write(OrtLoggingLevel severity, const std::string& line) const {
-    logger_.LogMessage(severity, "ferrule", 0, "", line.c_str());
-  }
-
- private:
-  Ort::Logger logger_;
-};
-
 }  // namespace ferrule::ort

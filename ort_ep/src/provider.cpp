@@ -16,16 +16,9 @@ namespace {
 constexpr std::string_view kReportKey = "ep.ferrule.report";
 
 // Sessions share a Core, and so its threads. It needs no place in the order of exit.
-Core core_for(const Log& log) {
-  static const Core& shared = *new Core();
-  return shared.with_log_sink([log](log::Level level, std::string_view line) {
-    // What LOG_LEVEL has asked for should show, and by default ONNX Runtime shows only warnings.
-    const bool is_info = level >= log::Level::INFO && log.shows(ORT_LOGGING_LEVEL_INFO);
-    log.write(level == log::Level::ERR ? ORT_LOGGING_LEVEL_ERROR
-              : is_info                ? ORT_LOGGING_LEVEL_INFO
-                                       : ORT_LOGGING_LEVEL_WARNING,
-              std::string(line));
-  });
+const Core& shared_core() {
+  static const Core& core = *new Core();
+  return core;
 }
 
 void check_settings(const Target& target) {
@@ -78,8 +71,10 @@ void Provider::throw_failure() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-Provider::Provider(Ort::ConstSessionOptions session, Log log)
-    : OrtEp{.ort_version_supported = kOldestRelease}, log_(log), target_{core_for(log)} {
+Provider::Provider(Ort::ConstSessionOptions session, const OrtLogger* logger)
+    : OrtEp{.ort_version_supported = kOldestRelease},
+      log_(logger),
+      target_{shared_core().with_log_sink(log_.sink())} {
   keep_failure([&] {
     target_.options = read_options(session);
     check_settings(target_);
@@ -106,6 +101,9 @@ Provider::Provider(Ort::ConstSessionOptions session, Log log)
   // For a graph that had no node to claim.
   OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
     return guarded([&] { static_cast<Provider*>(self)->throw_failure(); });
+  };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
+    return guarded([&] { static_cast<Provider*>(self)->log_.flush(); });
   };
   // Every provider of the session is given every key.
   SetDynamicOptions = [](OrtEp* self, const char* const* keys, const char* const* values,
@@ -158,7 +156,9 @@ Partition* Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused_node) {
         "ONNX Runtime runs a part of this model, and its idle threads spin on the cores that "
         "Ferrule needs. Set session.intra_op.allow_spinning to 0.");
   }
-  return partitions_.emplace_back(std::make_unique<Partition>(graph, fused_node, target_)).get();
+  partitions_.push_back(std::make_unique<Partition>(graph, fused_node, target_));
+  log_.flush();
+  return partitions_.back().get();
 }
 
 }  // namespace ferrule::ort

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "partition.hpp"
+#include "session_log.hpp"
 
 namespace ferrule::ort {
 
@@ -15,7 +16,7 @@ namespace ferrule::ort {
 /// error is kept, a node is claimed, and compiling that node fails with it.
 class Provider : public OrtEp {
  public:
-  Provider(Ort::ConstSessionOptions session, Log log);
+  Provider(Ort::ConstSessionOptions session, const OrtLogger* logger);
 
  private:
   void keep_failure(const auto& action);
@@ -24,7 +25,7 @@ class Provider : public OrtEp {
   Partition* compile(Ort::ConstGraph graph, Ort::ConstNode fused_node);
   void throw_failure() const;
 
-  Log log_;
+  SessionLog log_;
   Target target_;
   std::exception_ptr failure_;
   bool shares_graph_ = false;

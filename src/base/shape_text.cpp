@@ -17,9 +17,8 @@ std::string_view take_piece(std::string_view& text, char separator) {
 
 int64_t parse_length(std::string_view text) {
   int64_t length = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, length);
-  require(error == std::errc() && stop == end && length >= 0, "'{}' is not a length", text);
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), length);
+  require(error == std::errc() && stop == text.end() && length >= 0, "'{}' is not a length", text);
   return length;
 }
 
