@@ -97,7 +97,7 @@ class FERRULE_API Model {
 
     Notes() = default;
     Notes(const Notes& other) { *by_node = *other.by_node; }
-    Notes& operator=(const Notes& other) {
+    Notes& operator=(const Notes& other) {  // NOLINT(bugprone-unhandled-self-assignment)
       *by_node = *other.by_node;
       return *this;
     }

@@ -91,7 +91,7 @@ TEST_F(Hetero, KeepsAnIslandWhoseTransfersCostMoreThanItsWork) {
 
 TEST_F(Hetero, FollowsAffinitiesAndPlacesTheRestItself) {
   const std::shared_ptr<Model> model = sandwich().build();
-  const Model before = *model;
+  const Model before = *model;  // NOLINT(performance-unnecessary-copy-initialization)
   model->get_ops().back().get_rt_info()["affinity"] = "CPU";
   EXPECT_TRUE(before.get_affinities().empty());
   EXPECT_EQ(core_.compile_model(model, "HETERO:GPU,CPU").get_runtime_model()->get_affinities(),

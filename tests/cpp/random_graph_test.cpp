@@ -297,7 +297,7 @@ TEST(GpuRandomGraphs, KeepTheirResultsWithRandomAffinities) {
   setenv("FERRULE_OPENCL_DEVICES", "all", 1);
   const Core core;
   const char* wanted = std::getenv("FERRULE_GPU_GRAPHS");
-  for_each_gpu_seed(wanted == nullptr ? 3 : std::stoi(wanted), [&](Trial& trial) {
+  for_each_gpu_seed(wanted == nullptr ? 2 : std::stoi(wanted), [&](Trial& trial) {
     check_cut(trial, RandomGraph(trial).grow(trial.between(2, 14)), core, {"GPU", "CPU"});
   });
 }

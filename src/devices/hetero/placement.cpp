@@ -104,6 +104,7 @@ class Placer::Attempt {
       return room >= 0;
     });
     std::vector<std::string> obstacles;
+    obstacles.reserve(*chosen);
     for (size_t device = 0; device < *chosen; ++device) {
       obstacles.push_back(members_[device].name() + (can_run(device, unit)
                                                          ? " has no room for more weights"
@@ -136,6 +137,7 @@ class Placer::Attempt {
 
   Partition cut() const {
     std::vector<size_t> devices;
+    devices.reserve(unit_of_.size());
     for (const size_t unit : unit_of_) devices.push_back(units_[unit].device);
     return partition(flow_, devices);
   }
