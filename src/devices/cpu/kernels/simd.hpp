@@ -10,6 +10,7 @@
 #include "devices/cpu/kernels/kernels.hpp"
 
 /// For loops over registers: an array of vectors stays in them only if every index is constant.
+/// g++ 12 ignores it on a loop over a range in a template.
 #define FERRULE_UNROLL _Pragma("GCC unroll 32")
 /// For lambdas that take or hold vectors.
 #define FERRULE_INLINE __attribute__((always_inline))
@@ -122,10 +123,9 @@ HWY_INLINE Vec fill(float* output, int64_t count, auto value_at) {
 HWY_INLINE Vec fold(int64_t count, Vec identity, auto term, auto combine) {
   Vec chains[4] = {identity, identity, identity, identity};
   int64_t index = 0;
-  while (index + 4 * kLanes <= count) {
-    FERRULE_UNROLL for (Vec& chain : chains) {
-      chain = combine(chain, term(Whole(), index));
-      index += kLanes;
+  for (; index + 4 * kLanes <= count; index += 4 * kLanes) {
+    FERRULE_UNROLL for (int i = 0; i < 4; ++i) {
+      chains[i] = combine(chains[i], term(Whole(), index + i * kLanes));
     }
   }
   for_each_vector(count - index, [&](auto lanes, int64_t rest) FERRULE_INLINE {
