@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "devices/cpu/multiplier.hpp"
 
 namespace ferrule::cpu {
@@ -74,11 +76,14 @@ class PackedProducts {
     int64_t columns;
     int64_t first_column = 0;
   };
-  /// As they are given, and as the first member reads them.
+  /// A thread's rows: as they are given, as the first member reads them, and as the last member
+  /// that could not share those does.
   struct Prepared {
     Rows given;
-    Multiplier::Left left;
-    std::byte* scratch;
+    Multiplier::Left first;
+    float* spare;
+    const Member* spare_owner = nullptr;
+    Multiplier::Left other;
   };
 
   void add(const Planning& planning, Layer layer, std::vector<float>& common_factors) {
@@ -110,19 +115,21 @@ class PackedProducts {
       auto* scratch = frame.scratch<std::byte>(thread);
       const Rows given = left_.rows_from(frame.data(0), first_row(task), task.rows.size(),
                                          reinterpret_cast<const float**>(scratch + table_offset()));
-      return Prepared{given, first.prepare(given, first_packed, frame.scratch(thread)), scratch};
+      return Prepared{given, first.prepare(given, first_packed, frame.scratch(thread)),
+                      reinterpret_cast<float*>(scratch + scaled_bytes_)};
     };
-    tasks_->run(frame.team, prepare, [&](const Task& task, const Prepared& rows) {
+    tasks_->run(frame.team, prepare, [&](const Task& task, Prepared& rows) {
       for (const Member& member : members_) {
         const Interval own{std::max<int64_t>(task.columns.begin - member.first_column, 0),
                            std::min(task.columns.end - member.first_column, member.columns)};
         if (own.size() <= 0) continue;
         const float* packed = frame.data(member.packed);
-        auto* spare = reinterpret_cast<float*>(rows.scratch + scaled_bytes_);
-        member.multiplier.multiply(member.multiplier.prepares_as(first, packed, first_packed)
-                                       ? rows.left
-                                       : member.multiplier.prepare(rows.given, packed, spare),
-                                   packed, own, member.destination(frame).at(first_row(task), 0),
+        const bool shares = member.multiplier.prepares_as(first, packed, first_packed);
+        if (!shares && std::exchange(rows.spare_owner, &member) != &member) {
+          rows.other = member.multiplier.prepare(rows.given, packed, rows.spare);
+        }
+        member.multiplier.multiply(shares ? rows.first : rows.other, packed, own,
+                                   member.destination(frame).at(first_row(task), 0),
                                    matrix_index_.offsets_at(task.batch)[0]);
       }
     });
