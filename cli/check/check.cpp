@@ -24,7 +24,7 @@ template <class T>
 using Both = std::array<T, 2>;
 
 Both<Side> choose_sides(const CheckOptions& options) {
-  const Side reference("reference", options.reference, kDefaultDevice);
+  const Side reference("reference", options.reference, "CPU");
   std::vector<std::string> words = options.candidate;
   if (words.empty()) {
     words = options.reference;
