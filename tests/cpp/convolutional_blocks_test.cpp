@@ -91,6 +91,14 @@ TEST(DepthFirstBlock, LeavesWinogradItsLayer) {
               ::testing::AllOf(Contains(EndsWith("winograd_4x4")), Contains("depth_first")));
 }
 
+TEST(DepthFirstBlock, GivesWayWhereOneRowWouldLeaveThreadsIdle) {
+  Trial trial(0);
+  const Image x = with_pointwise(trial, random_image(trial, {1, 8, 1, 600}), 8);
+  const Image y = convolve(trial, x, {{{{}, same_size(5)}}, 8}, 8);
+  // The first is one thread's.
+  EXPECT_EQ(trial.check({y.value}), (Names{"depth_first", "direct", "depthwise"}));
+}
+
 TEST(SqueezeAndExcite, NeedsNoPassOfItsOwn) {
   for_each_seed(40, [](Trial& trial) {
     const int64_t wide = trial.between(16, 200), side = trial.between(7, 20);

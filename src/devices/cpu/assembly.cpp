@@ -14,7 +14,7 @@ bool lies_at(const Operand& operand, const Operand& place) {
 // The result of a Concat whose inputs already lie side by side.
 std::optional<Operand> as_they_lie(std::span<const Operand> inputs, int64_t axis,
                                    const Shape& shape) {
-  const Operand whole = inputs.front().with({shape, inputs.front().view.strides});
+  Operand whole = inputs.front().with({shape, inputs.front().view.strides});
   int64_t start = 0;
   for (const Operand& input : inputs) {
     const int64_t length = input.shape()[axis];

@@ -83,6 +83,7 @@ Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const
   std::vector<Operand> operands = chain_operands(planning, inputs, shape, order);
   operands.push_back(planning.steps.allocate(element::f32, shape, order, place));
   std::vector<View> views;
+  views.reserve(operands.size());
   for (const Operand& operand : operands) {
     views.push_back(operand.view.broadcast(shape).transposed(order));
   }

@@ -256,6 +256,14 @@ class Pipeline {
 
 }  // namespace
 
+bool has_tasks_for_depth_first(const Planning& planning, const Layer& window) {
+  constexpr int64_t least_rows = 4;  // with fewer, a band is mostly rows that it shares
+  const Shape& shape = window.output_shape;
+  const int64_t tasks = shape[0] * ceil_div(shape[1], planning.hardware.kernels->panel_width) *
+                        std::max<int64_t>(shape[2] / least_rows, 1);
+  return tasks >= planning.steps.threads();
+}
+
 BlockResults plan_depth_first(const Planning& planning, Stages stages) {
   const Pipeline pipeline(planning, stages);
   if (!pipeline.includes_pointwise()) stages.pointwise = nullptr;

@@ -27,6 +27,9 @@ struct BlockResults {
   bool includes_pointwise;
 };
 
+/// False if the window stage has too few rows and channels to keep the threads busy.
+bool has_tasks_for_depth_first(const Planning& planning, const Layer& window);
+
 BlockResults plan_depth_first(const Planning& planning, Stages stages);
 
 }  // namespace ferrule::cpu

@@ -21,13 +21,14 @@ int64_t Patches::interleaved_bytes(int64_t pixels) const {
 }
 
 Rows Patches::interleaved_rows(const float* input, Interval pixels, const float** table) const {
+  const Sliding::Axis& vertical = sliding_.vertical;
   const Sliding::Axis& horizontal = sliding_.horizontal;
   const int64_t height = sliding_.rows_of_taps() * sliding_.channels;
   const std::span sources(table + pixels.size(), height);
   auto* next = reinterpret_cast<float*>(sources.data() + height);
   for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
     const auto [row, x] = std::div(pixel, horizontal.output_length);
-    const auto [plane, y] = std::div(row, sliding_.vertical.output_length);
+    const auto [plane, y] = std::div(row, vertical.output_length);
     const int64_t count = std::min(horizontal.output_length - x, pixels.end - pixel);
     auto source = sources.begin();
     sliding_.for_each_row_of_taps(plane, y, [&](int64_t offset, bool is_inside) {
@@ -44,6 +45,13 @@ Rows Patches::interleaved_rows(const float* input, Interval pixels, const float*
     std::fill(next, column(inside.begin), 0.0F);
     planes_->kernels->interleave(sources, inside, column(inside.begin));
     std::fill(column(inside.end), column(all.end), 0.0F);
+    // The next row of the output is usually this thread's too, and comes from memory.
+    for (const float* start :
+         sources.last(std::min(height, vertical.window.stride * sliding_.channels))) {
+      const float* below = start + vertical.window.stride * vertical.input_stride;
+      for (int64_t i = inside.begin; i < inside.end; i += kLineFloats)
+        __builtin_prefetch(below + i, 0, 2);
+    }
     rows_of({next, horizontal.window.stride * height}, {count, 0}, table + (pixel - pixels.begin));
     next = column(all.end);
     pixel += count;

@@ -138,7 +138,8 @@ std::vector<Operand> plan_block(const Planning& planning, const WindowBlock& blo
   const auto is_unusual = [](const Stage& stage) {
     return has_broadcast_residual(stage.layer) || element_count(stage.layer.output_shape) == 0;
   };
-  if (std::ranges::any_of(stages, is_unusual)) {
+  if (std::ranges::any_of(stages, is_unusual) ||
+      !has_tasks_for_depth_first(planning, window.layer)) {
     std::vector results{node.inputs[0]};
     for (Stage& stage : stages) results[0] = plan_alone(stage, results[0]);
     if (block.gives_means) results.push_back(plan_sum(planning, results[0], {2, 3}, true));
