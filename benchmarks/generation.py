@@ -1,18 +1,44 @@
-"""Greedy generation with an encoder and a merged decoder, as Optimum exports them."""
+"""Generation in a real loop, in which every token has a longer cache than the last.
 
+`python -m benchmarks.generation` times the language models. `Generation` is greedy generation with
+an encoder and a merged decoder, as Optimum exports them.
+"""
+
+import argparse
+import statistics
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import onnx
 from tokenizers import Tokenizer
 
-from benchmarks.inputs import SENTENCE, Feed, speech
+from benchmarks.inputs import SENTENCE, Feed, decoder_step, speech
+from benchmarks.machine import measure_machine
 from benchmarks.models import model_path
-from benchmarks.runtimes import Job, Session, open_onnxruntime
+from benchmarks.runtimes import (
+    FERRULE,
+    ONNX_RUNTIME,
+    OPENVINO,
+    PEERS,
+    Job,
+    Session,
+    compile_with_ferrule,
+    compile_with_openvino,
+    open_onnxruntime,
+    usable_processors,
+)
+from benchmarks.timing import wait_for_workers_to_sleep
 
 MOST_TOKENS = 48
+LANGUAGE_MODELS = ["distilgpt2", "smollm2", "smollm2_int4"]
+CONTEXTS = (128, 1000)
+# The first tokens move the cache to where it can grow. distilgpt2 has 1,024 positions.
+UNTIMED_TOKENS, TIMED_TOKENS = 4, 16
 T5 = "google-t5/t5-small"
 
 
@@ -97,3 +123,95 @@ GENERATIONS = [
     ),
     Generation("t5_encoder", "t5_decoder", _request_to_translate, T5, start="<pad>", end="</s>"),
 ]
+
+
+def _continue(run: Session, feed: Feed) -> tuple[list[float], Any]:
+    """The seconds for each token, and the last logits. All runtimes are given the same tokens."""
+    caches = [name for name in feed if name.startswith("past_key_values")]
+    seconds = []
+    wait_for_workers_to_sleep()
+    for _ in range(UNTIMED_TOKENS + TIMED_TOKENS):
+        start = time.perf_counter()
+        results = run(feed)
+        feed = {
+            "input_ids": feed["input_ids"] + 1,
+            "attention_mask": np.ones((1, feed["attention_mask"].size + 1), np.int64),
+            "position_ids": feed["position_ids"] + 1,
+            **{name: results[index] for index, name in enumerate(caches, 1)},
+        }
+        seconds.append(time.perf_counter() - start)
+    return seconds[UNTIMED_TOKENS:], np.array(results[0])
+
+
+def _weight_bytes(job: Job) -> int:
+    """What Ferrule's products read for a token, which may be less than the file holds."""
+    request = compile_with_ferrule(job, PERF_COUNT=True).create_infer_request()
+    request.infer(job.inputs)
+    return sum(step.bytes for step in request.profiling_info if "product" in step.exec_type)
+
+
+def _open_all(job: Job) -> dict[str, Session]:
+    # OpenVINO's outputs are not shared here: it would write them while it reads them as inputs.
+    request = compile_with_openvino(job, "LATENCY").create_infer_request()
+    return {
+        FERRULE: compile_with_ferrule(job),
+        ONNX_RUNTIME: open_onnxruntime(job),
+        OPENVINO: partial(request.infer, share_inputs=True),
+    }
+
+
+def _compare(model: str, threads: int, rounds: int, bandwidth: float) -> Iterator[str]:
+    feeds = {context: decoder_step(model, past=context, new=1) for context in CONTEXTS}
+    job = Job(model_path(model), feeds[CONTEXTS[0]], threads, is_f32=not model.endswith("int4"))
+    weights, sessions = _weight_bytes(job), _open_all(job)
+    for context, feed in feeds.items():
+        readings: dict[str, list[float]] = {name: [] for name in sessions}
+        logits = {}
+        for _ in range(rounds):
+            for name, run in sessions.items():
+                seconds, logits[name] = _continue(run, feed)
+                readings[name] += seconds
+        times = {name: statistics.median(each) for name, each in readings.items()}
+        cache = sum(array.nbytes for array in feed.values())
+        reference = logits[ONNX_RUNTIME]
+        cells = [
+            model,
+            f"{context}",
+            *(f"{each * 1e3:.2f}" for each in times.values()),
+            f"{min(times[peer] for peer in PEERS) / times[FERRULE]:.2f}",
+            f"{weights / 1e6:.0f}",
+            f"{weights / times[FERRULE] / 1e9:.1f}",
+            f"{weights / times[FERRULE] / bandwidth:.0%}",
+            f"{(weights + cache) / times[FERRULE] / bandwidth:.0%}",
+            f"{np.abs(logits[FERRULE] - reference).max() / np.abs(reference).max():.0e}",
+        ]
+        yield f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Times each token of a growing text.")
+    parser.add_argument("--only", nargs="+", choices=LANGUAGE_MODELS, default=LANGUAGE_MODELS)
+    parser.add_argument("--threads", type=int, default=usable_processors())
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+
+    machine = measure_machine(options.threads)
+    headings = [
+        "Model",
+        "Context",
+        *(f"{name}, ms" for name in (FERRULE, *PEERS)),
+        "Ratio",
+        "Weights, MB",
+        "GB/s",
+        "Of the bandwidth",
+        "With the cache",
+        "Difference",
+    ]
+    print(f"{machine}\n\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for model in options.only:
+        for line in _compare(model, options.threads, options.rounds, machine.bytes_per_second):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -24,7 +24,8 @@ std::unique_ptr<Graph> optimize(const Graph& graph) {
       rules::fold_padding,          rules::fold_channel_affine,
       rules::recognize_activation,  rules::recognize_normalization,
       rules::recognize_log_sum_exp, rules::fold_normalization_affine,
-      rules::recognize_attention,
+      rules::recognize_attention,   rules::recognize_grouped_heads,
+      rules::fold_shape_arithmetic,
   };
   // A slice in the middle of a formula would hide it.
   constexpr std::array narrowing{rules::narrow_to_position};

@@ -37,6 +37,9 @@ Value fold_normalization_affine(Value root, const Uses& uses);
 // recognize_attention.cpp
 Value recognize_attention(Value root, const Uses& uses);
 
+// recognize_grouped_heads.cpp
+Value recognize_grouped_heads(Value root, const Uses& uses);
+
 // narrow_to_position.cpp
 Value narrow_to_position(Value root, const Uses& uses);
 

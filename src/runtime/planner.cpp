@@ -20,6 +20,12 @@ bool are_alike(const ValueInfo& a, const ValueInfo& b) {
          (!a.constant || Constant{a.constant} == Constant{b.constant});
 }
 
+uint32_t differing_axes(const Shape& a, const Shape& b) {
+  uint32_t axes = 0;
+  for (size_t axis = 0; axis < a.size(); ++axis) axes |= a[axis] != b[axis] ? 1U << axis : 0;
+  return axes;
+}
+
 // As from one token to a later one: some cache has another length, and all that changed did so by
 // the same amount.
 bool differ_as_tokens_do(std::span<const Shape> before, std::span<const Shape> after,
@@ -51,6 +57,8 @@ struct Planner::Outline {
 
   std::vector<Shape> input_shapes;
   std::vector<KvCache> growing;
+  /// By input, a bit for each axis that may have another length.
+  std::vector<uint32_t> free_axes;
   /// By value: its shape, or what is known of its elements, follows the caches' lengths.
   std::vector<bool> varies;
   /// None if the plan has cuts.
@@ -60,12 +68,25 @@ struct Planner::Outline {
   /// Those that vary are empty between walks.
   std::vector<Planned> values;
 
-  bool suits(const Graph& graph, std::span<const Shape> shapes,
-             std::span<const KvCache> caches) const {
+  bool suits(std::span<const Shape> shapes, std::span<const KvCache> caches) const {
     for (size_t i = 0; i < shapes.size(); ++i) {
-      if (!varies[graph.inputs()[i].id()] && shapes[i] != input_shapes[i]) return false;
+      if ((differing_axes(shapes[i], input_shapes[i]) & ~free_axes[i]) != 0) return false;
     }
     return std::ranges::equal(growing, caches);
+  }
+
+  /// True for shape arithmetic that has all the inputs, but reads none of their free axes.
+  bool fixes(const Op& op) const {
+    const auto* lengths = op.as<ops::DimValues>();
+    if (lengths == nullptr) return false;
+    bool is_fixed = true;
+    for (const Dim& value : lengths->values) {
+      value.substitute([&](Dim::Symbol symbol) {
+        is_fixed &= (free_axes[symbol.input] >> symbol.axis & 1) == 0;
+        return input_shapes[symbol.input][symbol.axis];
+      });
+    }
+    return is_fixed;
   }
 };
 
@@ -137,7 +158,7 @@ class Planner::Walk {
         const View view = View::dense(like.value().shape(), like.value().view.order());
         values_[id].operand = used.emplace_back(steps_.allocate(info.type, view));
       }
-      outline.gaps.push_back({&node, !used.empty()});
+      if (!outline.fixes(node.op)) outline.gaps.push_back({&node, !used.empty()});
       if (!used.empty()) steps_.add_step({}, used, nullptr);
     }
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
@@ -386,9 +407,8 @@ Segment Planner::plan(std::vector<Shape> input_shapes, std::span<const KvCache> 
     }
     return std::move(walk).fill(outline);
   };
-  const auto known = std::ranges::find_if(outlines_, [&](const Outline& outline) {
-    return outline.suits(graph_, input_shapes, growing);
-  });
+  const auto known = std::ranges::find_if(
+      outlines_, [&](const Outline& outline) { return outline.suits(input_shapes, growing); });
   const bool is_known = known != outlines_.end();
   std::optional<Segment> segment = is_known ? fill(*known) : std::nullopt;
 
@@ -396,6 +416,7 @@ Segment Planner::plan(std::vector<Shape> input_shapes, std::span<const KvCache> 
       differ_as_tokens_do(last_shapes_, input_shapes, caches_)) {
     Outline outline{input_shapes,
                     {growing.begin(), growing.end()},
+                    is_known ? known->free_axes : std::vector<uint32_t>(input_shapes.size()),
                     is_known ? known->varies : std::vector<bool>(graph_.value_count())};
     draw(outline, team);
     if (is_known) outlines_.erase(known);
@@ -423,6 +444,9 @@ void Planner::draw(Outline& outline, Team& team) {
   const bool is_cut = plan_whole(input_shapes, outline.growing, team, &after).cut.has_value();
   for (size_t id = 0; id < after.size(); ++id) {
     if (!are_alike(before[id].info, after[id].info)) outline.varies[id] = true;
+  }
+  for (size_t i = 0; i < input_shapes.size(); ++i) {
+    outline.free_axes[i] |= differing_axes(last_shapes_[i], input_shapes[i]);
   }
   // Only the step that makes one knows where it is.
   for (const KvCache& cache : outline.growing) {

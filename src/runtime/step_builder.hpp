@@ -46,6 +46,10 @@ class StepBuilder {
   /// has. It has the weight's type, unless `type` is given.
   Operand prepared(const Tensor& weight, WeightStore::Form form, View view,
                    const std::function<void(void*)>& fill, std::optional<element::Type> type = {});
+  /// Of what `prepared` has returned, unless the device has memory of its own.
+  const std::byte* address_of(const Operand& form) const {
+    return segment_.buffers[form.address.buffer - first_buffer_].constant;
+  }
   /// The operand itself if it is dense in this order of axes, and otherwise a copy that is.
   Operand in_order(const Operand& operand, const Axes& order);
   Operand dense(const Operand& operand) { return in_order(operand, all_axes(operand.view.rank())); }

@@ -11,6 +11,7 @@
 namespace ferrule::testing {
 namespace {
 
+using ::testing::AnyOf;
 using ::testing::Contains;
 using ::testing::Each;
 using ::testing::EndsWith;
@@ -18,6 +19,8 @@ using ::testing::EndsWith;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 // Of the largest result. bf16 keeps 8 bits of each factor, which is 4e-3.
 constexpr double kInt16Tolerance = 1e-3;
+
+Names kernel_for(int64_t queries) { return {queries <= 4 ? "decoding" : "attention"}; }
 
 /// One or two heads, whose tensors a test may edit before it checks them.
 struct Heads {
@@ -87,7 +90,8 @@ TEST(Attention, Matches) {
     if (trial.one_in(2))
       inputs.push_back(operand(trial.pick<int64_t>({1, queries}), trial.one_in(8) ? 1 : keys, 3));
     const ops::Attention attention{1 / std::sqrt(static_cast<float>(depth))};
-    EXPECT_THAT(trial.check({trial.graph().add(attention, inputs)}), Each(EndsWith("attention")));
+    EXPECT_THAT(trial.check({trial.graph().add(attention, inputs)}),
+                Each(AnyOf(EndsWith("attention"), "decoding")));
   });
 }
 
@@ -99,7 +103,7 @@ TEST(Attention, GivesZerosOrNansWhereEveryKeyIsMasked) {
         make_tensor<float>({3, 2}, {0, -INFINITY, -INFINITY, -INFINITY, lowest, lowest}));
     const Values inputs{trial.data({3, 4}), trial.data({4, 2}), trial.data({2, 5}), mask};
     EXPECT_EQ(trial.check({trial.graph().add(ops::Attention{1, zeroes}, inputs)}),
-              Names{"attention"});
+              Names{"decoding"});
   }
 }
 
@@ -107,7 +111,21 @@ TEST(Attention, MatchesUnderAnyMasks) {
   for_each_seed(60, [](Trial& trial) {
     Heads heads{trial};
     heads.op.zeroes_masked_queries = trial.one_in(3);
-    EXPECT_EQ(heads.check(heads.any_masks()), Names{"attention"});
+    EXPECT_EQ(heads.check(heads.any_masks()), kernel_for(heads.queries));
+  });
+}
+
+TEST(Attention, MatchesForAFewQueries) {
+  for_each_seed(100, [](Trial& trial) {
+    Heads heads{trial,
+                trial.between(1, 3),
+                trial.between(1, 4),
+                trial.between(1, trial.pick({20, 700})),
+                trial.between(1, 70),
+                trial.between(1, 140)};
+    heads.op.zeroes_masked_queries = trial.one_in(3);
+    if (trial.one_in(8)) heads.set_one(trial.one_in(2) ? heads.q : heads.k, NAN);
+    EXPECT_EQ(heads.check(heads.any_masks()), Names{"decoding"});
   });
 }
 

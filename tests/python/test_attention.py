@@ -17,14 +17,14 @@ def kernels_of(model, inputs):
     return [step.exec_type for step in request.profiling_info]
 
 
-def assert_matches_reference(nodes, inputs, weights=None, *, outputs=("y",), kernel=None):
+def assert_matches_reference(nodes, inputs, weights=None, *, outputs=("y",), is_fused=False):
     for dynamic in (False, True):
         model = make_model(nodes, inputs, weights, outputs=outputs, opset=29, dynamic=dynamic)
         with np.errstate(all="ignore"):
             expected = ReferenceEvaluator(model).run(None, inputs)
         for actual, wanted in zip(run_model(model, inputs), expected, strict=True):
             assert_same(actual, wanted)
-        assert kernel is None or kernel in kernels_of(model, inputs)
+        assert not is_fused or {"attention", "decoding"} & set(kernels_of(model, inputs))
 
 
 def heads(queries, keys, dtype=np.float32):
@@ -43,7 +43,7 @@ def test_grouped_heads_with_a_past_are_fused(queries, past, options):
         "past_v": noise(2, 2, past, 5),
     }
     node = f"y, all_k, all_v = Attention <{options}> (q, k, v, mask, past_k, past_v)"
-    assert_matches_reference(node, inputs, outputs=("y", "all_k", "all_v"), kernel="attention")
+    assert_matches_reference(node, inputs, outputs=("y", "all_k", "all_v"), is_fused=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -61,7 +61,7 @@ def test_masked_queries_give_zeros_and_a_nan_stays(dtype, softcap, is_boolean):
 def test_cache_with_a_length_for_each_sequence():
     inputs = heads(4, 9) | {"lengths": np.array([2, 8])}
     node = 'y = Attention <is_causal = 1> (q, k, v, "", "", "", lengths)'
-    assert_matches_reference(node, inputs, kernel="attention")
+    assert_matches_reference(node, inputs, is_fused=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -89,8 +89,7 @@ def test_scores_masked_with_where_are_fused(masking, filler, dtype):
     reals["k"][1, 1, 0, 3] = np.nan
     inputs = {name: x.astype(dtype) for name, x in reals.items()} | {"condition": condition}
     weights = {"root": dtype(4), "filler": dtype(filler)}
-    kernel = "attention" if dtype == np.float32 else None
-    assert_matches_reference(nodes, inputs, weights, kernel=kernel)
+    assert_matches_reference(nodes, inputs, weights, is_fused=dtype == np.float32)
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

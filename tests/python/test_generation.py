@@ -41,7 +41,8 @@ decoder (float[B, 2, P, 4] past, float[B, 2, N, 4] x, float[B, T] mask, float[4,
 GROUPED = """
 <ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>
 grouped (float[B, 2, P, 8] keys, float[B, 2, P, 8] values, float[B, N, 64] packed, int32[B] last,
-         float[B, T] mask) => (float[B, N, 32] y, float[B, 2, T, 8] new_keys, float[B, 2, T, 8] new_values) {
+         float[B, T] mask)
+    => (float[B, N, 32] y, float[B, 2, T, 8] new_keys, float[B, 2, T, 8] new_values) {
     length = Shape<start = 1>(mask)
     total = Cast<to = 6>(length)
     y, new_keys, new_values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
@@ -77,7 +78,7 @@ def expected(*numbers):
     return np.concatenate([tokens(number) for number in numbers], 2)
 
 
-@pytest.mark.parametrize("device", ["CPU"])
+@pytest.mark.parametrize("device", ["CPU", "AUTO:CPU", "MULTI:CPU", "HETERO:CPU"])
 def test_every_result_keeps_its_entries(device):
     model, results = compiled(APPEND, device), [tokens(0, 0)]
     for number in range(600):
@@ -85,7 +86,7 @@ def test_every_result_keeps_its_entries(device):
     whole = expected(*range(600))
     for length, result in enumerate(results):
         np.testing.assert_array_equal(result, whole[:, :, :length])
-    if device == "CPU":
+    if device in ("CPU", "AUTO:CPU"):
         # The first result, and a block for each doubling.
         assert len({address(result) for result in results[1:]}) == 4
 
@@ -93,7 +94,8 @@ def test_every_result_keeps_its_entries(device):
 def test_only_a_cache_that_is_fed_back_is_read_only():
     model = compiled(APPEND)
     first = model([tokens(0, 3), tokens(1)])[0]
-    assert first.flags.writeable and first.flags.c_contiguous
+    assert first.flags.writeable
+    assert first.flags.c_contiguous
     second = model([first, tokens(2)])[0]
     assert not np.shares_memory(first, second)
     with pytest.raises(ValueError, match="read-only"):
@@ -196,3 +198,25 @@ def test_group_query_attention_grows_its_caches(padding):
     for result, copy in history:
         np.testing.assert_array_equal(result, copy)
     assert (address(history[-1][0]) == address(history[-2][0])) == (padding == 0)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize(
+    "node", ["RotaryEmbedding<{}>(x, c, s, at)", "com.microsoft.RotaryEmbedding<{}>(x, at, c, s)"]
+)
+def test_the_operators_of_rotary_embedding_are_one_step(node, interleaved):
+    model = serialised(f"""
+        <ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]>
+        turn (float[B, N, 48] x, float[9, 8] c, float[9, 8] s, int64[B, N] at)
+            => (float[B, N, 48] y) {{
+            y = {node.format(f"num_heads = 3, rotary_embedding_dim = 16, {interleaved = }")}
+        }}""")
+    random = np.random.default_rng(0)
+    feed = {name: random.random((9, 8), np.float32) for name in "cs"}
+    feed |= {"x": random.random((2, 5, 48), np.float32), "at": random.integers(0, 9, (2, 5))}
+    request = (
+        ferrule.Core().compile_model(model, "CPU", {"PERF_COUNT": True}).create_infer_request()
+    )
+    (wanted,) = onnxruntime.InferenceSession(model).run(None, feed)
+    np.testing.assert_allclose(request.infer(feed)[0], wanted, atol=1e-6)
+    assert "rotary" in {step.exec_type for step in request.profiling_info}

@@ -5,9 +5,13 @@
 
 #include "base/strided_loop.hpp"
 #include "devices/cpu/blocks.hpp"
+#include "devices/cpu/decoding.hpp"
 #include "devices/cpu/multiplier.hpp"
+#include "devices/cpu/narrow_fusion.hpp"
+#include "devices/cpu/narrow_matrix.hpp"
 #include "devices/cpu/prologue.hpp"
 #include "devices/cpu/quantized_fusion.hpp"
+#include "devices/cpu/rotary.hpp"
 #include "devices/cpu/siblings.hpp"
 #include "ops/formula.hpp"
 #include "passes/expand_quantization.hpp"
@@ -31,8 +35,12 @@ Value start_epilogue(Value root, const Uses& /*uses*/) {
   if (root.type() != element::f32) return {};
   const Values& inputs = root.node().inputs;
   if (root.op<ops::MatMul>() != nullptr) {
-    return root.graph().add(Fused<ops::MatMul>{{}, {}, are_dense(inputs[1].constant())}, inputs);
+    return root.graph().add(
+        Fused<ops::MatMul>{{}, {}, are_dense(inputs[1].constant()), NarrowMatrix::of(inputs[1])},
+        inputs);
   }
+  if (const auto* op = root.op<NarrowMatMul>())
+    return root.graph().add(Fused<NarrowMatMul>{*op}, inputs);
   const auto* conv = root.op<ops::Conv>();
   if (conv == nullptr || conv->window.axes.size() > 3) return {};
   const Epilogue epilogue{.has_bias = inputs.size() > 2};
@@ -51,7 +59,7 @@ Value absorb(Value root, Value product, Value term, const Uses& uses) {
   if (!term) {
     if (epilogue.activation || epilogue.residual == Residual::gate) return {};
     epilogue.activation = *root.op<ops::Unary>();
-  } else if (std::same_as<Main, ops::MatMul> && epilogue == Epilogue() && !gates &&
+  } else if (!std::same_as<Main, ops::Conv> && epilogue == Epilogue() && !gates &&
              is_bias_for_columns(term, product)) {
     epilogue.has_bias = true;
     inputs.push_back(reshape(term, Shape{-1}));
@@ -152,8 +160,9 @@ std::unique_ptr<Graph> fuse(const Graph& given) {
       std::ranges::any_of(given.nodes(), is_quantization) ? fuse_quantized(given) : nullptr;
   const Graph& graph = quantized ? *quantized : given;
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
-  constexpr std::array<Rule, 3> epilogues{start_epilogue, extend_epilogue<ops::Conv>,
-                                          extend_epilogue<ops::MatMul>};
+  constexpr std::array epilogues{
+      recognize_rotary,           read_cache_directly,          start_epilogue,
+      extend_epilogue<ops::Conv>, extend_epilogue<ops::MatMul>, extend_epilogue<NarrowMatMul>};
   constexpr std::array groups{extend_block, take_means_from_block, extend_chain,
                               preface_convolution};
   return join_siblings(*rewrite(*rewrite(graph, epilogues), groups));

@@ -12,6 +12,8 @@
 // The CPU's own operators, all on f32: several core operators that run as one step.
 namespace ferrule::cpu {
 
+class NarrowMatrix;
+
 /// What is done to a product while it is still in registers or the cache, in this order.
 struct Epilogue {
   /// A gate is not added but multiplied, after the activation.
@@ -35,6 +37,8 @@ struct Fused {
   Epilogue epilogue;
   /// As `are_dense` says.
   bool has_dense_weights = false;
+  /// The same weights in half the size, if they fit. A few rows read these.
+  std::shared_ptr<const NarrowMatrix> halved = {};
 
   ValueInfo infer(Inputs inputs) const {
     ValueInfo result = main.infer(inputs.first(2));

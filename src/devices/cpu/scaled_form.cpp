@@ -112,13 +112,19 @@ bool ScaledForm::scale(const Rows& rows, const float* factors, Target scaled) co
 
 void ScaledForm::multiply(const Rows& scaled, const float* packed, int64_t packed_columns,
                           Interval columns, const Destination& destination) const {
-  const Panels weights{packed, panel_height(), packed_columns};
   for (int64_t index = 0; index < blocks_; ++index) {
-    const Rows rows{scaled.starts, scaled.count, 1, words_in(index),
-                    scaled.offset + row_offset(index)};
-    const Pass pass{arithmetic_, rows, {panel_offset(index), panel_offset(index + 1)}};
-    multiply_pass(*hardware_.kernels, pass, weights, columns, destination);
+    multiply_block(index, scaled, packed, packed_columns, columns, destination);
   }
+}
+
+void ScaledForm::multiply_block(int64_t index, const Rows& scaled, const float* packed,
+                                int64_t packed_columns, Interval columns,
+                                const Destination& destination) const {
+  const Panels weights{packed, panel_height(), packed_columns};
+  const Rows rows{scaled.starts, scaled.count, 1, words_in(index),
+                  scaled.offset + row_offset(index)};
+  const Pass pass{arithmetic_, rows, {panel_offset(index), panel_offset(index + 1)}};
+  multiply_pass(*hardware_.kernels, pass, weights, columns, destination);
 }
 
 std::vector<double> mean_squares(Team& team, const View& matrix, const float* elements) {

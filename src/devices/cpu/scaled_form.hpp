@@ -44,15 +44,22 @@ class ScaledForm {
   /// As the plain `multiply`. `scaled` has one segment, which starts where `scale` was pointed.
   void multiply(const Rows& scaled, const float* packed, int64_t packed_columns, Interval columns,
                 const Destination& destination) const;
+  /// Its part for one block. They have to come in order.
+  void multiply_block(int64_t index, const Rows& scaled, const float* packed,
+                      int64_t packed_columns, Interval columns,
+                      const Destination& destination) const;
 
- private:
+  int64_t block_count() const { return blocks_; }
   Interval block(int64_t index) const {
     return {index * block_depth_, std::min((index + 1) * block_depth_, depth_)};
   }
-  int64_t words_in(int64_t index) const { return words_for(arithmetic_, block(index).size()); }
-  /// Of the block's first word, in a row; and of its terms, down a panel.
-  int64_t row_offset(int64_t index) const { return index * block_room_ + kLineFloats; }
+  /// Of the block's terms, down a panel.
   int64_t panel_offset(int64_t index) const { return index * (kTermWords + words_in(0)); }
+
+ private:
+  int64_t words_in(int64_t index) const { return words_for(arithmetic_, block(index).size()); }
+  /// Of the block's first word, in a row.
+  int64_t row_offset(int64_t index) const { return index * block_room_ + kLineFloats; }
   int64_t panel_height() const {
     return panel_offset(blocks_ - 1) + kTermWords + words_in(blocks_ - 1);
   }

@@ -2,7 +2,11 @@
 #include <utility>
 
 #include "devices/cpu/convolution.hpp"
+#include "devices/cpu/decoding.hpp"
 #include "devices/cpu/depth_first.hpp"
+#include "devices/cpu/narrow_fusion.hpp"
+#include "devices/cpu/narrow_product.hpp"
+#include "devices/cpu/rotary.hpp"
 #include "devices/cpu/siblings.hpp"
 #include "devices/cpu/winograd.hpp"
 #include "ops/reduction.hpp"
@@ -12,8 +16,13 @@ namespace {
 
 using Residual = Epilogue::Residual;
 
-Operand plan_main(const Planning& planning, const Fused<ops::MatMul>& /*op*/, const Layer& layer) {
-  return plan_matmul(planning, layer);
+Operand plan_main(const Planning& planning, const Fused<ops::MatMul>& op, const Layer& layer) {
+  return op.halved && has_few_rows(layer) ? plan_narrow_product(planning, *op.halved, layer)
+                                          : plan_matmul(planning, layer);
+}
+
+Operand plan_main(const Planning& planning, const Fused<NarrowMatMul>& op, const Layer& layer) {
+  return plan_narrow_product(planning, *op.main.matrix, layer);
 }
 
 std::optional<int64_t> winograd_for(const Planning& planning, const Fused<ops::Conv>& op,
@@ -169,7 +178,16 @@ std::vector<Operand> plan_siblings(const Planning& planning, const SiblingProduc
     layers.back().epilogue.residual = residual;
     others = others.subspan(1 + op.epilogue.input_count());
   }
-  return plan_matmuls(planning, layers);
+  if (!has_few_rows(layers[0]) ||
+      std::ranges::count(siblings.members, nullptr, &Fused<ops::MatMul>::halved) > 0) {
+    return plan_matmuls(planning, layers);
+  }
+  std::vector<Operand> results;
+  for (Layer& layer : layers) {
+    if (layer.epilogue.residual == Residual::gate) layer.residual = results.back();
+    results.push_back(plan_main(planning, siblings.members[results.size()], layer));
+  }
+  return results;
 }
 
 std::optional<Operand> plan_movement(const Planning& planning, const NodeTask& node) {
@@ -187,6 +205,7 @@ std::optional<Operand> plan_arithmetic(const Planning& planning, const NodeTask&
   const Op& op = node.op;
   if (const auto* fused = op.as<Fused<ops::Conv>>()) return plan_fused(planning, *fused, node);
   if (const auto* fused = op.as<Fused<ops::MatMul>>()) return plan_fused(planning, *fused, node);
+  if (const auto* fused = op.as<Fused<NarrowMatMul>>()) return plan_fused(planning, *fused, node);
   if (const auto* fused = op.as<PrefacedConv>()) return plan_prefaced(planning, *fused, node);
   if (const auto* chain = op.as<Chain>()) {
     return plan_chain(planning, *chain, node.inputs, node.output_shape(), node.place);
@@ -223,10 +242,11 @@ Operand Planning::with_innermost(const Operand& operand, int64_t axis) const {
 std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
   if (const auto* op = node.op.as<SiblingProducts>()) return plan_siblings(planning, *op, node);
   if (const auto* block = node.op.as<WindowBlock>()) return plan_block(planning, *block, node);
+  if (auto results = plan_decoding(planning, node); !results.empty()) return results;
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
   for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,
-                          plan_recurrence, plan_quantized, plan_forest}) {
+                          plan_recurrence, plan_quantized, plan_forest, plan_rotary}) {
     if (std::vector<Operand> results = plan(planning, node); !results.empty()) return results;
   }
   return plan_reference_kernel(planning.steps, node);

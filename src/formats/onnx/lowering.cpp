@@ -4,6 +4,7 @@
 
 #include "formats/onnx/catalog.hpp"
 #include "formats/onnx/domain.hpp"
+#include "formats/onnx/operators/conversion.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 
 namespace ferrule::onnx {
@@ -27,7 +28,10 @@ Value before_rounding(Value half) {
   return inputs.front() ? half.graph().add(node.op, inputs) : Value();
 }
 
-Value widen(Value half) {
+Value widen(Value half, const OnnxNode& reader) {
+  const bool multiplies =
+      reader.op_type == "MatMul" || reader.op_type == "Gemm" || reader.op_type == "FusedMatMul";
+  if (multiplies && is_half_matrix(half)) return widened_weights(half);
   const Value exact = before_rounding(half);
   return exact ? exact : cast(half, element::f32);
 }
@@ -64,7 +68,7 @@ Values lower_node(const OnnxNode& node, Values inputs, const Opsets& opsets, Gra
       std::ranges::find_if(inputs, [](Value x) { return !x || x.type() != element::boolean; });
   const Value first = data == inputs.end() ? Value() : *data;  // past Where's condition
   for (Value& input : inputs) {
-    if (computes && input && is_half(input.type())) input = widen(input);
+    if (computes && input && is_half(input.type())) input = widen(input, node);
   }
   NodeContext context(node, std::move(inputs), opset_of(node, opsets), graph);
   Values results = lowering.lower(context);

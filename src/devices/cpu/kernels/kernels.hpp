@@ -157,7 +157,9 @@ struct FoldedLanes {
 /// Casts adjacent elements.
 using Conversion = void (*)(const void* source, void* destination, int64_t count);
 
+class DecoderKernels;
 class ImageKernels;
+class NarrowKernels;
 class ScaledKernels;
 enum class Arithmetic : uint8_t;
 struct AttentionTask;
@@ -172,6 +174,8 @@ class Kernels {
   virtual void multiply_panel(const PanelProduct& product) const = 0;
   virtual void multiply_unpacked(const UnpackedProduct& product) const = 0;
   virtual const ScaledKernels& scaled() const = 0;
+  virtual const NarrowKernels& narrow() const = 0;
+  virtual const DecoderKernels& decoder() const = 0;
 
   /// Each of `tiles` has a segment for each of its (m + 2)^2 pixels, and gets a row of `output` at
   /// each of as many points.

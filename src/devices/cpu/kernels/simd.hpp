@@ -34,6 +34,8 @@ class SimdKernels final : public Kernels {
   void multiply_panel(const PanelProduct& product) const override;
   void multiply_unpacked(const UnpackedProduct& product) const override;
   const ScaledKernels& scaled() const override;
+  const NarrowKernels& narrow() const override;
+  const DecoderKernels& decoder() const override;
   void winograd_inputs(int64_t m, const Rows& tiles, Target output,
                        int64_t point_stride) const override;
   bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;

@@ -7,6 +7,7 @@
 #include "formats/onnx/operators/gguf.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "formats/onnx/operators/quantization.hpp"
+#include "ops/packed_codes.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -48,16 +49,29 @@ Values lower_matmul_n_bits(NodeContext& node) {
   const int bits = bits_of(node);
   require(block_size * bits % 8 == 0, "{} codes of {} bits are not whole bytes", block_size, bits);
   const int64_t blocks = ceil_div(depth, block_size);
-  node.ignore({"accuracy_level"});  // it allows less than f32, but does not ask for it
+  // The levels past that of f32 allow f16, bf16 and int8, but do not ask for them.
+  const bool allows_16_bits = node.integer("accuracy_level", 0) > 1;
   node.require_default("weight_prepacked", 0);
 
+  const auto zeros_of = [&](const Values& in) {
+    return in[1] && element::is_real(in[1].type())
+               ? reshape(in[1], {columns, blocks})
+               : unpack_zero_points(in[1], bits, reshape(in[0], {columns, blocks}));
+  };
+  const auto keep_packed = [&](const Values& in) {
+    const auto by_depth = [&](Value x, int64_t length) {
+      return x.rank() == 0 ? x : transpose(reshape(x, {columns, length}), {1, 0});
+    };
+    return node.graph().add(
+        ops::DequantizePacked{bits, block_size, depth, allows_16_bits},
+        {by_depth(in[0], blocks * block_size * bits / 8), by_depth(in[1], blocks),
+         by_depth(precomputed({in[1], in[2]}, zeros_of), blocks)});
+  };
   const auto decode = [&](const Values& in) {
-    const Value packed = in[0], given_zeros = in[2], groups = in[3];
+    const Value packed = in[0], groups = in[3];
     const Value bytes = reshape(packed, {columns, blocks, block_size * bits / 8});
     const Value codes = unpack_bytes(bytes, bits), scales = reshape(in[1], {columns, blocks});
-    const Value zeros = given_zeros && element::is_real(given_zeros.type())
-                            ? reshape(given_zeros, {columns, blocks})
-                            : unpack_zero_points(given_zeros, bits, scales);
+    const Value zeros = zeros_of({in[1], in[2]});
     const auto as_rows = [&](Value x) { return slice(merge_axes(x, 1, 3), 1, 0, depth); };
     // With g_idx, each position names its block.
     const auto spread = [&](Value parameter) {
@@ -71,13 +85,14 @@ Values lower_matmul_n_bits(NodeContext& node) {
   const Value a = node.input(0), packed = node.input(1), bias = node.optional_input(5);
   require(a.rank() > 0, "cannot multiply a scalar");
   const bool is_omitted = element_count(to_shape(packed.shape())) == 0;
+  const Values stored{packed, node.input(2), node.optional_input(3), node.optional_input(4)};
+  const bool stays_packed =
+      !stored[3] && std::ranges::all_of(stored, [](Value x) { return !x || x.constant(); });
   const Value y =
       is_omitted
           ? expand(scalar_like(a, 0),
                    concat({lengths_of(a, 0, a.rank() - 1), integers(a.graph(), {columns})}, 0))
-          : multiply_arrays(a, precomputed({packed, node.input(2), node.optional_input(3),
-                                            node.optional_input(4)},
-                                           decode));
+          : multiply_arrays(a, stays_packed ? keep_packed(stored) : precomputed(stored, decode));
   return {bias ? y + reshape(bias, Shape{columns}) : y};
 }
 

@@ -8,6 +8,7 @@
 #include "formats/onnx/operators/families.hpp"
 #include "formats/onnx/operators/idioms.hpp"
 #include "ops/bit_cast.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -106,6 +107,7 @@ Values lower_cast_to(NodeContext& node, Value x, element::Type type) {
                                                              {"down", Rounding::down},
                                                              {"nearest", Rounding::nearest}})};
   if (x.type() == type) return {x};
+  if (type == element::f32 && is_half_matrix(x)) return {widened_weights(x)};
   if (type == element::string) return {node.graph().add_constant(spell_all(constant_of(x)))};
   if (x.type() == element::string) x = node.graph().add_constant(parse_all(constant_of(x), type));
   return {cast(x, type, rules)};
@@ -132,6 +134,19 @@ constexpr Lowering kConvertingTable[] = {
 };
 
 }  // namespace
+
+bool is_half_matrix(Value x) {
+  constexpr size_t least_elements = 1 << 12;
+  return is_half(x.type()) && x.rank() == 2 && x.constant() &&
+         x.constant().get_size() >= least_elements;
+}
+
+Value widened_weights(Value x) {
+  const auto number = [&](float value) {
+    return x.graph().add_constant(make_tensor<float>({}, {value}));
+  };
+  return x.graph().add(ops::Dequantize{}, {x, number(1), number(0)});
+}
 
 Value cast(Value x, element::Type type, const CastRules& rules) {
   const bool is_plain =

@@ -17,4 +17,9 @@ struct CastRules {
 /// Like the plain `cast`, it does not saturate in an integer type of 4 or 2 bits: clip before it.
 Value cast(Value x, element::Type type, const CastRules& rules);
 
+/// True for a constant matrix of f16 or bf16 that is worth keeping in that size.
+bool is_half_matrix(Value x);
+/// Such a matrix as f32. Unlike a cast, this does not fold.
+Value widened_weights(Value x);
+
 }  // namespace ferrule::onnx
