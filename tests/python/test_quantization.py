@@ -19,7 +19,7 @@ f32, u8, i8 = np.float32, np.uint8, np.int8
 MICROSOFT = "com.microsoft"
 
 
-@pytest.fixture(params=["AVX512", "AVX2", "SSSE3", "NEON"])
+@pytest.fixture(params=["AVX512_VNNI", "AVX512", "AVX2_VNNI", "AVX2", "SSSE3", "NEON"])
 def run_on_each_set(request):
     """Like `run_model`, for the first output."""
     core, config = ferrule.Core(), {"CPU_INSTRUCTION_SET": request.param}
@@ -208,6 +208,20 @@ def test_integer_convolutions_are_exact(run_on_each_set, image, filters, attribu
     y = run_on_each_set(*one_node("ConvInteger", [x, w, u8(2), w_zero], dynamic=True, **attributes))
     centered = [x - 2.0, (w.T - w_zero.astype(np.float64)).T]
     assert_same(y, reference(*one_node("Conv", centered, **attributes))[0].astype(np.int32))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "left", "right"),
+    [("MatMulInteger", (3, 700), (700, 5)), ("ConvInteger", (1, 1, 19, 19), (2, 1, 18, 18))],
+)
+def test_deep_integer_products_are_exact_on_the_gpu(monkeypatch, op_type, left, right):
+    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
+    arguments = [codes(u8, *left) | 0xF0, codes(u8, *right) | 0xF0, u8(2)]
+    model, inputs = one_node(op_type, arguments)
+    (expected,) = reference(model, inputs)
+    assert expected.min() > 2**24
+    on_gpu = ferrule.Core().compile_model(model.SerializeToString(), "GPU")
+    assert_same(on_gpu(inputs)[0], expected)
 
 
 def test_qlinear_add_saturates(run_on_each_set):
@@ -464,6 +478,53 @@ def quantized_network(request, tmp_path_factory):
 def test_files_from_onnx_runtimes_quantizers(run_on_each_set, quantized_network):
     model, inputs, expected = quantized_network
     assert_rounds_alike(run_on_each_set(model, inputs), expected, step=np.ptp(expected) / 250)
+
+
+def kernels_of(model, inputs):
+    compiled = ferrule.Core().compile_model(model.SerializeToString(), "CPU", {"PERF_COUNT": True})
+    request = compiled.create_infer_request()
+    request.infer(inputs)
+    return [step.exec_type for step in request.profiling_info if step.exec_type != "copy"]
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
+def test_static_files_stay_in_eight_bits(form, activations, tmp_path):
+    model, inputs = small_network()
+    quantization.quantize_static(
+        model,
+        tmp_path / "model.onnx",
+        Calibration(inputs),
+        quantization.QuantFormat[form],
+        activation_type=quantization.QuantType[activations],
+        per_channel=True,
+    )
+    kernels = kernels_of(onnx.load(tmp_path / "model.onnx"), inputs)
+    assert [name for name in kernels if not name.startswith("int8_")] == []
+    assert (kernels.count("int8_direct"), kernels.count("int8_product")) == (2, 2)
+
+
+def test_a_dynamically_quantised_layer_is_one_step(tmp_path):
+    inputs = {"x": noise(5, 32)}
+    weights = {"w": noise(32, 24), "b": noise(24)}
+    model = make_model("p = MatMul(x, w)\nq = Add(p, b)\ny = Relu(q)", inputs, weights)
+    quantization.quantize_dynamic(onnx.shape_inference.infer_shapes(model), tmp_path / "model.onnx")
+    assert kernels_of(onnx.load(tmp_path / "model.onnx"), inputs) == ["int8_product"]
+    arguments = [inputs["x"], *tensor(32, 24, dtype=i8, per=(24,)), weights["b"]]
+    contrib = one_node(f"{MICROSOFT}.DynamicQuantizeMatMul", arguments)
+    assert kernels_of(*contrib) == ["int8_product"]
+
+
+@pytest.mark.parametrize("reader", ["y = Add(x, w)", "branch"])
+def test_weights_that_no_kernel_takes_are_decoded_once(reader):
+    if reader == "branch":
+        body = "g () => (float[20, 20] z) { z = Add(x, w) }"
+        reader = f"y = If <then_branch = {body}, else_branch = {body}> (c)"
+    inputs = {"x": noise(20, 20), "c": np.array(True)}
+    weights = {"q": codes(i8, 20, 20), "s": scales(20)}
+    model = make_model(f"v = DequantizeLinear(q, s)\nw = Transpose(v)\n{reader}", inputs, weights)
+    assert_same(run_model(model, inputs)[0], inputs["x"] + (weights["q"] * weights["s"]).T)
+    assert kernels_of(model, inputs) == ["chain"]
 
 
 @pytest.mark.parametrize("has_past", [False, True])

@@ -33,41 +33,55 @@ bool are_few(const Hardware& hardware, const Operand& filters, int64_t groups) {
   return groups == 1 && 4 * shape[0] <= hardware.kernels->lanes && shape[1] >= kLeastSegmentDepth;
 }
 
-Multiplier multiplier_for_filters(const Planning& planning, const Operand& filters, int64_t groups,
-                                  bool has_dense_weights, bool goes_by_columns) {
-  Shape shape = filters.shape();
+View matrices_of_filters(const View& filters, int64_t groups) {
+  Shape shape = filters.shape;
   shape[0] /= groups;
   shape.insert(shape.begin(), groups);
   // From [groups, filters, channels, taps...] to [groups, taps..., channels, filters].
-  Axes order = ending_with(1, ending_with(2, all_axes(shape.size())));
-  if (goes_by_columns) std::rotate(order.begin() + 1, order.end() - 3, order.end() - 2);
-  return {planning, filters, filters.view.reshaped(shape).value().transposed(order), 1,
-          has_dense_weights};
+  const Axes order = ending_with(1, ending_with(2, all_axes(shape.size())));
+  return filters.reshaped(shape).value().transposed(order);
 }
 
-Rows Patches::rows(const float* input, Interval pixels, const float** table) const {
-  if (planes_) return interleaved_rows(input, pixels, table);
-  const Sliding::Axis& vertical = sliding_.vertical;
-  const Sliding::Axis& horizontal = sliding_.horizontal;
+Multiplier multiplier_for_filters(const Planning& planning, const Operand& filters, int64_t groups,
+                                  bool has_dense_weights, bool goes_by_columns) {
+  const View matrices = matrices_of_filters(filters.view, groups);
+  Axes order = all_axes(matrices.rank());
+  if (goes_by_columns) std::rotate(order.begin() + 1, order.end() - 3, order.end() - 2);
+  return {planning, filters, matrices.transposed(order), 1, has_dense_weights};
+}
+
+template <class T>
+void point_at_patches(const Sliding& sliding, const T* input, const T* padding, Interval pixels,
+                      const T** table) {
+  const Sliding::Axis& vertical = sliding.vertical;
+  const Sliding::Axis& horizontal = sliding.horizontal;
   const int64_t step = horizontal.window.stride * horizontal.input_stride;
   for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
     const int64_t row = pixel / horizontal.output_length,
                   first_x = pixel % horizontal.output_length;
     const auto [plane, y] = std::div(row, vertical.output_length);
     const int64_t count = std::min(horizontal.output_length - first_x, pixels.end - pixel);
-    const float** entries = table + (pixel - pixels.begin);
-    sliding_.for_each_row_of_taps(plane, y, [&](int64_t row_offset, bool is_inside) {
+    const T** entries = table + (pixel - pixels.begin);
+    sliding.for_each_row_of_taps(plane, y, [&](int64_t row_offset, bool is_inside) {
       const uint64_t width = is_inside ? horizontal.input_length : 0;
       for (int64_t tap_x = 0; tap_x < horizontal.window.size; ++tap_x, entries += pixels.size()) {
         int64_t x = position_of(horizontal.window, first_x, tap_x);
         int64_t offset = row_offset + x * horizontal.input_stride;
         for (int64_t i = 0; i < count; ++i, x += horizontal.window.stride, offset += step) {
-          entries[i] = static_cast<uint64_t>(x) < width ? input + offset : zeros_.data();
+          entries[i] = static_cast<uint64_t>(x) < width ? input + offset : padding;
         }
       }
     });
     pixel += count;
   }
+}
+
+template void point_at_patches(const Sliding&, const uint8_t*, const uint8_t*, Interval,
+                               const uint8_t**);
+
+Rows Patches::rows(const float* input, Interval pixels, const float** table) const {
+  if (planes_) return interleaved_rows(input, pixels, table);
+  point_at_patches(sliding_, input, zeros_.data(), pixels, table);
   return {table, pixels.size(), sliding_.taps(), tap_depth_, 0, zeros_.data()};
 }
 

@@ -5,6 +5,11 @@
 
 namespace ferrule::cpu {
 
+/// For each tap and each of these output pixels, as `Rows` has them: its input pixel, or `padding`.
+template <class T>
+void point_at_patches(const Sliding& sliding, const T* input, const T* padding, Interval pixels,
+                      const T** table);
+
 /// The patches under a window as the rows of a product, made of pointers to the pixels.
 class Patches {
  public:
@@ -85,6 +90,7 @@ class DirectConvolution {
 bool are_few(const Hardware& hardware, const Operand& filters, int64_t groups);
 
 /// A matrix for each group, with a column for each of its filters.
+View matrices_of_filters(const View& filters, int64_t groups);
 Multiplier multiplier_for_filters(const Planning& planning, const Operand& filters, int64_t groups,
                                   bool has_dense_weights, bool goes_by_columns = false);
 

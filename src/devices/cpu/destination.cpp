@@ -1,5 +1,7 @@
 #include "devices/cpu/destination.hpp"
 
+#include <utility>
+
 namespace ferrule::cpu {
 namespace {
 
@@ -16,6 +18,16 @@ std::optional<int64_t> row_stride_of(const View& view, const Axes& order) {
 }
 
 }  // namespace
+
+Chain take_residual(Epilogue& epilogue) {
+  Chain rest{{{epilogue.residual_op(), {0, 1}}}};
+  if (std::exchange(epilogue.residual, Epilogue::Residual::none) ==
+          Epilogue::Residual::before_activation &&
+      epilogue.activation) {
+    rest.links.push_back({*std::exchange(epilogue.activation, {}), {2}});
+  }
+  return rest;
+}
 
 Bounds Destination::bounds() const {
   const std::optional<ops::Unary>& activation = epilogue.activation;

@@ -32,6 +32,10 @@ struct Destination {
   void apply_epilogue(const Kernels& kernels, Extent block) const;
 };
 
+/// Takes the residual out of an epilogue, with what follows it, as a chain of the result and the
+/// residual.
+Chain take_residual(Epilogue& epilogue);
+
 /// The output of a layer's step. Its axes are in some order, whose last is the channels, and its
 /// rows of channels are evenly spaced.
 class LayerOutput {

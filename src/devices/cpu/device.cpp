@@ -31,7 +31,7 @@ class CpuDevice final : public HardwareDevice {
     };
     state(available_devices, std::vector<std::string>{""});
     state(device::full_name, machine_.name);
-    state(device::capabilities, std::vector<std::string>{"FP32", "INT16", "WINOGRAD"});
+    state(device::capabilities, std::vector<std::string>{"FP32", "INT16", "INT8", "WINOGRAD"});
     state(device::max_threads, machine_.within_limits().cpu_count());
     choose_instruction_set(settings);
   }

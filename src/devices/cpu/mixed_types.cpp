@@ -1,20 +1,14 @@
 // The elementwise operators that chains lack: casts, choices, comparisons, integer arithmetic and
 // rare functions. Each is a step that follows the layout of its inputs.
+#include "devices/cpu/mixed_types.hpp"
+
 #include <algorithm>
 
 #include "devices/cpu/checked_tasks.hpp"
-#include "devices/cpu/planners.hpp"
-#include "ops/block_loop.hpp"
 #include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
 namespace {
-
-struct Function {
-  ops::BlockLoop::Function run;
-  /// For each element, besides reading and writing it.
-  int64_t cycles = 0;
-};
 
 // For a division, or a call to the mathematical library.
 constexpr int64_t kSlowCycles = 20;
@@ -29,7 +23,7 @@ ops::BlockLoop::Function reference_function(const NodeTask& node) {
   };
 }
 
-std::optional<Function> function_for(const Kernels& kernels, const NodeTask& node) {
+std::optional<MapFunction> function_for(const Kernels& kernels, const NodeTask& node) {
   if (const auto* op = node.op.as<ops::Select>())
     return {{dense_function(*op, node.outputs[0].type)}};
   if (const auto* op = node.op.as<ops::Binary>()) {
@@ -53,30 +47,34 @@ std::optional<Function> function_for(const Kernels& kernels, const NodeTask& nod
 
 }  // namespace
 
-std::vector<Operand> plan_mixed_types(const Planning& planning, const NodeTask& node) {
-  std::optional<Function> function = function_for(*planning.hardware.kernels, node);
-  if (!function) return {};
-
-  const Shape shape = node.output_shape();
-  const Axes order = order_of_largest(node.inputs, shape);
-  const Operand output = planning.steps.allocate(node.outputs[0].type, View::dense(shape, order));
-  ops::BlockLoop loop(std::move(function->run), output.type);
+Operand plan_map(const Planning& planning, std::string_view kernel, MapFunction function,
+                 std::span<const Operand> inputs, element::Type type, const Shape& shape) {
+  const Axes order = order_of_largest(inputs, shape);
+  Operand output = planning.steps.allocate(type, View::dense(shape, order));
+  ops::BlockLoop loop(std::move(function.run), type);
   std::vector<Operand> operands{output};
-  for (const Operand& input : node.inputs) {
+  for (const Operand& input : inputs) {
     loop.add_input(input.type, input.view.broadcast(shape).transposed(order));
     operands.push_back(input);
   }
 
   const int64_t size = output.view.size();
   const int64_t tasks = planning.tasks_for(Hardware::cycles_to_stream(size * std::ssize(operands)) +
-                                           size * function->cycles);
-  planning.steps.add_step("map", operands, [=](const Frame& frame) {
+                                           size * function.cycles);
+  planning.steps.add_step(kernel, operands, [=](const Frame& frame) {
     const ops::Arguments inputs{frame.data<void>(1), frame.data<void>(2), frame.data<void>(3)};
     for_each_checked(frame.team, tasks, [&](int64_t task) {
       loop.run(inputs, frame.data<void>(0), even_part(size, tasks, task, kCacheLine));
     });
   });
-  return {output};
+  return output;
+}
+
+std::vector<Operand> plan_mixed_types(const Planning& planning, const NodeTask& node) {
+  std::optional<MapFunction> function = function_for(*planning.hardware.kernels, node);
+  if (!function) return {};
+  return {plan_map(planning, "map", std::move(*function), node.inputs, node.outputs[0].type,
+                   node.output_shape())};
 }
 
 }  // namespace ferrule::cpu

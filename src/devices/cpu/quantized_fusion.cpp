@@ -1,7 +1,6 @@
 #include "devices/cpu/quantized_fusion.hpp"
 
-#include <array>
-
+#include "devices/cpu/code_rules.hpp"
 #include "devices/cpu/narrow_fusion.hpp"
 #include "passes/expand_quantization.hpp"
 #include "passes/optimize.hpp"
@@ -9,11 +8,20 @@
 namespace ferrule::cpu {
 
 std::unique_ptr<Graph> fuse_quantized(const Graph& graph) {
+  std::unique_ptr<Graph> result;
+  const auto run = [&](std::initializer_list<Rule> phase) {
+    result = rewrite(result ? *result : graph, phase);
+  };
+  run({quantize_as_unsigned, quantize_before_moving, decode_after_moving, pool_codes, tabulate});
+  run({start_integer_layer, extend_integer_layer, requantize_in_layer, add_codes_in_layer});
+  run({quantize_input_in_layer, combine_codes, skip_round_trip});
   // Operators that read encoded weights where only those are quantised.
-  const std::vector<Rule> weights_alone{multiply_by_narrow_weights, gather_before_decoding};
-  constexpr std::array<Rule, 4> rest{rules::decode_weights, rules::expand_dynamic_quantize,
-                                     rules::expand_quantize, rules::expand_dequantize};
-  return optimize(*rewrite(*merge_narrow_products(*rewrite(graph, weights_alone)), rest));
+  run({multiply_by_narrow_weights, gather_before_decoding});
+  result = merge_narrow_products(*result);
+  run({rules::decode_weights, convert_codes, rules::expand_quantize, rules::expand_dequantize});
+  // Only now has every reader dropped the tables that make u8 into i8.
+  run({look_up_in_layer});
+  return optimize(*result);
 }
 
 }  // namespace ferrule::cpu

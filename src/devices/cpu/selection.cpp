@@ -4,6 +4,7 @@
 #include "devices/cpu/convolution.hpp"
 #include "devices/cpu/decoding.hpp"
 #include "devices/cpu/depth_first.hpp"
+#include "devices/cpu/destination.hpp"
 #include "devices/cpu/narrow_fusion.hpp"
 #include "devices/cpu/narrow_product.hpp"
 #include "devices/cpu/rotary.hpp"
@@ -70,12 +71,7 @@ template <class Main>
 Operand plan_layer(const Planning& planning, const Fused<Main>& op, Layer layer) {
   if (!has_broadcast_residual(layer)) return plan_main(planning, op, layer);
   // The sum is a step of its own after all.
-  Epilogue& epilogue = layer.epilogue;
-  Chain rest{{{epilogue.residual_op(), {0, 1}}}};
-  if (std::exchange(epilogue.residual, Residual::none) == Residual::before_activation &&
-      epilogue.activation) {
-    rest.links.push_back({*std::exchange(epilogue.activation, {}), {2}});
-  }
+  const Chain rest = take_residual(layer.epilogue);
   const Operand residual = *std::exchange(layer.residual, {});
   const std::optional<Place> place = std::exchange(layer.place, {});
   const Dims shape = broadcast_shapes(to_dims(layer.output_shape), to_dims(residual.shape()));

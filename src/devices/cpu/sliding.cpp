@@ -13,7 +13,13 @@ constexpr int64_t kRowsAtOnce = 8;
 // Four strips of the kernel.
 constexpr int64_t kLeastSlidingPixels = 28;
 
-// For each output position, one over the number of taps that its average counts.
+const ops::Window& window_of(const Op& op) {
+  const auto* pool = op.as<ops::Pool>();
+  return pool != nullptr ? pool->window : op.as<Fused<ops::Conv>>()->main.window;
+}
+
+}  // namespace
+
 std::vector<float> average_factors(const Sliding::Axis& axis, bool counts_padding) {
   const ops::WindowAxis& window = axis.window;
   const Interval counted = counts_padding
@@ -28,13 +34,6 @@ std::vector<float> average_factors(const Sliding::Axis& axis, bool counts_paddin
   }
   return factors;
 }
-
-const ops::Window& window_of(const Op& op) {
-  const auto* pool = op.as<ops::Pool>();
-  return pool != nullptr ? pool->window : op.as<Fused<ops::Conv>>()->main.window;
-}
-
-}  // namespace
 
 Sliding::Sliding(const View& input, const std::vector<ops::WindowAxis>& window, const Shape& output)
     : images(input.shape[0]), planes{input.strides[0]}, channels(input.shape[1]) {

@@ -60,6 +60,9 @@ struct Sliding {
   }
 };
 
+/// For each output position, one over the number of taps that its average counts.
+std::vector<float> average_factors(const Sliding::Axis& axis, bool counts_padding);
+
 /// A depthwise convolution or a pool: a window that keeps each channel to itself.
 class WindowLayer {
  public:

@@ -157,6 +157,7 @@ struct FoldedLanes {
 /// Casts adjacent elements.
 using Conversion = void (*)(const void* source, void* destination, int64_t count);
 
+class CodeKernels;
 class DecoderKernels;
 class ImageKernels;
 class NarrowKernels;
@@ -176,6 +177,7 @@ class Kernels {
   virtual const ScaledKernels& scaled() const = 0;
   virtual const NarrowKernels& narrow() const = 0;
   virtual const DecoderKernels& decoder() const = 0;
+  virtual const CodeKernels& codes() const = 0;
 
   /// Each of `tiles` has a segment for each of its (m + 2)^2 pixels, and gets a row of `output` at
   /// each of as many points.

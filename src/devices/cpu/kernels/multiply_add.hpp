@@ -14,9 +14,11 @@ namespace ferrule::cpu::FERRULE_ISA {
 
 inline constexpr hn::Repartition<int32_t, Floats> kInts;
 inline constexpr hn::Repartition<int16_t, Floats> kShorts;
+inline constexpr hn::Repartition<uint8_t, Floats> kBytes;
 
 HWY_INLINE auto as_ints(Vec words) { return hn::BitCast(kInts, words); }
 HWY_INLINE auto as_shorts(Vec words) { return hn::BitCast(kShorts, words); }
+HWY_INLINE auto as_bytes(Vec words) { return hn::BitCast(kBytes, words); }
 HWY_INLINE Vec as_words(auto vector) { return hn::BitCast(kFloats, vector); }
 
 /// sum += a * b, in the register that holds `sum`.
@@ -53,6 +55,56 @@ HWY_INLINE void accumulate_int16_vnni(Vec& sum, Vec a, Vec b) {
   asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
 #else
   accumulate_int16(sum, a, b);
+#endif
+}
+
+/// The same for words of four u8 in `a` and four i8 in `b`, only for a CPU that has VNNI.
+HWY_INLINE void accumulate_int8_vnni([[maybe_unused]] Vec& sum, [[maybe_unused]] Vec a,
+                                     [[maybe_unused]] Vec b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif FERRULE_HAS_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#endif
+}
+
+/// The same for any CPU with AVX2, but only if `b` is within ±64: a pair of products saturates.
+HWY_INLINE void accumulate_small_int8([[maybe_unused]] Vec& sum, [[maybe_unused]] Vec a,
+                                      [[maybe_unused]] Vec b) {
+#if FERRULE_HAS_AVX2
+  alignas(Vec) static constexpr auto ones = [] {
+    std::array<int16_t, 2 * kLanes> shorts{};
+    shorts.fill(1);
+    return shorts;
+  }();
+  Vec products;  // which leaves no register for the ones
+  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+v"(sum.raw), "=&v"(products.raw)
+      : "v"(a.raw), "v"(b.raw), "m"(ones));
+#endif
+}
+
+/// For floats below 2^31. Halves go to even, and NaN to the least i32.
+HWY_INLINE auto nearest_ints(Vec x) {
+#if FERRULE_HAS_AVX2
+  decltype(as_ints(x)) ints;  // Highway's takes four more instructions, to saturate
+  asm("vcvtps2dq %1, %0" : "=v"(ints.raw) : "v"(x.raw));
+  return ints;
+#else
+  return hn::NearestInt(hn::IfThenElse(hn::IsNaN(x), splat(-0x1p31F), x));
+#endif
+}
+
+/// From i16 to u8, which saturates. Each block of 128 bits gets that of `a` and then that of `b`.
+HWY_INLINE Vec narrow_blocks(Vec a, Vec b) {
+#if FERRULE_HAS_AVX2
+  Vec bytes;
+  asm("vpackuswb %2, %1, %0" : "=v"(bytes.raw) : "v"(a.raw), "v"(b.raw));
+  return bytes;
+#else
+  constexpr hn::Rebind<uint8_t, hn::Repartition<int16_t, Floats> > half;
+  return as_words(
+      hn::Combine(kBytes, hn::DemoteTo(half, as_shorts(b)), hn::DemoteTo(half, as_shorts(a))));
 #endif
 }
 

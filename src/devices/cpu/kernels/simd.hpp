@@ -36,6 +36,7 @@ class SimdKernels final : public Kernels {
   const ScaledKernels& scaled() const override;
   const NarrowKernels& narrow() const override;
   const DecoderKernels& decoder() const override;
+  const CodeKernels& codes() const override;
   void winograd_inputs(int64_t m, const Rows& tiles, Target output,
                        int64_t point_stride) const override;
   bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;
