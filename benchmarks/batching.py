@@ -28,7 +28,8 @@ def dense_layers() -> bytes:
         helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, [1, WIDTH]) for n in (0, LAYERS)
     )
     graph = helper.make_graph(nodes, "dense", [first], [last], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString()
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+    return bytes(model.SerializeToString())
 
 
 def main() -> None:
