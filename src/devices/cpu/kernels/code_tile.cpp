@@ -6,6 +6,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
+using VnniSteps = PlainSteps<accumulate_int8_vnni>;
+
 // Widened weights take twice the registers.
 constexpr int kWidenedRows = 4;
 
@@ -46,46 +48,50 @@ class BlockEpilogue {
     }
   }
 
-  /// Computes `tiles` tiles from `first_row` down, with `accumulate(sums, first row)`.
-  template <int kRows, int kVectors>
-  HWY_INLINE void run(int64_t first_row, int64_t tiles, auto accumulate) const {
-    for (; tiles > 0; --tiles, first_row += kRows) {
-      prefetch<kRows, kVectors>(first_row + kRows);
-      Vec sums[kRows][kVectors], stored[kRows][kVectors];
-      for_each_sum(sums, [&](Vec& sum, int, int j) FERRULE_INLINE { sum = starts_[j / kLanes]; });
-      accumulate(sums, first_row);
-      for_each_sum(sums,
-                   [&](Vec& sum, int i, int j) FERRULE_INLINE { stored[i][j / kLanes] = sum; });
-      finish(stored, {first_row, first_row + kRows});
-    }
+  /// It gives a whole panel of codes, with none of the rarer parts of an epilogue.
+  HWY_INLINE bool is_usual() const {
+    return epilogue_.type == element::u8 && columns_ == kTileVectors * kLanes &&
+           row_sums_ == nullptr && epilogue_.row_scales == nullptr && epilogue_.table == nullptr;
   }
 
- private:
+  /// Starts the sums of a tile, has `accumulate(sums)` go on, and stores them for `finish`.
+  template <int kRows, int kVectors>
+  HWY_INLINE void sum_tile(int64_t first_row, Vec (&stored)[kRows][kVectors],
+                           auto accumulate) const {
+    prefetch<kRows, kVectors>(first_row + kRows);
+    Vec sums[kRows][kVectors];
+    for_each_sum(sums, [&](Vec& sum, int, int j) FERRULE_INLINE { sum = starts_[j / kLanes]; });
+    accumulate(sums);
+    for_each_sum(sums, [&](Vec& sum, int i, int j) FERRULE_INLINE { stored[i][j / kLanes] = sum; });
+  }
+
   /// No store changes the epilogue itself, so its terms can stay in registers.
   template <int kVectors>
   HWY_NOINLINE void finish(const Vec (*sums)[kVectors], Interval rows) const __restrict {
     if (epilogue_.type == element::u8) {
-      for (int64_t row = rows.begin; row < rows.end; ++row) finish_codes(*sums++, row);
+      for (int64_t row = rows.begin; row < rows.end; ++row) finish_codes<false>(*sums++, row);
     } else {
       for (int64_t row = rows.begin; row < rows.end; ++row) finish_words(*sums++, row);
     }
   }
 
-  template <int kVectors>
+  template <bool kIsUsual, int kVectors>
   HWY_INLINE void finish_codes(const Vec (&sums)[kVectors], int64_t row) const {
     const int64_t index = first_element_ + row * epilogue_.stride;
+    const int64_t columns = kIsUsual ? kVectors * kLanes : columns_;
     Vec steps[kVectors];
-    scale(sums, row, steps);
+    scale<kIsUsual>(sums, row, steps);
     if (const auto* addend = static_cast<const uint8_t*>(epilogue_.addend)) {
-      for_each_column(steps, [&](Vec& x, int j, int64_t left) FERRULE_INLINE {
+      for_each_column(steps, columns, [&](Vec& x, int j, int64_t left) FERRULE_INLINE {
         x = hn::MulAdd(to_reals(load_widened(addend + index + j * kLanes, left)), addend_scale_, x);
       });
     }
     Bytes codes = round_(steps);
-    if (epilogue_.table != nullptr) codes = look_up_bytes(codes, *epilogue_.table);
-    store_bytes(codes, static_cast<uint8_t*>(epilogue_.output) + index, columns_);
+    if (!kIsUsual && epilogue_.table != nullptr) codes = look_up_bytes(codes, *epilogue_.table);
+    store_bytes(codes, static_cast<uint8_t*>(epilogue_.output) + index, columns);
   }
 
+ private:
   template <int kRows, int kVectors>
   HWY_INLINE void prefetch(int64_t first_row) const {
     const auto fetch = [&]<class T>(const T* matrix) FERRULE_INLINE {
@@ -105,27 +111,27 @@ class BlockEpilogue {
 
   /// Calls `body(value, index of the vector, columns that are left)`.
   template <int kVectors>
-  HWY_INLINE void for_each_column(Vec (&values)[kVectors], auto body) const {
+  static HWY_INLINE void for_each_column(Vec (&values)[kVectors], int64_t columns, auto body) {
     FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
-      body(values[j], j, j + 1 < kVectors ? kLanes : columns_ - j * kLanes);
+      body(values[j], j, j + 1 < kVectors ? kLanes : columns - j * kLanes);
     }
   }
 
   /// All that comes before the addend.
-  template <int kVectors>
+  template <bool kIsUsual, int kVectors>
   HWY_INLINE void scale(const Vec (&sums)[kVectors], int64_t row, Vec (&values)[kVectors]) const {
     const auto update = [&](auto value_of) FERRULE_INLINE {
       FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) values[j] = value_of(values[j], j);
     };
     FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) values[j] = sums[j];
-    if (row_sums_ != nullptr) [[unlikely]] {
+    if (!kIsUsual && row_sums_ != nullptr) [[unlikely]] {
       update([&](Vec x, int j) FERRULE_INLINE {
         return as_words(as_ints(x) - as_ints(weight_zeros_[j]) * hn::Set(kInts, row_sums_[row]));
       });
     }
-    if (epilogue_.type == element::i32) return;
+    if (!kIsUsual && epilogue_.type == element::i32) return;
     update([](Vec x, int) FERRULE_INLINE { return to_reals(x); });
-    if (epilogue_.row_scales != nullptr) [[unlikely]] {
+    if (!kIsUsual && epilogue_.row_scales != nullptr) [[unlikely]] {
       update([&](Vec x, int)
                  FERRULE_INLINE { return x * splat(epilogue_.row_scales[first_row_ + row]); });
     }
@@ -141,9 +147,9 @@ class BlockEpilogue {
   HWY_INLINE void finish_words(const Vec (&sums)[kVectors], int64_t row) const {
     const int64_t index = first_element_ + row * epilogue_.stride;
     Vec values[kVectors];
-    scale(sums, row, values);
+    scale<false>(sums, row, values);
     if (const auto* addend = static_cast<const float*>(epilogue_.addend)) {
-      for_each_column(values, [&](Vec& x, int j, int64_t left) FERRULE_INLINE {
+      for_each_column(values, columns_, [&](Vec& x, int j, int64_t left) FERRULE_INLINE {
         x += load_words(addend + index + j * kLanes, left);
       });
     }
@@ -152,8 +158,9 @@ class BlockEpilogue {
       FERRULE_UNROLL for (Vec& x : values) x = clamp(x, bounds.low, bounds.high);
     }
     float* const output = static_cast<float*>(epilogue_.output) + index;
-    for_each_column(values, [&](Vec x, int j, int64_t left)
-                                FERRULE_INLINE { store_words(x, output + j * kLanes, left); });
+    for_each_column(values, columns_, [&](Vec x, int j, int64_t left) FERRULE_INLINE {
+      store_words(x, output + j * kLanes, left);
+    });
   }
 
   Rounder round_;
@@ -178,9 +185,58 @@ HWY_NOINLINE void multiply_code_tiles(const Rows& rows, const float* panel,
                                       const BlockEpilogue& epilogue, int64_t first_row,
                                       int64_t tiles, Lookahead& lookahead) {
   Lookahead ahead = lookahead;  // in registers
-  epilogue.run<kRows, kVectors>(first_row, tiles, [&](auto& sums, int64_t row) FERRULE_INLINE {
-    accumulate_tile<Steps, kRows, kVectors>(sums, rows, row, panel, ahead);
-  });
+  for (; tiles > 0; --tiles, first_row += kRows) {
+    Vec stored[kRows][kVectors];
+    epilogue.sum_tile(first_row, stored, [&](auto& sums) FERRULE_INLINE {
+      accumulate_tile<Steps, kRows, kVectors>(sums, rows, first_row, panel, ahead);
+    });
+    epilogue.finish(stored, {first_row, first_row + kRows});
+  }
+  lookahead = ahead;
+}
+
+/// Finishes a row of the tile before after every second word. An epilogue is mostly work for the
+/// adders, which would idle while the multipliers sum.
+struct OverlappedSteps {
+  static constexpr int kRound = VnniSteps::kRound;
+
+  struct Unfinished {
+    const BlockEpilogue& epilogue;
+    const Vec (*sums)[kTileVectors];
+    Interval rows;
+  };
+
+  static HWY_INLINE void step(auto& tiles, const auto& rows, int64_t k, const float*& panel) {
+    VnniSteps::step(tiles.first, rows, k, panel);
+  }
+  static HWY_INLINE void round(auto& tiles, const auto& rows, int64_t k, const float*& panel) {
+    Unfinished& before = tiles.second;
+    FERRULE_UNROLL for (int u = 0; u < kRound; ++u) {
+      step(tiles, rows, k + u, panel);
+      if (u % 2 == 1 && before.rows.size() > 0) {
+        before.epilogue.finish_codes<true>(*before.sums++, before.rows.begin++);
+      }
+    }
+  }
+};
+
+template <int kRows>
+HWY_NOINLINE void multiply_overlapped_tiles(const Rows& rows, const float* panel,
+                                            const BlockEpilogue& epilogue, int64_t first_row,
+                                            int64_t tiles, Lookahead& lookahead) {
+  Lookahead ahead = lookahead;
+  Vec stored[2][kRows][kTileVectors];
+  OverlappedSteps::Unfinished before{epilogue, nullptr, {}};
+  for (; tiles > 0; --tiles, first_row += kRows) {
+    epilogue.sum_tile(first_row, stored[tiles % 2], [&](auto& sums) FERRULE_INLINE {
+      std::pair<decltype(sums), OverlappedSteps::Unfinished&> both{sums, before};
+      accumulate_tile<OverlappedSteps, kRows, kTileVectors>(both, rows, first_row, panel, ahead);
+    });
+    if (before.rows.size() > 0) epilogue.finish(before.sums, before.rows);
+    before.sums = stored[tiles % 2];
+    before.rows = {first_row, first_row + kRows};
+  }
+  epilogue.finish(before.sums, before.rows);
   lookahead = ahead;
 }
 
@@ -196,6 +252,14 @@ void multiply_codes(const CodeBlock& block, const float* weights, const float* u
   for_each_run_of_tiles<kMostRows, kTileVectors, Steps::kRound>(
       {rows.count, block.columns}, upcoming,
       [&](auto kRows, auto kVectors, int64_t first_row, int64_t tiles, Lookahead& ahead) {
+        // It takes the spare registers of AVX-512, and only the tallest tiles come in long runs.
+        if constexpr (std::same_as<Steps, VnniSteps> && kRegisters == 32 &&
+                      kVectors == kTileVectors && kRows + 1 >= kMostRows) {
+          if (epilogue.is_usual()) {
+            return multiply_overlapped_tiles<kRows>(rows, weights, epilogue, first_row, tiles,
+                                                    ahead);
+          }
+        }
         multiply_code_tiles<Steps, kRows, kVectors>(rows, weights, epilogue, first_row, tiles,
                                                     ahead);
       });
@@ -226,9 +290,13 @@ HWY_NOINLINE void multiply_channel_tiles(const CodeBlock& block, Source weights,
       }
     }
   };
-  epilogue.run<kRows, kVectors>(first_row, tiles, [&](auto& sums, int64_t row) FERRULE_INLINE {
-    last == kLanes ? accumulate(sums, row, kLanes) : accumulate(sums, row, last);
-  });
+  for (; tiles > 0; --tiles, first_row += kRows) {
+    Vec stored[kRows][kVectors];
+    epilogue.sum_tile(first_row, stored, [&](auto& sums) FERRULE_INLINE {
+      last == kLanes ? accumulate(sums, first_row, kLanes) : accumulate(sums, first_row, last);
+    });
+    epilogue.finish(stored, {first_row, first_row + kRows});
+  }
 }
 
 constexpr SimdCodeKernels kCodeKernels;
@@ -245,8 +313,7 @@ void SimdCodeKernels::multiply_panel(const CodeBlock& block, const float* panel,
   const float* weights = panel + kCodePanelHeader * width;
   if constexpr (FERRULE_HAS_AVX2) {
     if (block.has_vnni) {
-      return multiply_codes<PlainSteps<accumulate_int8_vnni>, kTileRows>(block, weights, upcoming,
-                                                                         epilogue);
+      return multiply_codes<VnniSteps, kTileRows>(block, weights, upcoming, epilogue);
     }
     const std::span spans(reinterpret_cast<const uint8_t*>(panel + kWeightSpans * width),
                           width * kWordBytes);
