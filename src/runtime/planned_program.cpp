@@ -130,8 +130,8 @@ std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(
     const Key& key, ThreadPool& pool, const std::function<Segment(Team&)>& plan) const {
   const std::lock_guard lock(planning_mutex_);
-  const auto found = std::ranges::find(
-      segments_, key, [](auto& entry) -> auto& { return entry.first; });
+  const auto found =
+      std::ranges::find(segments_, key, [](auto& entry) -> auto& { return entry.first; });
   if (found != segments_.end()) {
     segments_.splice(segments_.begin(), segments_, found);
   } else {

@@ -155,17 +155,16 @@ ValueInfo Chain::infer(Inputs inputs) const {
   return {element::f32, std::move(shape)};
 }
 
-std::unique_ptr<Graph> fuse(const Graph& given) {
+std::unique_ptr<Graph> fuse(const Graph& graph) {
   const auto quantized =
-      std::ranges::any_of(given.nodes(), is_quantization) ? fuse_quantized(given) : nullptr;
-  const Graph& graph = quantized ? *quantized : given;
+      std::ranges::any_of(graph.nodes(), is_quantization) ? fuse_quantized(graph) : nullptr;
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
   constexpr std::array epilogues{
       recognize_rotary,           read_cache_directly,          start_epilogue,
       extend_epilogue<ops::Conv>, extend_epilogue<ops::MatMul>, extend_epilogue<NarrowMatMul>};
   constexpr std::array groups{extend_block, take_means_from_block, extend_chain,
                               preface_convolution};
-  return join_siblings(*rewrite(*rewrite(graph, epilogues), groups));
+  return join_siblings(*rewrite(*rewrite(quantized ? *quantized : graph, epilogues), groups));
 }
 
 }  // namespace ferrule::cpu

@@ -20,6 +20,15 @@ bool factors_suit(std::span<const float> factors, std::span<const double> mean_s
   return std::sqrt(most_magnified * norm) <= most_growth_of_error && std::abs(std::log2(norm)) < 20;
 }
 
+// Scaling has no arithmetic to hide its loads behind, so the block before it fetches them. On Zen 5
+// that saves 5% of ResNet-50 at batch 8.
+std::span<const float> rows_after(const Rows& rows) {
+  const float* end = rows.starts[rows.count - 1] + rows.segment_depth;
+  const int64_t size = rows.count * rows.segment_depth;
+  const bool are_adjacent = rows.segments == 1 && rows.starts[0] + size == end;
+  return {end, static_cast<size_t>(are_adjacent ? size : 0)};
+}
+
 }  // namespace
 
 bool are_dense(const Tensor& weights) {
@@ -99,7 +108,10 @@ Multiplier::Left Multiplier::prepare(const Rows& rows, const float* packed, floa
   if (!scaled_) return {rows};
   const Target scaled{scratch + table_size(rows.count), scaled_->row_stride()};
   if (!scaled_->scale(rows, packed, scaled)) return {rows};
-  return {rows_of(scaled, {rows.count, 0}, reinterpret_cast<const float**>(scratch)), true};
+  const bool weights_stay =
+      scaled_->packed_size(matrix_.shape.back()) * kFloatBytes <= hardware_.level2_bytes / 2;
+  return {rows_of(scaled, {rows.count, 0}, reinterpret_cast<const float**>(scratch)), true,
+          weights_stay ? rows_after(rows) : std::span<const float>()};
 }
 
 void Multiplier::multiply(const Left& left, const float* packed, Interval columns,
@@ -111,7 +123,7 @@ void Multiplier::multiply(const Left& left, const float* packed, Interval column
   const size_t last = matrix_.rank() - 1;
   if (left.is_scaled) {
     return scaled_->multiply(left.rows, packed + scaled_->factors_size(), matrix_.shape[last],
-                             columns, destination);
+                             columns, destination, left.upcoming);
   }
   // Infinities and the ends of the range are too rare to keep plain panels for.
   const Kernels& kernels = *hardware_.kernels;

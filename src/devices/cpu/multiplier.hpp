@@ -15,6 +15,8 @@ class Multiplier {
   struct Left {
     Rows rows;
     bool is_scaled = false;
+    /// Where the next block of rows is likely to be, if that is worth fetching meanwhile.
+    std::span<const float> upcoming = {};
   };
 
   /// `matrices` is a view of `source`. Its first `batch_axes` axes tell them apart, and its last is

@@ -32,7 +32,7 @@ void multiply_pass(const Kernels& kernels, const Pass& pass, const Panels& weigh
   for (int64_t column = columns.begin; column < columns.end; column += panel_width) {
     const int64_t end = std::min(column + panel_width, columns.end);
     const Destination here = destination.at(0, column);
-    const PanelProduct product{
+    PanelProduct product{
         .rows = pass.rows,
         .panel = panel_at(column, pass.depth.begin),
         .columns = end - column,
@@ -45,6 +45,9 @@ void multiply_pass(const Kernels& kernels, const Pass& pass, const Panels& weigh
                                       : panel_at(columns.begin, pass.depth.end),
         .is_cached = here.is_cached,
     };
+    if (const int64_t done = product.panel - weights.data; done < std::ssize(pass.upcoming)) {
+      product.upcoming = pass.upcoming.data() + done;
+    }
     pass.arithmetic == Arithmetic::f32 ? kernels.multiply_panel(product)
                                        : kernels.scaled().multiply_panel(pass.arithmetic, product);
     if (is_last && (end == columns.end || end - finished >= kFinishedColumns)) {

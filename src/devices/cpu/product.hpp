@@ -19,6 +19,8 @@ struct Pass {
   Rows rows;
   /// Down the panels. The last pass reaches their end, and applies the epilogue.
   Interval depth;
+  /// Fetched towards the cache in the place of weights that are there already.
+  std::span<const float> upcoming = {};
 };
 
 void multiply_pass(const Kernels& kernels, const Pass& pass, const Panels& weights,

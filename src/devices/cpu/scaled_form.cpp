@@ -10,8 +10,8 @@ namespace {
 // column within range. They have been divided by their factors, so none is large.
 constexpr float kWeightHeadroom = 0x1p35F;
 
-// The error of int16 grows with the square root of a block's depth. At 768, BERT-base's was a third
-// of bf16's; at 384 it is under a quarter.
+// The error of int16 grows with the square root of a block's depth. Halving it from 768 took a
+// fifth off BERT-base's, for 4% of its time.
 int64_t blocks_in(Arithmetic arithmetic, int64_t depth) {
   return ceil_div(depth, is_int16(arithmetic) ? kMostScaledDepth / 2 : kMostScaledDepth);
 }
@@ -111,19 +111,21 @@ bool ScaledForm::scale(const Rows& rows, const float* factors, Target scaled) co
 }
 
 void ScaledForm::multiply(const Rows& scaled, const float* packed, int64_t packed_columns,
-                          Interval columns, const Destination& destination) const {
+                          Interval columns, const Destination& destination,
+                          std::span<const float> upcoming) const {
   for (int64_t index = 0; index < blocks_; ++index) {
-    multiply_block(index, scaled, packed, packed_columns, columns, destination);
+    multiply_block(index, scaled, packed, packed_columns, columns, destination, upcoming);
   }
 }
 
 void ScaledForm::multiply_block(int64_t index, const Rows& scaled, const float* packed,
                                 int64_t packed_columns, Interval columns,
-                                const Destination& destination) const {
+                                const Destination& destination,
+                                std::span<const float> upcoming) const {
   const Panels weights{packed, panel_height(), packed_columns};
   const Rows rows{scaled.starts, scaled.count, 1, words_in(index),
                   scaled.offset + row_offset(index)};
-  const Pass pass{arithmetic_, rows, {panel_offset(index), panel_offset(index + 1)}};
+  const Pass pass{arithmetic_, rows, {panel_offset(index), panel_offset(index + 1)}, upcoming};
   multiply_pass(*hardware_.kernels, pass, weights, columns, destination);
 }
 

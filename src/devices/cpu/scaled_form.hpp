@@ -43,11 +43,11 @@ class ScaledForm {
 
   /// As the plain `multiply`. `scaled` has one segment, which starts where `scale` was pointed.
   void multiply(const Rows& scaled, const float* packed, int64_t packed_columns, Interval columns,
-                const Destination& destination) const;
+                const Destination& destination, std::span<const float> upcoming = {}) const;
   /// Its part for one block. They have to come in order.
   void multiply_block(int64_t index, const Rows& scaled, const float* packed,
-                      int64_t packed_columns, Interval columns,
-                      const Destination& destination) const;
+                      int64_t packed_columns, Interval columns, const Destination& destination,
+                      std::span<const float> upcoming = {}) const;
 
   int64_t block_count() const { return blocks_; }
   Interval block(int64_t index) const {
