@@ -65,7 +65,7 @@ class Contest:
             timings,
             failures,
             _wrong_runtimes(timings, job, reference.expected),
-            reference.distance(reference.expected),
+            reference.distance(reference.of_onnxruntime),
         )
 
     def _compile(

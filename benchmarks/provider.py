@@ -11,7 +11,7 @@ import onnxruntime
 import onnxruntime_ep_ferrule
 from benchmarks.accuracy import is_acceptable, worst_error
 from benchmarks.checks import Verdict
-from benchmarks.references import onnxruntime_outputs
+from benchmarks.references import expected_outputs
 from benchmarks.report import table_line
 from benchmarks.runtimes import Infer, Job, Session, load_ferrule
 from benchmarks.suite import Row
@@ -34,7 +34,7 @@ def open_provider(job: Job) -> Session:
 
 
 def _judge(row: Row, job: Job, infer: Infer) -> Verdict:
-    expected = onnxruntime_outputs(row.model, job.inputs)
+    expected = expected_outputs(row.model, job.inputs)
     # The second call reuses the plans and buffers that the first one made.
     error = max(worst_error(infer(), expected) for _ in range(2))
     return Verdict(is_acceptable(error, job, expected), f"{error:.0e}")
