@@ -74,9 +74,9 @@ TEST_P(ScaledProduct, MatchesOnAnySize) {
 
 TEST_P(ScaledProduct, MatchesOnPatches) {
   for_each_seed(8, "direct", [](Trial& trial) {
-    const ops::WindowAxis axis{3, 2, 1, trial.between(0, 3), 1};
+    const ops::WindowAxis axis{3, 2, 1, trial.between(0, 1), 1};
     const int64_t channels = trial.between(20, 100);
-    const Values inputs{trial.data({1, channels, trial.between(3, 11), trial.between(3, 11)}),
+    const Values inputs{trial.data({1, channels, trial.between(9, 14), trial.between(3, 11)}),
                         trial.weight({trial.between(150, 170), channels, 3, 3})};
     return trial.check({trial.graph().add(ops::Conv{{{axis, axis}}}, inputs)}, tolerance());
   });
@@ -179,6 +179,15 @@ TEST_P(ScaledProduct, LeavesSelectionMatricesExact) {
     for (int64_t j = 0; j < kColumns; ++j) row_of(weights, trial.between(0, kDepth - 1))[j] = 1;
     EXPECT_EQ(trial.check({product(trial, trial.random({12, kDepth}), weights)}, 0),
               Names{"product"});
+  });
+}
+
+TEST(ScaledConvolution, GivesWayToPlainTilesWhereMostTapsAreInThePadding) {
+  for_each_seed(1, [](Trial& trial) {
+    trial.allow_int16();
+    const ops::WindowAxis axis{3, 1, 12, 12, 12};
+    const Values inputs{trial.data({1, 64, 6, 6}), trial.weight({160, 64, 3, 3})};
+    EXPECT_EQ(trial.check({trial.graph().add(ops::Conv{{{axis, axis}}}, inputs)}), Names{"direct"});
   });
 }
 

@@ -26,6 +26,32 @@ Operand with_horizontal_padding(const Planning& planning, const Operand& input,
   return plan_pad(planning, input, pads, zero, channels_last(rank));
 }
 
+// The share of an axis's taps that are not in the padding, counting `margin` more outputs for each.
+double share_inside(const Sliding::Axis& axis, int64_t margin) {
+  int64_t inside = 0;
+  for (int64_t tap = 0; tap < axis.window.size; ++tap) {
+    const auto outputs_before = [&](int64_t input) {
+      const int64_t distance = std::max<int64_t>(input - position_of(axis.window, 0, tap), 0);
+      return std::min(ceil_div(distance, axis.window.stride), axis.output_length);
+    };
+    const int64_t outputs = outputs_before(axis.input_length) - outputs_before(0);
+    if (outputs > 0) inside += std::min(outputs + margin, axis.output_length);
+  }
+  return static_cast<double>(inside) / static_cast<double>(axis.window.size * axis.output_length);
+}
+
+// Only plain tiles leave out taps in the padding. A wide dilation on a small image has little else.
+bool gains_more_from_padding(const Hardware& hardware, const Patches& patches, int64_t filters) {
+  const auto cycles = [&](Arithmetic arithmetic) {
+    return static_cast<double>(cycles_for_row(hardware, arithmetic, patches.depth(), filters));
+  };
+  const Sliding& sliding = patches.sliding();
+  const double share =
+      share_inside(sliding.vertical, 0) * share_inside(sliding.horizontal, kTileRows - 1);
+  return !patches.is_planar() && share * cycles(Arithmetic::f32) <
+                                     cycles(choose_arithmetic(hardware, patches.depth(), filters));
+}
+
 }  // namespace
 
 bool are_few(const Hardware& hardware, const Operand& filters, int64_t groups) {
@@ -94,8 +120,11 @@ DirectConvolution::DirectConvolution(const Planning& planning, Patches patches,
       channels_(filters.shape()[1]),
       columns_(filters.shape()[0] / groups),
       padded_columns_(round_up(columns_, planning.hardware.kernels->panel_width)),
-      multiplier_(multiplier_for_filters(planning, filters, groups,
-                                         has_dense_weights && !few_filters_, patches_.is_planar())),
+      multiplier_(multiplier_for_filters(
+          planning, filters, groups,
+          has_dense_weights && !few_filters_ &&
+              !gains_more_from_padding(planning.hardware, patches_, columns_),
+          patches_.is_planar())),
       tasks_(planning, {1, patches_.sliding().pixels(), patches_.depth(),
                         (groups - 1) * padded_columns_ + columns_, groups * channels_,
                         multiplier_.arithmetic()}) {}
