@@ -86,9 +86,7 @@ class StripTerms {
     if (!squares) return;
     data[0] = 1;
     form_.find_factors(*squares, factors(data));
-    for (size_t k = 0; k < squares->size(); ++k) {
-      inverses(data)[k] = factors(data)[k] == 0 ? 0 : 1 / factors(data)[k];
-    }
+    form_.invert(factors(data), inverses(data));
     for_each_panel(team, strips,
                    [&](int64_t /*part*/, Interval own, const View& view, const float* weights) {
                      std::vector<float> packed(form_.packed_size(own.size()));

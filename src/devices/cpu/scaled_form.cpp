@@ -71,12 +71,16 @@ void ScaledForm::find_factors(std::span<const double> mean_squares, float* facto
   }
 }
 
+void ScaledForm::invert(const float* factors, float* inverses) const {
+  for (int64_t k = 0; k < depth_; ++k) inverses[k] = factors[k] == 0 ? 0 : 1 / factors[k];
+}
+
 void ScaledForm::pack(const View& matrix, const float* elements, const float* factors,
                       float* packed) const {
   const size_t last = matrix.rank() - 1;
   const int64_t columns = matrix.shape[last], stride = row_stride();
   std::vector<float> inverses(depth_), given(panel_width_ * depth_), scaled(panel_width_ * stride);
-  for (int64_t k = 0; k < depth_; ++k) inverses[k] = factors[k] == 0 ? 0 : 1 / factors[k];
+  invert(factors, inverses.data());
   std::vector<const float*> table(panel_width_);
   Axes columns_first = all_axes(matrix.rank());
   std::rotate(columns_first.begin(), columns_first.end() - 1, columns_first.end());

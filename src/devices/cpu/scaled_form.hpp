@@ -29,6 +29,8 @@ class ScaledForm {
 
   /// The factors for weights with these mean squares, by depth.
   void find_factors(std::span<const double> mean_squares, float* factors) const;
+  /// What weights are multiplied by. A channel that has none has a factor of zero, and keeps that.
+  void invert(const float* factors, float* inverses) const;
   int64_t factors_size() const { return round_up(depth_, kLineFloats); }
   int64_t packed_size(int64_t columns) const {
     return panel_height() * round_up(columns, hardware_.kernels->lanes);
