@@ -23,6 +23,12 @@ def core():
     return ferrule.Core()
 
 
+@pytest.fixture
+def pocl(monkeypatch):
+    """Has PoCL listed as a GPU."""
+    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
+
+
 @pytest.fixture(scope="session")
 def digits_folder():
     return Path(__file__).parents[2] / "examples" / "digits"

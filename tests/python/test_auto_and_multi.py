@@ -26,9 +26,7 @@ FOR_MULTI = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _list_pocl(monkeypatch):
-    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
+pytestmark = pytest.mark.usefixtures("pocl")
 
 
 @pytest.fixture

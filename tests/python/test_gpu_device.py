@@ -23,9 +23,7 @@ def error_of(action):
 """
 
 
-@pytest.fixture(autouse=True)
-def _list_pocl(monkeypatch):
-    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
+pytestmark = pytest.mark.usefixtures("pocl")
 
 
 @pytest.fixture

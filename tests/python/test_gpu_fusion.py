@@ -15,9 +15,7 @@ def count_launches(nodes, x, weights):
     return len(request.profiling_info)
 
 
-@pytest.fixture(autouse=True)
-def _list_pocl(monkeypatch):
-    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
+pytestmark = pytest.mark.usefixtures("pocl")
 
 
 def test_a_residual_block():

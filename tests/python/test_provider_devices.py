@@ -10,17 +10,12 @@ from small_models import assert_same, make_model, noise
 
 import onnxruntime_ep_ferrule as provider
 
-pytestmark = needs_release(24)
+pytestmark = [needs_release(24), pytest.mark.usefixtures("pocl")]
 
 # Each weight is too fine for 16 bits, and the input picks out the first row of them.
 W = 1 + noise(64, 64) / 1e5
 X = np.eye(1, 64, dtype=np.float32)
 MODEL = make_model("y = MatMul(x, w)", {"x": X}, {"w": W})
-
-
-@pytest.fixture(autouse=True)
-def _list_pocl(monkeypatch):
-    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
 
 
 def is_rounded(session):

@@ -22,9 +22,7 @@ needs_two_processors = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(autouse=True)
-def _list_pocl(monkeypatch):
-    monkeypatch.setenv("FERRULE_OPENCL_DEVICES", "all")
+pytestmark = pytest.mark.usefixtures("pocl")
 
 
 def by_devices(model, options, session_options=None):
