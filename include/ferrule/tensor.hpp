@@ -78,6 +78,7 @@ class FERRULE_API Tensor {
   void copy_to(Tensor destination) const;
 
  private:
+  friend struct TensorInternals;
   struct State;
   State& state() const;
   void* checked_data(element::Type expected) const;

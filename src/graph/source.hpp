@@ -9,12 +9,16 @@
 
 namespace ferrule {
 
+struct ModelBuilder;
+
 /// A model in the terms of its own format. Lowering it again is all that reshaping it or choosing
 /// other outputs takes.
 class ModelSource {
  public:
   virtual ~ModelSource() = default;
 
+  /// All that it was made from.
+  virtual const ModelBuilder& definition() const = 0;
   virtual const Metadata& metadata() const = 0;
   /// As the model declares them.
   virtual const std::vector<Port>& inputs() const = 0;

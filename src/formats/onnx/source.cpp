@@ -54,6 +54,7 @@ class Source final : public ModelSource {
     }
   }
 
+  const ModelBuilder& definition() const override { return model_; }
   const Metadata& metadata() const override { return model_.metadata; }
   const std::vector<Port>& inputs() const override { return model_.inputs; }
   const std::vector<Port>& outputs() const override { return outputs_; }
