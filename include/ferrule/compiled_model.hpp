@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
+#include <iosfwd>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -48,6 +50,12 @@ class FERRULE_API CompiledModel {
   std::string explain() const;
   /// A copy of the model, in which each node's "affinity" is the device that runs it.
   std::shared_ptr<Model> get_runtime_model() const;
+
+  /// Writes all that `Core::import_model` needs to compile it again, on any machine and in later
+  /// releases: the model, its weights, and the settings that it was given.
+  void export_model(std::ostream& stream) const;
+  /// The file is replaced all at once, and is on the disk when this returns.
+  void export_model(const std::filesystem::path& path) const;
 
  private:
   friend class Core;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <iosfwd>
 #include <memory>
 #include <span>
 #include <string>
@@ -67,6 +68,24 @@ class FERRULE_API Core {
   CompiledModel compile_model(const auto& model, const std::same_as<PropertyEntry> auto& first,
                               const std::same_as<PropertyEntry> auto&... rest) const {
     return compile_model(model, kDefaultDevice, AnyMap{first, rest...});
+  }
+
+  /// Compiles what `export_model` wrote, which may be freed or overwritten afterwards. Its settings
+  /// count where this device can honour them and no others are given. A stream is left at its end.
+  CompiledModel import_model(std::istream& stream, const std::string& device = kDefaultDevice,
+                             const AnyMap& config = {}) const;
+  CompiledModel import_model(const std::filesystem::path& path,
+                             const std::string& device = kDefaultDevice,
+                             const AnyMap& config = {}) const;
+  CompiledModel import_model(std::span<const std::byte> bytes,
+                             const std::string& device = kDefaultDevice,
+                             const AnyMap& config = {}) const;
+  CompiledModel import_model(const Tensor& bytes, const std::string& device = kDefaultDevice,
+                             const AnyMap& config = {}) const;
+  CompiledModel import_model(auto&& exported, const std::string& device,
+                             const std::same_as<PropertyEntry> auto& first,
+                             const std::same_as<PropertyEntry> auto&... rest) const {
+    return import_model(exported, device, AnyMap{first, rest...});
   }
 
   /// From the name of each node that the device can run to the hardware that would.

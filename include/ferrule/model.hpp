@@ -14,6 +14,7 @@
 namespace ferrule {
 
 class ModelSource;
+struct GivenSection;
 
 /// What a model says of itself.
 struct Metadata {
@@ -90,6 +91,12 @@ class FERRULE_API Model {
 
  private:
   friend class Core;
+  friend struct ModelInternals;
+
+  /// With ports that need no inferring.
+  Model(std::shared_ptr<const ModelSource> source, std::vector<Port> inputs,
+        std::vector<Port> outputs)
+      : source_(std::move(source)), inputs_(std::move(inputs)), outputs_(std::move(outputs)) {}
 
   /// Shared with the model's operations, but not with its copies.
   struct Notes {
@@ -107,6 +114,8 @@ class FERRULE_API Model {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   Notes notes_;
+  /// Null unless it was read from an export.
+  std::shared_ptr<const std::vector<GivenSection>> exported_settings_;
 };
 
 }  // namespace ferrule

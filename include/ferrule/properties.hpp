@@ -147,6 +147,12 @@ inline constexpr ReadOnlyProperty<std::string> type{"DEVICE_TYPE"};
 inline constexpr ReadOnlyProperty<int64_t> compute_units{"GPU_EXECUTION_UNITS_COUNT"};
 inline constexpr ReadOnlyProperty<int64_t> memory_bytes{"GPU_DEVICE_TOTAL_MEM_SIZE"};
 
+namespace capability {
+
+inline constexpr const char* EXPORT_IMPORT = "EXPORT_IMPORT";
+
+}  // namespace capability
+
 }  // namespace device
 
 inline constexpr Property<int64_t> num_streams = streams::num;
@@ -154,6 +160,8 @@ inline constexpr Property<int64_t> inference_num_threads{"INFERENCE_NUM_THREADS"
 inline constexpr Property<bool> enable_profiling{"PERF_COUNT"};
 inline constexpr Property<int64_t> auto_batch_timeout{"AUTO_BATCH_TIMEOUT"};
 inline constexpr Property<std::string> cache_dir{"CACHE_DIR"};
+inline constexpr Property<int64_t> cache_size_limit{"CACHE_SIZE_LIMIT"};
+inline constexpr ReadOnlyProperty<bool> loaded_from_cache{"LOADED_FROM_CACHE"};
 inline constexpr Property<std::string> cpu_instruction_set{"CPU_INSTRUCTION_SET"};
 inline constexpr ReadOnlyProperty<std::vector<PropertyName>> supported_properties{
     "SUPPORTED_PROPERTIES"};

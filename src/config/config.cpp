@@ -160,6 +160,29 @@ void Config::add(const Config& stronger) {
   sections_.insert(sections_.end(), stronger.sections_.begin(), stronger.sections_.end());
 }
 
+void Config::add_exported(const GivenSection& section) {
+  add_section({Source::exported, section.device, "export", {}, section.scope, "", section.rank},
+              section.settings);
+}
+
+std::vector<GivenSection> Config::for_export() const {
+  int64_t highest_exported = 0;
+  for (const Section& section : sections_)
+    highest_exported = std::max(highest_exported, section.rank);
+  std::vector<GivenSection> given;
+  for (const Section& section : sections_) {
+    GivenSection kept{section.rank, section.device, section.scope, section.settings};
+    if (section.source != Source::exported)
+      kept.rank = highest_exported + static_cast<int64_t>(section.source);
+    if (section.source == Source::argument) kept.device.clear();  // for whichever imports it
+    for (const char* key :
+         {cache_dir.name(), cache_size_limit.name(), log::level.name(), device::priorities.name()})
+      kept.settings.erase(key);
+    if (section.problem.empty() && !kept.settings.empty()) given.push_back(std::move(kept));
+  }
+  return given;
+}
+
 Config Config::for_device(const std::string& name) const {
   require(std::ranges::count(path_, kind_of(name), kind_of) == 0, "{0} cannot be under {0}",
           kind_of(name));
@@ -185,7 +208,8 @@ std::vector<const Config::Section*> Config::sections_in_force() const {
     sections.push_back(&section);
   }
   std::ranges::stable_sort(sections, {}, [&](const Section* section) {
-    return std::tuple(section->source, depth_of(section->device), section->scope.size());
+    return std::tuple(section->source, section->rank, depth_of(section->device),
+                      section->scope.size());
   });
   return sections;
 }

@@ -7,9 +7,19 @@
 
 namespace ferrule {
 
-/// All that a user has said, for any devices, from the weakest source to the strongest: the
-/// environment, `set_property`, a compile argument, a `load_config` section, DEVICE_PROPERTIES, and
-/// DEVICE_PROPERTIES_<device>. What is used has been checked.
+/// Settings that a user gave together, as an export keeps them.
+struct GivenSection {
+  /// A higher one wins.
+  int64_t rank = 0;
+  std::string device;  // empty for all
+  /// The virtual devices in whose sections it stands.
+  std::vector<std::string> scope;
+  AnyMap settings;
+};
+
+/// All that a user has said, for any devices, from the weakest source to the strongest: an export,
+/// the environment, `set_property`, a compile argument, a `load_config` section, DEVICE_PROPERTIES,
+/// and DEVICE_PROPERTIES_<device>. What is used has been checked.
 ///
 /// A virtual device passes on what it is given. Within a source, a device's own section beats what
 /// is passed on to it.
@@ -23,6 +33,10 @@ class Config {
   /// Its plain entries are for `device`. If that is hardware, they must be its properties.
   void add_compile_argument(const AnyMap& config, const std::string& device = "");
   void add(const Config& stronger);
+  /// Throws, and adds nothing, if a setting is invalid.
+  void add_exported(const GivenSection& section);
+  /// What is about the model, and not about this process or the devices that it has.
+  std::vector<GivenSection> for_export() const;
   void set_log_sink(log::Sink sink) { sink_ = std::move(sink); }
 
   /// The same for a device: at the top, or under the virtual one that this is for.
@@ -43,6 +57,7 @@ class Config {
  private:
   enum class Source : uint8_t {
     suggestion,
+    exported,
     environment,
     set_property,
     argument,
@@ -59,6 +74,8 @@ class Config {
     std::vector<std::string> scope;
     /// Why it is invalid, which matters only if its device is used.
     std::string problem;
+    /// Among an export's sections.
+    int64_t rank = 0;
   };
 
   void add_section(Section section, const AnyMap& settings);
