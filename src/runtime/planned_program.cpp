@@ -95,11 +95,11 @@ class PlannedProgram::Run final : public Execution {
   std::vector<std::pair<Key, SegmentPointer>> recent_;
 };
 
-PlannedProgram::PlannedProgram(const Graph& graph, Backend backend,
+PlannedProgram::PlannedProgram(std::unique_ptr<Graph> prepared, Backend backend,
                                const std::vector<std::shared_ptr<ThreadPool>>& pools,
                                Settings settings)
     : backend_(std::move(backend)),
-      graph_(backend_.prepare(graph)),
+      graph_(std::move(prepared)),
       settings_(std::move(settings)),
       pools_(pools),
       planner_(*graph_, backend_.plan_node, backend_.remote),
@@ -130,8 +130,8 @@ std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(
     const Key& key, ThreadPool& pool, const std::function<Segment(Team&)>& plan) const {
   const std::lock_guard lock(planning_mutex_);
-  const auto found =
-      std::ranges::find(segments_, key, [](auto& entry) -> auto& { return entry.first; });
+  const auto found = std::ranges::find(
+      segments_, key, [](auto& entry) -> auto& { return entry.first; });
   if (found != segments_.end()) {
     segments_.splice(segments_.begin(), segments_, found);
   } else {

@@ -28,7 +28,11 @@ struct Backend {
 class PlannedProgram final : public Program {
  public:
   /// There is a stream for each pool. A graph with fixed input shapes is planned at once.
-  PlannedProgram(const Graph& graph, Backend backend,
+  PlannedProgram(const Graph& graph, const Backend& backend,
+                 const std::vector<std::shared_ptr<ThreadPool>>& pools, Settings settings)
+      : PlannedProgram(backend.prepare(graph), backend, pools, std::move(settings)) {}
+  /// For a graph that the backend has prepared already.
+  PlannedProgram(std::unique_ptr<Graph> prepared, Backend backend,
                  const std::vector<std::shared_ptr<ThreadPool>>& pools, Settings settings);
   ~PlannedProgram() override;
 

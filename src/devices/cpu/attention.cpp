@@ -2,6 +2,7 @@
 #include "devices/cpu/kernels/attention.hpp"
 
 #include "base/strided_loop.hpp"
+#include "devices/cpu/precision.hpp"
 #include "devices/cpu/scaled_form.hpp"
 
 namespace ferrule::cpu {
@@ -11,9 +12,7 @@ namespace {
 /// that tell visible keys are optional, and the booleans come last.
 enum Operands : uint8_t { kQueries, kKeys, kValues, kOutput, kMask, kMostOperands = kMask + 2 };
 
-// On Zen 5, scaling the keys and values pays from about this many queries, and scaling the queries
-// from as many keys. Paired f32 also needs heads that are deep enough to pay for unscaling.
-constexpr int64_t kLeastInt16Side = 24;
+// As `kLeastInt16Side`. Paired f32 also needs heads that are deep enough to pay for unscaling.
 constexpr int64_t kLeastPairedSide = 80;
 constexpr int64_t kLeastPairedDepth = 32;
 

@@ -48,7 +48,8 @@ class CpuDevice final : public HardwareDevice {
     const InstructionSet set = choose_instruction_set(settings);
     Hardware hardware{set.kernels, machine_.level2_bytes, set.has_vnni};
     hardware.pairs = has_spare_adders() && set.kernels->lanes == 16;
-    hardware.allows_int16 = choose_precision(hardware, graph, cost, settings) == element::i16;
+    std::unique_ptr<Graph> fused = fuse(graph);
+    hardware.allows_int16 = choose_precision(hardware, *fused, cost, settings) == element::i16;
     const auto seats =
         place_streams(machine_.within_limits(), cost, hardware.kernels->lanes, settings);
     if (!settings.get(cache_dir).empty())
@@ -61,7 +62,8 @@ class CpuDevice final : public HardwareDevice {
     const auto plan = [hardware](StepBuilder& steps, const NodeTask& node) {
       return plan_node({steps, hardware}, node);
     };
-    return std::make_unique<PlannedProgram>(graph, Backend{fuse, plan}, pools, std::move(settings));
+    return std::make_unique<PlannedProgram>(std::move(fused), Backend{fuse, plan}, pools,
+                                            std::move(settings));
   }
 
   // Models share threads, so that one's do not spin on the cores that the next one needs.
