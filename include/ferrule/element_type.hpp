@@ -52,7 +52,10 @@ constexpr auto spellings(Type /*any*/) {
 FERRULE_API std::string_view to_string(Type type);
 /// Bytes in one element.
 FERRULE_API size_t size_of(Type type);
+/// The bits that an element takes in a file.
+FERRULE_API int bit_width(Type type);
 FERRULE_API bool is_real(Type type);
+FERRULE_API bool is_signed(Type type);
 
 /// The element type of the C++ arithmetic type `T`.
 template <class T>

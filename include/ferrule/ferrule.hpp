@@ -9,6 +9,7 @@
 #include "ferrule/error.hpp"
 #include "ferrule/growing_cache.hpp"
 #include "ferrule/infer_request.hpp"
+#include "ferrule/layout.hpp"
 #include "ferrule/model.hpp"
 #include "ferrule/model_builder.hpp"
 #include "ferrule/onnx_tensor.hpp"

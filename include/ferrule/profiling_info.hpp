@@ -8,6 +8,8 @@ namespace ferrule {
 
 /// One step of an inference that ran under PERF_COUNT.
 struct ProfilingInfo {
+  enum class Status : uint8_t { NOT_RUN, OPTIMIZED_OUT, EXECUTED };
+
   /// The model's node that the step computes; of fused nodes, the main one.
   std::string node_name;
   /// The core operator, such as "Conv".
@@ -22,6 +24,10 @@ struct ProfilingInfo {
   std::chrono::steady_clock::time_point start;
   /// The stream that ran the inference, from 0.
   int64_t stream = 0;
+  /// As on OpenVINO's CPU, the same as `real_time`.
+  std::chrono::nanoseconds cpu_time{};
+  /// Nodes that were fused or folded away have no entry.
+  Status status = Status::EXECUTED;
 };
 
 }  // namespace ferrule

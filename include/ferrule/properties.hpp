@@ -60,6 +60,9 @@ inline constexpr Property<PerformanceMode> performance_mode{"PERFORMANCE_HINT"};
 inline constexpr Property<int64_t> num_requests{"PERFORMANCE_HINT_NUM_REQUESTS"};
 inline constexpr Property<ExecutionMode> execution_mode{"EXECUTION_MODE_HINT"};
 inline constexpr Property<element::Type> inference_precision{"INFERENCE_PRECISION_HINT"};
+inline constexpr Property<element::Type> kv_cache_precision{"KV_CACHE_PRECISION"};
+inline constexpr Property<int64_t> dynamic_quantization_group_size{
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE"};
 inline constexpr Property<bool> enable_cpu_pinning{"ENABLE_CPU_PINNING"};
 inline constexpr Property<bool> enable_hyper_threading{"ENABLE_HYPER_THREADING"};
 inline constexpr Property<SchedulingCoreType> scheduling_core_type{"SCHEDULING_CORE_TYPE"};
@@ -142,6 +145,7 @@ inline constexpr Priorities priorities{"MULTI_DEVICE_PRIORITIES"};
 inline constexpr ReadOnlyProperty<std::string> full_name{"FULL_DEVICE_NAME"};
 inline constexpr ReadOnlyProperty<std::vector<std::string>> capabilities{
     "OPTIMIZATION_CAPABILITIES"};
+inline constexpr ReadOnlyProperty<std::string> architecture{"DEVICE_ARCHITECTURE"};
 inline constexpr ReadOnlyProperty<int64_t> max_threads{"MAX_NUM_THREADS"};
 inline constexpr ReadOnlyProperty<std::string> type{"DEVICE_TYPE"};
 inline constexpr ReadOnlyProperty<int64_t> compute_units{"GPU_EXECUTION_UNITS_COUNT"};

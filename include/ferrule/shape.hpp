@@ -14,6 +14,9 @@ namespace ferrule {
 using Shape = SmallVector<int64_t, 6>;
 using Strides = Shape;
 
+/// The number of elements.
+FERRULE_API size_t shape_size(const Shape& shape);
+
 /// One axis of a model's input or output: a fixed length, or a range of lengths.
 class FERRULE_API Dimension {
  public:
@@ -24,6 +27,7 @@ class FERRULE_API Dimension {
   /// That length, or any length for -1.
   Dimension(int64_t length);
   Dimension(int64_t min_length, int64_t max_length);
+  static Dimension dynamic() { return Dimension(); }
 
   bool is_static() const { return min_ == max_; }
   bool is_dynamic() const { return !is_static(); }
@@ -33,6 +37,12 @@ class FERRULE_API Dimension {
   int64_t get_max_length() const { return max_; }
   const std::string& get_name() const { return name_; }
   bool accepts(int64_t length) const { return length >= min_ && (max_ < 0 || length <= max_); }
+  /// True if some length suits both.
+  bool compatible(const Dimension& other) const {
+    return accepts(other.min_) || other.accepts(min_);
+  }
+  /// True if every length that suits this one suits `other`.
+  bool refines(const Dimension& other) const;
   /// "3", "1..8", the name, or "?".
   std::string to_string() const;
 
@@ -52,15 +62,25 @@ class FERRULE_API PartialShape {
   PartialShape(std::initializer_list<Dimension> dimensions) : dimensions_(dimensions) {}
   PartialShape(std::vector<Dimension> dimensions) : dimensions_(std::move(dimensions)) {}
   PartialShape(const Shape& shape) : dimensions_(shape.begin(), shape.end()) {}
-  /// Any rank.
-  static PartialShape dynamic();
+  /// From "[1,3,?,1..8]", whose brackets may be left out, or "[...]".
+  explicit PartialShape(const std::string& text);
+  /// Any lengths, and any rank unless one is given.
+  static PartialShape dynamic(const Dimension& rank = Dimension());
 
+  Dimension rank() const { return has_rank_ ? Dimension(std::ssize(dimensions_)) : Dimension(); }
   bool has_rank() const { return has_rank_; }
   bool is_static() const;
   bool is_dynamic() const { return !is_static(); }
   bool accepts(const Shape& shape) const;
+  /// As for dimensions.
+  bool compatible(const PartialShape& other) const;
+  bool refines(const PartialShape& other) const;
   /// Throws if the shape is dynamic.
   Shape to_shape() const;
+  Shape get_shape() const { return to_shape(); }
+  Shape get_min_shape() const;
+  /// An unbounded axis has the largest `int64_t`.
+  Shape get_max_shape() const;
   /// "[batch,3,224,224]", or "[...]" without a rank.
   std::string to_string() const;
 

@@ -32,6 +32,8 @@ class FERRULE_API Tensor {
   /// `owner` keeps it alive. `strides` are in bytes; none means dense, in row-major order.
   Tensor(element::Type type, Shape shape, void* data, Strides strides = {},
          std::shared_ptr<const void> owner = {}, MemoryLocation location = {});
+  /// A region of `whole`, from `begin` up to `end` on each axis. It shares the elements.
+  Tensor(const Tensor& whole, const Shape& begin, const Shape& end);
 
   /// An array of `element::string`, in row-major order.
   static Tensor of_strings(Shape shape, std::vector<std::string> strings);

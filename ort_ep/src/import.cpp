@@ -96,7 +96,7 @@ Port input_port(Ort::ConstValueInfo value, const Options& options) {
   Port port = to_port(value);
   const auto shape = options.shapes.find(port.get_any_name());
   if (shape == options.shapes.end()) return port;
-  return {shape->first, port.get_element_type(), shape->second, port.get_form()};
+  return port.with_shape(shape->second);
 }
 
 ValueInfos without_absent(ValueInfos values) {

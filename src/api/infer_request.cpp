@@ -271,6 +271,10 @@ void InferRequest::set_callback(std::function<void(std::exception_ptr)> callback
 
 void InferRequest::cancel() { state().is_cancelled.store(true, std::memory_order_relaxed); }
 
-std::vector<ProfilingInfo> InferRequest::get_profiling_info() const { return idle().profile; }
+std::vector<ProfilingInfo> InferRequest::get_profiling_info() const {
+  std::vector<ProfilingInfo> steps = idle().profile;
+  for (ProfilingInfo& step : steps) step.cpu_time = step.real_time;
+  return steps;
+}
 
 }  // namespace ferrule

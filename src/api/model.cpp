@@ -6,6 +6,7 @@
 #include "api/known_operators.hpp"
 #include "api/ports.hpp"
 #include "formats/onnx/onnx.hpp"
+#include "formats/onnx/topology.hpp"
 #include "graph/tracer.hpp"
 
 namespace ferrule {
@@ -19,13 +20,18 @@ std::vector<Port> lower_outputs(const ModelSource& source, const std::vector<Por
   return Tracer::trace_opening(script, inputs, declared).outputs;
 }
 
-// What the file says of a value, which is nothing unless it is an output there.
-std::vector<Port> as_declared(const ModelSource& source, const std::vector<std::string>& names) {
+// What the file says of a value, which is nothing unless it is an output there. One that is among
+// the `present` outputs keeps its labels.
+std::vector<Port> as_declared(const ModelSource& source, const std::vector<std::string>& names,
+                              const std::vector<Port>& present) {
   std::vector<Port> ports;
   for (const std::string& name : names) {
     const auto index = Ports{source.outputs()}.find(name);
     ports.push_back(index ? source.outputs()[*index]
                           : Port(name, element::f32, PartialShape::dynamic()));
+    if (const auto known = Ports{present}.find(name)) {
+      ports.back() = ports.back().with_labels(present[*known].get_labels());
+    }
   }
   return ports;
 }
@@ -35,7 +41,7 @@ std::vector<Port> infer_outputs(const ModelSource& source, const std::vector<Por
                                 const std::vector<Port>& known) {
   const std::vector<std::string> names = Ports{known}.names();
   if (!source.missing_operators(names).empty()) return known;
-  return lower_outputs(source, inputs, as_declared(source, names));
+  return lower_outputs(source, inputs, as_declared(source, names, known));
 }
 
 }  // namespace
@@ -86,11 +92,40 @@ std::vector<Operation> Model::get_ops() const {
   return operations;
 }
 
+std::vector<Operation> Model::get_ordered_ops() const {
+  const std::vector<Operation> operations = get_ops();
+  std::vector<Operation> ordered;
+  for (const size_t index :
+       onnx::Topology(source_->definition()).needed_by(Ports{outputs()}.names())) {
+    ordered.push_back(operations[index]);
+  }
+  return ordered;
+}
+
+ModelBuilder Model::get_definition() const {
+  ModelBuilder definition = source_->definition();
+  definition.inputs = inputs();
+  definition.outputs = outputs();
+  for (const Port& input : inputs()) definition.weights.erase(input.get_any_name());
+  return definition;
+}
+
+void Model::set_definition(ModelBuilder definition) {
+  Model changed(onnx::make_source(std::move(definition)));
+  for (const OnnxNode& node : changed.source_->definition().nodes) {
+    if (const auto notes = notes_.by_node->find(node.name); notes != notes_.by_node->end()) {
+      changed.notes_.by_node->insert(*notes);
+    }
+  }
+  changed.exported_settings_ = exported_settings_;
+  *this = changed;
+}
+
 void Model::reshape(const std::map<std::string, PartialShape>& shapes) {
   std::vector<Port> inputs = inputs_;
   for (const auto& [name, shape] : shapes) {
     Port& port = inputs[Ports{inputs, "input"}.index_of(name)];
-    port = {name, port.get_element_type(), shape, port.get_form()};
+    port = port.with_shape(shape);
   }
   outputs_ = infer_outputs(*source_, inputs, outputs_);
   inputs_ = std::move(inputs);
@@ -104,7 +139,19 @@ void Model::select_outputs(const std::vector<std::string>& names) {
     require(source_->has_value(name), "the model has no value '{}'", name);
   }
   require_known_operators(*source_, names);
-  outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names));
+  outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names, outputs_));
+}
+
+std::vector<Port> Model::add_outputs(const std::vector<std::string>& names) {
+  std::vector<std::string> all = Ports{outputs()}.names();
+  for (const std::string& name : names) {
+    if (!Ports{outputs()}.find(name) && std::ranges::count(all, name) == 0) all.push_back(name);
+  }
+  select_outputs(all);
+  std::vector<Port> added;
+  added.reserve(names.size());
+  for (const std::string& name : names) added.push_back(output(name));
+  return added;
 }
 
 void Model::set_affinities(const std::map<std::string, std::string>& affinities) {

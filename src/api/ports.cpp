@@ -13,7 +13,10 @@ std::vector<std::string> Ports::names() const {
 }
 
 std::optional<size_t> Ports::find(std::string_view name) const {
-  const auto found = std::ranges::find(ports, name, &Port::get_any_name);
+  auto found = std::ranges::find(ports, name, &Port::get_any_name);
+  if (found == ports.end()) {
+    found = std::ranges::find_if(ports, [&](const Port& port) { return port.has_alias(name); });
+  }
   return found == ports.end() ? std::nullopt : std::optional<size_t>(found - ports.begin());
 }
 

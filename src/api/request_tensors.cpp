@@ -45,11 +45,7 @@ bool reaches(const Tensor& input, const Tensor& output) {
 Tensor zeros_for(const Port& port) {
   if (port.get_form().is_optional) return {};
   if (port.get_form().is_sequence) return Tensor::of_items(port.get_element_type(), {});
-  Shape shape;
-  for (const Dimension& dimension : port.get_partial_shape()) {
-    shape.push_back(dimension.get_min_length());
-  }
-  Tensor tensor(port.get_element_type(), shape);
+  Tensor tensor(port.get_element_type(), port.get_partial_shape().get_min_shape());
   std::memset(tensor.data(), 0, tensor.get_byte_size());
   return tensor;
 }

@@ -25,4 +25,9 @@ bool is_real(Type type) {
   return (type >= f16 && type <= f64) || (type >= f8e4m3 && type <= f4e2m1);
 }
 
+bool is_signed(Type type) {
+  return (is_real(type) && type != f8e8m0) || (type >= i8 && type <= i64) || type == i4 ||
+         type == i2;
+}
+
 }  // namespace ferrule::element

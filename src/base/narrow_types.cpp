@@ -27,7 +27,7 @@ constexpr int kDoubleBias = 1023;
 
 }  // namespace
 
-int bit_width(element::Type type) {
+int element::bit_width(Type type) {
   switch (type) {
     case element::f6e2m3:
     case element::f6e3m2: return 6;

@@ -10,8 +10,6 @@
 namespace ferrule {
 
 inline bool is_narrow(element::Type type) { return type >= element::f8e4m3 && type <= element::u2; }
-/// The bits that an element of any type takes in a file.
-int bit_width(element::Type type);
 
 /// How a narrow real is encoded.
 struct Minifloat {

@@ -57,6 +57,23 @@ Tensor::Tensor(element::Type type, Shape shape, void* data, Strides strides,
   if (view_of(*this).is_dense()) state.strides.clear();
 }
 
+Tensor::Tensor(const Tensor& whole, const Shape& begin, const Shape& end) {
+  Shape shape = whole.get_shape();
+  const Strides strides = whole.get_strides();
+  bool fits = begin.size() == shape.size() && end.size() == shape.size();
+  int64_t offset = 0;
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    fits = begin[axis] >= 0 && begin[axis] <= end[axis] && end[axis] <= shape[axis];
+    if (!fits) break;
+    shape[axis] = end[axis] - begin[axis];
+    offset += begin[axis] * strides[axis];
+  }
+  require(fits, "a tensor of shape {} has no region from {} to {}", whole.get_shape(), begin, end);
+  std::byte* first = static_cast<std::byte*>(whole.data()) + offset;
+  *this = Tensor(whole.get_element_type(), shape, first, strides, whole.get_owner(),
+                 whole.get_location());
+}
+
 Tensor Tensor::of_strings(Shape shape, std::vector<std::string> strings) {
   require(std::ssize(strings) == element_count(shape), "{} strings cannot have the shape {}",
           strings.size(), shape);

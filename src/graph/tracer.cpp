@@ -138,7 +138,8 @@ Opening Tracer::trace_opening(const Script& script, const std::vector<Port>& inp
     outputs[i] = {outputs[i].get_any_name(),
                   port.get_element_type(),
                   port.get_partial_shape(),
-                  {.keys = outputs[i].get_form().keys}};
+                  {.keys = outputs[i].get_form().keys},
+                  outputs[i].get_labels()};
   }
   return {std::move(trace), is_whole, std::move(outputs)};
 }

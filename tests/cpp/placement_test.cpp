@@ -14,7 +14,7 @@ namespace {
 
 using hint::SchedulingCoreType;
 using Seats = ThreadPool::Seats;
-using Layout = std::pair<int64_t, int64_t>;  // streams, and threads in all
+using Seating = std::pair<int64_t, int64_t>;  // streams, and threads in all
 
 const PropertyEntry kThroughput = hint::performance_mode(hint::PerformanceMode::THROUGHPUT);
 
@@ -77,39 +77,39 @@ struct Placed {
   }
 
   /// From the seats, having checked that the properties say the same.
-  Layout layout() const {
-    Layout seated{std::ssize(streams), 0};
+  Seating layout() const {
+    Seating seated{std::ssize(streams), 0};
     for (const Seats& seats : streams) seated.second += std::ssize(seats);
-    EXPECT_EQ(seated, Layout(settings.get(num_streams), settings.get(inference_num_threads)));
+    EXPECT_EQ(seated, Seating(settings.get(num_streams), settings.get(inference_num_threads)));
     return seated;
   }
 };
 
 TEST(Hints, OnEightCoresWithHyperThreading) {
-  EXPECT_EQ(Placed(desktop(), tiny()).layout(), Layout(1, 1));
-  EXPECT_EQ(Placed(desktop(), compute_bound()).layout(), Layout(1, 8));
-  EXPECT_EQ(Placed(desktop(), memory_bound()).layout(), Layout(1, 8));
-  EXPECT_EQ(Placed(desktop(), tiny(), {kThroughput}).layout(), Layout(8, 16));
-  EXPECT_EQ(Placed(desktop(), compute_bound(), {kThroughput}).layout(), Layout(8, 16));
-  EXPECT_EQ(Placed(desktop(), memory_bound(), {kThroughput}).layout(), Layout(2, 16));
+  EXPECT_EQ(Placed(desktop(), tiny()).layout(), Seating(1, 1));
+  EXPECT_EQ(Placed(desktop(), compute_bound()).layout(), Seating(1, 8));
+  EXPECT_EQ(Placed(desktop(), memory_bound()).layout(), Seating(1, 8));
+  EXPECT_EQ(Placed(desktop(), tiny(), {kThroughput}).layout(), Seating(8, 16));
+  EXPECT_EQ(Placed(desktop(), compute_bound(), {kThroughput}).layout(), Seating(8, 16));
+  EXPECT_EQ(Placed(desktop(), memory_bound(), {kThroughput}).layout(), Seating(2, 16));
 }
 
 TEST(Hints, OnAHybridLaptop) {
-  EXPECT_EQ(Placed(laptop(), tiny()).layout(), Layout(1, 1));
-  EXPECT_EQ(Placed(laptop(), compute_bound()).layout(), Layout(1, 6));
-  EXPECT_EQ(Placed(laptop(), memory_bound()).layout(), Layout(1, 6));
-  EXPECT_EQ(Placed(laptop(), tiny(), {kThroughput}).layout(), Layout(14, 20));
-  EXPECT_EQ(Placed(laptop(), compute_bound(), {kThroughput}).layout(), Layout(14, 20));
-  EXPECT_EQ(Placed(laptop(), memory_bound(), {kThroughput}).layout(), Layout(7, 20));
+  EXPECT_EQ(Placed(laptop(), tiny()).layout(), Seating(1, 1));
+  EXPECT_EQ(Placed(laptop(), compute_bound()).layout(), Seating(1, 6));
+  EXPECT_EQ(Placed(laptop(), memory_bound()).layout(), Seating(1, 6));
+  EXPECT_EQ(Placed(laptop(), tiny(), {kThroughput}).layout(), Seating(14, 20));
+  EXPECT_EQ(Placed(laptop(), compute_bound(), {kThroughput}).layout(), Seating(14, 20));
+  EXPECT_EQ(Placed(laptop(), memory_bound(), {kThroughput}).layout(), Seating(7, 20));
 }
 
 TEST(Hints, OnTwoSocketsOf64Cores) {
-  EXPECT_EQ(Placed(server(), tiny()).layout(), Layout(1, 1));
-  EXPECT_EQ(Placed(server(), compute_bound()).layout(), Layout(1, 64));
-  EXPECT_EQ(Placed(server(), memory_bound()).layout(), Layout(1, 64));
-  EXPECT_EQ(Placed(server(), tiny(), {kThroughput}).layout(), Layout(128, 128));
-  EXPECT_EQ(Placed(server(), compute_bound(), {kThroughput}).layout(), Layout(128, 128));
-  EXPECT_EQ(Placed(server(), memory_bound(), {kThroughput}).layout(), Layout(2, 128));
+  EXPECT_EQ(Placed(server(), tiny()).layout(), Seating(1, 1));
+  EXPECT_EQ(Placed(server(), compute_bound()).layout(), Seating(1, 64));
+  EXPECT_EQ(Placed(server(), memory_bound()).layout(), Seating(1, 64));
+  EXPECT_EQ(Placed(server(), tiny(), {kThroughput}).layout(), Seating(128, 128));
+  EXPECT_EQ(Placed(server(), compute_bound(), {kThroughput}).layout(), Seating(128, 128));
+  EXPECT_EQ(Placed(server(), memory_bound(), {kThroughput}).layout(), Seating(2, 128));
 }
 
 TEST(Hints, SayWhy) {
@@ -120,7 +120,7 @@ TEST(Hints, SayWhy) {
 }
 
 TEST(Hints, KeepThreadsForATinyModelThatMayGetLargeInputs) {
-  EXPECT_EQ(Placed(desktop(), dense_layers(2, Dimension(), 32)).layout(), Layout(1, 8));
+  EXPECT_EQ(Placed(desktop(), dense_layers(2, Dimension(), 32)).layout(), Seating(1, 8));
 }
 
 TEST(Hints, UseFewerStreamsWhenActivationsOverflowTheCache) {
@@ -131,23 +131,23 @@ TEST(Placement, ExplicitNumbersBeatTheHint) {
   const auto layout = [](const AnyMap& config) {
     return Placed(desktop(), compute_bound(), config).layout();
   };
-  EXPECT_EQ(layout({kThroughput, num_streams(3)}), Layout(3, 16));
-  EXPECT_EQ(layout({kThroughput, inference_num_threads(4)}), Layout(4, 4));
-  EXPECT_EQ(layout({kThroughput, hint::num_requests(2)}), Layout(2, 16));
-  EXPECT_EQ(layout({num_streams(4)}), Layout(4, 8));
-  EXPECT_EQ(layout({num_streams(12)}), Layout(12, 16));
-  EXPECT_EQ(layout({num_streams(streams::AUTO)}), Layout(8, 16));
-  EXPECT_EQ(layout({inference_num_threads(11)}), Layout(1, 11));
-  EXPECT_EQ(layout({inference_num_threads(99)}), Layout(1, 16));
-  EXPECT_EQ(layout({num_streams(4), inference_num_threads(2)}), Layout(2, 2));
-  EXPECT_EQ(Placed(desktop(), tiny(), {inference_num_threads(3)}).layout(), Layout(1, 3));
+  EXPECT_EQ(layout({kThroughput, num_streams(3)}), Seating(3, 16));
+  EXPECT_EQ(layout({kThroughput, inference_num_threads(4)}), Seating(4, 4));
+  EXPECT_EQ(layout({kThroughput, hint::num_requests(2)}), Seating(2, 16));
+  EXPECT_EQ(layout({num_streams(4)}), Seating(4, 8));
+  EXPECT_EQ(layout({num_streams(12)}), Seating(12, 16));
+  EXPECT_EQ(layout({num_streams(streams::AUTO)}), Seating(8, 16));
+  EXPECT_EQ(layout({inference_num_threads(11)}), Seating(1, 11));
+  EXPECT_EQ(layout({inference_num_threads(99)}), Seating(1, 16));
+  EXPECT_EQ(layout({num_streams(4), inference_num_threads(2)}), Seating(2, 2));
+  EXPECT_EQ(Placed(desktop(), tiny(), {inference_num_threads(3)}).layout(), Seating(1, 3));
   EXPECT_EQ(Placed(server(), compute_bound(), {inference_num_threads(100)}).layout(),
-            Layout(1, 100));
+            Seating(1, 100));
 }
 
 TEST(Placement, NumaGivesEachNodeAStream) {
   const Placed placed(server(), compute_bound(), {num_streams(streams::NUMA)});
-  ASSERT_EQ(placed.layout(), Layout(2, 128));
+  ASSERT_EQ(placed.layout(), Seating(2, 128));
   EXPECT_EQ(placed.streams[0].back(), (CpuList{126, 127}));
   EXPECT_EQ(placed.streams[1].front(), (CpuList{128, 129}));
 }
@@ -202,8 +202,8 @@ TEST_F(Quota, OfOneCpuGivesOneThreadUnderEitherHint) {
   write("sys/fs/cgroup/cpu.max", "400000 100000\n");
   Machine machine = server();
   machine.quota = read_cpu_quota(root);
-  EXPECT_EQ(Placed(machine, compute_bound()).layout(), Layout(1, 1));
-  EXPECT_EQ(Placed(machine, compute_bound(), {kThroughput}).layout(), Layout(1, 1));
+  EXPECT_EQ(Placed(machine, compute_bound()).layout(), Seating(1, 1));
+  EXPECT_EQ(Placed(machine, compute_bound(), {kThroughput}).layout(), Seating(1, 1));
 }
 
 TEST_F(Quota, IsReadFromVersionOneWhereTheMountIsTheGroup) {

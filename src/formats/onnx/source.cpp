@@ -49,7 +49,11 @@ class Source final : public ModelSource {
     for (Port& port : outputs_) {
       const std::string name = port.get_any_name();
       if (const Tensor keys = keys_of(name, model_, topology_)) {
-        port = {name, element::f32, {Dimension(), keys.get_shape()[0]}, {.keys = keys}};
+        port = {name,
+                element::f32,
+                {Dimension(), keys.get_shape()[0]},
+                {.keys = keys},
+                port.get_labels()};
       }
     }
   }
