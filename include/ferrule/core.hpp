@@ -33,12 +33,17 @@ class FERRULE_API Core {
   /// of stderr, as LOG_LEVEL asks: from any thread, and for as long as they live.
   Core with_log_sink(log::Sink sink) const;
 
-  /// Reads an ONNX file, and any external data that it names beside it.
+  /// Reads an ONNX file, and any external data that it names beside it; or the .xml of an OpenVINO
+  /// IR, and the .bin of the same name.
   std::shared_ptr<Model> read_model(const std::filesystem::path& path) const;
+  /// For an IR whose .bin has another name. An empty path is none.
+  std::shared_ptr<Model> read_model(const std::filesystem::path& path,
+                                    const std::filesystem::path& weights) const;
   /// Reads ONNX from memory, which may be freed afterwards. External data needs `data_folder`.
   std::shared_ptr<Model> read_model(std::span<const std::byte> bytes,
                                     const std::filesystem::path& data_folder = {}) const;
-  /// The same as OpenVINO spells it. ONNX holds its own weights, so `weights` is an empty handle.
+  /// The same as OpenVINO spells it. `weights` has the bytes of an IR's .bin, which are copied.
+  /// ONNX holds its own, and takes an empty handle.
   std::shared_ptr<Model> read_model(const std::string& bytes, const Tensor& weights) const;
 
   CompiledModel compile_model(const std::shared_ptr<const Model>& model,

@@ -33,6 +33,7 @@ enum class Type : uint8_t {
   f6e2m3,
   f6e3m2,
   f4e2m1,
+  nf4,  // 16 quantiles of a normal distribution, for weights
   i4,
   u4,
   i2,
@@ -46,7 +47,7 @@ constexpr auto spellings(Type /*any*/) {
       {"boolean",    "f16",    "bf16",       "f32",    "f64",    "i8",     "i16",
        "i32",        "i64",    "u8",         "u16",    "u32",    "u64",    "f8e4m3",
        "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0", "f6e2m3", "f6e3m2", "f4e2m1",
-       "i4",         "u4",     "i2",         "u2",     "string"});
+       "nf4",        "i4",     "u4",         "i2",     "u2",     "string"});
 }
 
 FERRULE_API std::string_view to_string(Type type);

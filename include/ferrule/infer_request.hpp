@@ -5,6 +5,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +18,8 @@ namespace ferrule {
 
 /// Supplies the tensor for an output once its shape is known. It has that type and shape.
 using OutputAllocator = std::function<Tensor(size_t index, element::Type type, const Shape& shape)>;
+
+class VariableState;
 
 /// The inputs and outputs of one inference at a time. Copies of the handle share the request.
 class FERRULE_API InferRequest {
@@ -65,8 +68,15 @@ class FERRULE_API InferRequest {
   /// The steps of the last inference, if the model was compiled with PERF_COUNT.
   std::vector<ProfilingInfo> get_profiling_info() const;
 
+  /// The variables that a stateful model carries from one inference of this request to the next.
+  /// An inference that fails leaves them as they were.
+  std::vector<VariableState> query_state();
+  /// Resets them all.
+  void reset_state();
+
  private:
   friend class CompiledModel;
+  friend class VariableState;
   struct State;
   explicit InferRequest(std::shared_ptr<State> state) : state_(std::move(state)) {}
   State& state() const;
@@ -74,6 +84,25 @@ class FERRULE_API InferRequest {
   State& idle() const;
 
   std::shared_ptr<State> state_;
+};
+
+/// A handle to one variable of a request. It throws while the request is busy.
+class FERRULE_API VariableState {
+ public:
+  const std::string& get_name() const;
+  /// A copy. After a reset it is zeros, with each dynamic axis at its least length.
+  Tensor get_state() const;
+  /// Copies the tensor, whose element type and shape must suit the variable.
+  void set_state(const Tensor& state);
+  /// The next inference starts it from its initial value.
+  void reset();
+
+ private:
+  friend class InferRequest;
+  VariableState(InferRequest request, size_t index) : request_(std::move(request)), index_(index) {}
+
+  InferRequest request_;
+  size_t index_;
 };
 
 }  // namespace ferrule

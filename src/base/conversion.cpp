@@ -51,6 +51,7 @@ constexpr int64_t kCodes = 256;
 using DecodingTable = std::array<float, kCodes>;
 
 float decode(element::Type type, uint8_t code) {
+  if (type == element::nf4) return kNormalLevels[code % kNormalLevels.size()];
   if (element::is_real(type)) return Minifloat::of(type).decode(code);
   const int span = 1 << bit_width(type);
   const int bits = code % span;
@@ -104,6 +105,7 @@ void encode_through(const Array& source, uint8_t* codes, auto encode) {
 
 void convert_to_narrow(const Array& source, const Array& destination) {
   auto* codes = destination.data<uint8_t>();
+  require(destination.type != element::nf4, "nf4 can be read, but nothing converts to it");
   if (element::is_real(destination.type)) {
     const Minifloat& format = Minifloat::of(destination.type);
     encode_through<double>(source, codes, [&](double value) { return format.encode(value); });

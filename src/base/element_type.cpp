@@ -22,7 +22,7 @@ size_t size_of(Type type) {
 }
 
 bool is_real(Type type) {
-  return (type >= f16 && type <= f64) || (type >= f8e4m3 && type <= f4e2m1);
+  return (type >= f16 && type <= f64) || (type >= f8e4m3 && type <= nf4);
 }
 
 bool is_signed(Type type) {

@@ -32,6 +32,7 @@ int element::bit_width(Type type) {
     case element::f6e2m3:
     case element::f6e3m2: return 6;
     case element::f4e2m1:
+    case element::nf4:
     case element::i4:
     case element::u4: return 4;
     case element::i2:

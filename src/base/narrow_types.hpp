@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -11,7 +12,14 @@ namespace ferrule {
 
 inline bool is_narrow(element::Type type) { return type >= element::f8e4m3 && type <= element::u2; }
 
-/// How a narrow real is encoded.
+/// What the codes of nf4 stand for.
+inline constexpr std::array<float, 16> kNormalLevels{
+    -1,           -0.69619280F, -0.52507305F,  -0.39491749F,
+    -0.28444138F, -0.18477343F, -0.091050036F, 0,
+    0.079580300F, 0.16093020F,  0.24611230F,   0.33791524F,
+    0.44070983F,  0.56261700F,  0.72295684F,   1};
+
+/// How any other narrow real is encoded.
 struct Minifloat {
   /// With none, as in f8e8m0, there is no sign or zero either: it holds only powers of two.
   int mantissa_bits;

@@ -1,6 +1,7 @@
 // Operators whose weights are packed, and have a scale for each block.
 #include <array>
 
+#include "base/narrow_types.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/operators/bit_packing.hpp"
 #include "formats/onnx/operators/families.hpp"
@@ -16,8 +17,7 @@ namespace {
 constexpr std::array<std::array<float, 16>, 2> kBnb4Levels{{
     {0, 1.0F / 192, 2.0F / 3, 1, 1.0F / 3, 0.5F, 1.0F / 6, 0.25F, -0.0F, -1.0F / 192, -2.0F / 3, -1,
      -1.0F / 3, -0.5F, -1.0F / 6, -0.25F},
-    {-1, -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
-     0.079580300F, 0.16093020F, 0.24611230F, 0.33791524F, 0.44070983F, 0.56261700F, 0.72295684F, 1},
+    kNormalLevels,
 }};
 
 int64_t size_attribute(NodeContext& node, std::string_view name, int64_t least) {
