@@ -16,8 +16,10 @@ void check_type(const Port& port, element::Type type, std::string_view kind, con
   require(tensor.is_sequence() == port.get_form().is_sequence, "{} '{}' expects {}", kind,
           port.get_any_name(),
           tensor.is_sequence() ? "an array, but got a sequence" : "a sequence, but got an array");
-  require(tensor.get_location() == MemoryLocation(), "{} '{}' must be in host memory", kind,
-          port.get_any_name());
+}
+
+bool is_on_device(const Tensor& tensor) {
+  return tensor && tensor.get_location().kind == MemoryLocation::Kind::device;
 }
 
 void check_input_shape(const Port& port, const Shape& shape) {
@@ -52,17 +54,31 @@ Tensor zeros_for(const Port& port) {
 
 }  // namespace
 
-RequestTensors::RequestTensors(const Model& model, std::span<const KvCache> caches)
+RequestTensors::RequestTensors(const Model& model, std::span<const KvCache> caches,
+                               const DeviceMemory* memory)
     : inputs{model.inputs(), "input"},
       outputs{model.outputs(), "output"},
       inputs_(model.inputs().size()),
       outputs_(model.outputs().size()),
-      caches_(caches) {}
+      caches_(caches),
+      memory_(memory) {}
+
+void RequestTensors::check_location(const Port& port, std::string_view kind,
+                                    const Tensor& tensor) const {
+  if (!is_on_device(tensor)) return;
+  require(memory_ != nullptr && tensor.get_location() == memory_->location,
+          "{} '{}' is on CUDA device {}, which only a model that is compiled for that GPU alone, "
+          "without batching, can reach",
+          kind, port.get_any_name(), tensor.get_location().device_index);
+  require(tensor.is_continuous(), "{} '{}' is on the GPU, where it has to be contiguous", kind,
+          port.get_any_name());
+}
 
 void RequestTensors::set_input(size_t index, const Tensor& tensor) {
   const Port& port = inputs.ports[inputs.checked(index)];
   if (tensor) {
     check_type(port, port.get_element_type(), "input", tensor);
+    check_location(port, "input", tensor);
     check_input_shape(port, tensor.get_shape());
   }
   inputs_[index] = tensor;
@@ -71,6 +87,7 @@ void RequestTensors::set_input(size_t index, const Tensor& tensor) {
 void RequestTensors::set_output(size_t index, const Tensor& tensor) {
   const Port& port = outputs.ports[outputs.checked(index)];
   if (tensor) check_type(port, port.get_element_type(), "output", tensor);
+  check_location(port, "output", tensor);
   outputs_[index] = {tensor, bool(tensor)};
 }
 
@@ -149,6 +166,24 @@ void RequestTensors::take_back(const std::exception_ptr& error) {
   }
 }
 
+// The device works on copies of the inputs, so a result may take the place of one of its own size.
+Tensor RequestTensors::place_on_device(size_t index, element::Type type, const Shape& shape) {
+  Tensor& tensor = outputs_[index].tensor;
+  const Port& port = outputs.ports[index];
+  if (!tensor) {
+    const auto bytes = memory_->allocate(element_count(shape) * element::size_of(type));
+    return tensor = Tensor(type, shape, bytes.get(), {}, bytes, memory_->location);
+  }
+  check_type(port, type, "output", tensor);
+  check_location(port, "output", tensor);
+  concerning(fmt::format("output '{}'", port.get_any_name()), [&] {
+    require(tensor.get_shape() == shape || !is_read(tensor),
+            "it is an input too, and cannot take the shape {}", shape);
+    tensor.set_shape(shape);
+  });
+  return tensor;
+}
+
 Tensor RequestTensors::place_output(size_t index, element::Type type, const Shape& shape) {
   Output& output = outputs_[index];
   const Port& port = outputs.ports[index];
@@ -158,6 +193,16 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
   } else if (!output.is_callers && output.tensor) {
     output.is_cache |= output.tensor.get_shape() != shape && is_read(output.tensor);
     if (output.is_cache || output.tensor.get_element_type() != type) output.tensor = {};
+  }
+  if (memory_ != nullptr) {
+    // Results follow the inputs to the GPU, where each is a new tensor.
+    const bool follows = std::ranges::any_of(arguments_, is_on_device);
+    if (!output.is_callers && !allocator_ && (follows || is_on_device(output.tensor))) {
+      output.tensor = {};
+    }
+    if (output.tensor ? is_on_device(output.tensor) : follows) {
+      return place_on_device(index, type, shape);
+    }
   }
   if (!output.tensor) {
     // Without an allocator, the tensor may have to take any later shape.

@@ -7,6 +7,7 @@
 #include "api/ports.hpp"
 #include "ferrule/infer_request.hpp"
 #include "ferrule/model.hpp"
+#include "runtime/device_memory.hpp"
 #include "runtime/kv_cache.hpp"
 
 namespace ferrule {
@@ -15,8 +16,9 @@ namespace ferrule {
 /// as they are.
 class RequestTensors {
  public:
-  /// `caches` are those that the device can grow in place. They outlive this.
-  RequestTensors(const Model& model, std::span<const KvCache> caches);
+  /// `caches` are those that the device can grow in place, and `memory` is null or its own. They
+  /// outlive this.
+  RequestTensors(const Model& model, std::span<const KvCache> caches, const DeviceMemory* memory);
 
   const Ports inputs;
   const Ports outputs;
@@ -50,6 +52,8 @@ class RequestTensors {
     bool is_cache = false;
   };
 
+  void check_location(const Port& port, std::string_view kind, const Tensor& tensor) const;
+  Tensor place_on_device(size_t index, element::Type type, const Shape& shape);
   bool is_fed_back(const KvCache& cache) const;
   bool is_read(const Tensor& output) const;
   std::string describe_dynamic_inputs() const;
@@ -60,6 +64,7 @@ class RequestTensors {
   std::vector<Tensor> arguments_;  // the running inference's inputs, as a `Call` has them
   std::span<const KvCache> caches_;
   std::vector<KvCache> growing_;
+  const DeviceMemory* memory_;
 };
 
 }  // namespace ferrule

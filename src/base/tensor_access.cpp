@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "base/strided_copy.hpp"
 
 namespace ferrule {
@@ -44,6 +45,9 @@ Tensor with_view(const Tensor& tensor, const View& view) {
 }
 
 void copy_elements(const Tensor& source, const Tensor& destination) {
+  require(
+      source.get_location() == MemoryLocation() && destination.get_location() == MemoryLocation(),
+      "a tensor that is on the GPU cannot be copied by the host");
   StridedCopy(source.get_element_type(), view_of(source), view_of(destination))
       .run(source.data(), destination.data());
 }

@@ -21,6 +21,7 @@ class StreamRunner final : public Runner, Streams::Job {
   }
 
   std::span<const KvCache> caches() const override { return execution_->caches(); }
+  const DeviceMemory* device_memory() const override { return execution_->device_memory(); }
 
  private:
   void run_on(int stream, Call call) {

@@ -30,6 +30,8 @@ class Runner {
   virtual void start(const Call& call, Listener& listener) = 0;
   /// Those that it can grow in place.
   virtual std::span<const KvCache> caches() const { return {}; }
+  /// Null if a call's tensors all have to be on the host.
+  virtual const DeviceMemory* device_memory() const { return nullptr; }
 };
 
 /// A model compiled for any device. It is used from many threads, and outlives its runners.

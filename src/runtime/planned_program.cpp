@@ -50,6 +50,7 @@ class PlannedProgram::Run final : public Execution {
   }
 
   std::span<const KvCache> caches() const override { return program_.planner_.caches(); }
+  const DeviceMemory* device_memory() const override { return program_.backend_.memory.get(); }
 
  private:
   const Segment& first_segment(const Call& call, ThreadPool& pool) {
@@ -130,8 +131,8 @@ std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(
     const Key& key, ThreadPool& pool, const std::function<Segment(Team&)>& plan) const {
   const std::lock_guard lock(planning_mutex_);
-  const auto found = std::ranges::find(
-      segments_, key, [](auto& entry) -> auto& { return entry.first; });
+  const auto found =
+      std::ranges::find(segments_, key, [](auto& entry) -> auto& { return entry.first; });
   if (found != segments_.end()) {
     segments_.splice(segments_.begin(), segments_, found);
   } else {

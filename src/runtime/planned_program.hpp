@@ -20,6 +20,7 @@ struct Backend {
   NodePlanner plan_node;
   Remote remote = {};
   std::function<std::unique_ptr<Workspace>(bool is_profiled)> make_workspace = make_host_workspace;
+  std::shared_ptr<const DeviceMemory> memory = {};
 };
 
 /// A program that plans for each new set of input shapes, remembers the plans,

@@ -12,6 +12,7 @@
 
 namespace ferrule {
 
+struct DeviceMemory;
 class Settings;
 class Streams;
 
@@ -48,6 +49,8 @@ class Execution {
   virtual void run(const Call& call) = 0;
   /// Those that it can grow in place.
   virtual std::span<const KvCache> caches() const { return {}; }
+  /// Null if a call's tensors all have to be on the host.
+  virtual const DeviceMemory* device_memory() const { return nullptr; }
 };
 
 /// A graph compiled for hardware. It is used from many threads, and outlives its executions.

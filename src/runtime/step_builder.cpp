@@ -149,10 +149,14 @@ Operand StepBuilder::in_order(const Operand& operand, const Axes& order) {
       StridedCopy(operand.type, operand.view, wanted).run(operand.weight.data(), memory);
     });
   }
+  return converted(operand, order, operand.type);
+}
+
+Operand StepBuilder::converted(const Operand& operand, const Axes& order, element::Type type) {
   const auto [entry, is_new] = copies_.try_emplace(
-      {operand.address.buffer, operand.address.byte_offset, operand.view, order});
+      {operand.address.buffer, operand.address.byte_offset, operand.view, order, type});
   if (is_new) {
-    entry->second = allocate(operand.type, wanted);
+    entry->second = allocate(type, View::dense(operand.shape(), order));
     copy(operand, entry->second);
   }
   return entry->second;

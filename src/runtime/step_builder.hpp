@@ -52,6 +52,8 @@ class StepBuilder {
   }
   /// The operand itself if it is dense in this order of axes, and otherwise a copy that is.
   Operand in_order(const Operand& operand, const Axes& order);
+  /// A copy in another type, for a device whose `Remote::copy` converts. It too is made only once.
+  Operand converted(const Operand& operand, const Axes& order, element::Type type);
   Operand dense(const Operand& operand) { return in_order(operand, all_axes(operand.view.rank())); }
   void copy(const Operand& source, const Operand& destination);
 
@@ -112,7 +114,7 @@ class StepBuilder {
   };
   std::vector<Pending> pending_;
   /// What `in_order` has copied, so that each value is rearranged once.
-  std::map<std::tuple<size_t, int64_t, View, Axes>, Operand> copies_;
+  std::map<std::tuple<size_t, int64_t, View, Axes, element::Type>, Operand> copies_;
   std::map<size_t, Operand> wholes_;  // of places
 };
 
