@@ -21,6 +21,10 @@ class Delegate {
     }
     return *this;
   }
+  Delegate& set(std::string name, Attribute value) {
+    node_.attributes.insert_or_assign(std::move(name), std::move(value));
+    return *this;
+  }
   /// Inputs after the first may be empty handles.
   Values lower(Values inputs, size_t output_count) const;
   Value operator()(Values inputs) const { return lower(std::move(inputs), 1).front(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "graph/script.hpp"
 #include "ops/formula.hpp"
 
@@ -77,6 +78,7 @@ void NodeContext::require_all_read() const {
   for (size_t i = inputs_read_; i < inputs_.size(); ++i) {
     require(!inputs_[i], "input {} ('{}') is not supported", i, node_.inputs[i]);
   }
+  if (is_layer()) return;
   for (const auto& [name, value] : node_.attributes) {
     // ONNX leaves names that start with two underscores to tools, for their own notes.
     require(std::ranges::count(attributes_read_, name) > 0 || name.starts_with("__"),
@@ -89,6 +91,10 @@ const Attribute* NodeContext::read(std::string_view name) {
   if (found == node_.attributes.end()) return nullptr;
   attributes_read_.emplace_back(found->first);
   return &found->second;
+}
+
+bool NodeContext::spells(std::string_view text, std::string_view spelling) const {
+  return text == spelling || (is_layer() && to_upper(text) == to_upper(spelling));
 }
 
 int64_t resolve_axis(int64_t axis, int64_t rank) {

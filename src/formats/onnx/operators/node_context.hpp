@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "ferrule/model_builder.hpp"
+#include "formats/onnx/attribute_text.hpp"
+#include "formats/onnx/domain.hpp"
 #include "graph/graph.hpp"
 
 namespace ferrule::onnx {
@@ -16,6 +18,9 @@ using Strings = std::vector<std::string>;
 
 /// Checked access to the node that is being lowered. It notes what the lowering reads, so that an
 /// input or attribute that the lowering does not know is refused, never ignored.
+///
+/// A layer of OpenVINO's IR has its attributes as text, which is parsed as the type that is asked
+/// for. Its version alone says which attributes it has, so others mean nothing.
 class NodeContext {
  public:
   NodeContext(const OnnxNode& node, Values inputs, int64_t opset, Graph& graph)
@@ -42,6 +47,13 @@ class NodeContext {
   std::optional<T> find(std::string_view name) {
     const Attribute* attribute = read(name);
     if (attribute == nullptr) return std::nullopt;
+    if constexpr (requires(T value) { parse_attribute("", value); }) {
+      if (const auto* text = std::get_if<std::string>(attribute); text != nullptr && is_layer()) {
+        T value;
+        require(parse_attribute(*text, value), "the attribute '{}' cannot be '{}'", name, *text);
+        return value;
+      }
+    }
     require(std::holds_alternative<T>(*attribute), "the attribute '{}' has the wrong type", name);
     return std::get<T>(*attribute);
   }
@@ -66,7 +78,7 @@ class NodeContext {
   T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> choices) {
     const std::optional<std::string> text = find<std::string>(name);
     for (const auto& [spelling, meaning] : choices) {
-      if (!text || *text == spelling) return meaning;
+      if (!text || spells(*text, spelling)) return meaning;
     }
     fail("{} '{}' is not supported", name, text.value_or(""));
   }
@@ -79,6 +91,8 @@ class NodeContext {
 
  private:
   const Attribute* read(std::string_view name);
+  bool is_layer() const { return layer_opset(node_.domain).has_value(); }
+  bool spells(std::string_view text, std::string_view spelling) const;
 
   const OnnxNode& node_;
   Values inputs_;
