@@ -4,8 +4,14 @@
 #include <array>
 #include <compare>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <iterator>
+#include <limits>
+#include <memory>
+#include <stdexcept>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -23,49 +29,72 @@ class SmallVector {
   using const_iterator = const T*;
 
   SmallVector() = default;
-  explicit SmallVector(size_t count, const T& value = T()) { resize(count, value); }
+  explicit SmallVector(size_t count, const T& value = T()) : SmallVector() { resize(count, value); }
   SmallVector(std::initializer_list<T> items) : SmallVector(items.begin(), items.end()) {}
   SmallVector(const std::vector<T>& items) : SmallVector(items.begin(), items.end()) {}
   template <std::input_iterator Iterator>
-  SmallVector(Iterator first, Iterator last) {
+  SmallVector(Iterator first, Iterator last) : SmallVector() {
     for (; first != last; ++first) emplace_back(*first);
   }
   operator std::vector<T>() const { return {begin(), end()}; }
 
-  size_t size() const { return is_spilled() ? spilled_.size() : count_; }
-  bool empty() const { return size() == 0; }
-  T* data() { return is_spilled() ? spilled_.data() : within_.data(); }
-  const T* data() const { return is_spilled() ? spilled_.data() : within_.data(); }
-  T* begin() { return data(); }
-  T* end() { return data() + size(); }
-  const T* begin() const { return data(); }
-  const T* end() const { return data() + size(); }
-  T& operator[](size_t index) { return data()[index]; }
+  SmallVector(const SmallVector& other) : SmallVector() { copy(other); }
+  SmallVector(SmallVector&& other) noexcept : SmallVector() { take(other); }
+  SmallVector& operator=(const SmallVector& other) {
+    if (this == &other) return *this;
+    clear();
+    copy(other);
+    return *this;
+  }
+  SmallVector& operator=(SmallVector&& other) noexcept {
+    if (this == &other) return *this;
+    clear();
+    take(other);
+    return *this;
+  }
+  ~SmallVector() {
+    clear();
+    deallocate();
+  }
+
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* data() { return data_; }
+  const T* data() const { return data_; }
+  T* begin() { return data_; }
+  T* end() { return data_ + size_; }
+  const T* begin() const { return data_; }
+  const T* end() const { return data_ + size_; }
+  T& operator[](size_t index) { return data_[index]; }
   T& front() { return *begin(); }
   T& back() { return end()[-1]; }
-  const T& operator[](size_t index) const { return data()[index]; }
+  const T& operator[](size_t index) const { return data_[index]; }
   const T& front() const { return *begin(); }
   const T& back() const { return end()[-1]; }
 
-  void push_back(T value) {
-    if (!is_spilled() && count_ < Capacity) {
-      within_[count_++] = std::move(value);
-    } else {
-      spill(std::move(value));
+  void reserve(size_t count) {
+    if (count > capacity_) [[unlikely]] {
+      grow(count);
     }
+  }
+  void push_back(T value) {
+    reserve(size() + 1);
+    std::construct_at(end(), std::move(value));
+    ++size_;
   }
   template <class... Arguments>
   T& emplace_back(Arguments&&... arguments) {
     push_back(T(std::forward<Arguments>(arguments)...));
     return back();
   }
-  void pop_back() { is_spilled() ? spilled_.pop_back() : void(--count_); }
-  void resize(size_t count, const T& value = T()) {
-    while (size() > count) pop_back();
-    while (size() < count && !is_spilled()) push_back(value);
-    if (is_spilled()) spilled_.resize(count, value);
+  void pop_back() { std::destroy_at(data_ + --size_); }
+  void resize(size_t count, T value = T()) {
+    if (count < size_) std::destroy(data_ + count, end());
+    reserve(count);
+    if (count > size_) std::uninitialized_fill(end(), data_ + count, value);
+    size_ = static_cast<uint32_t>(count);
   }
-  void clear() { resize(0); }
+  void clear() { std::destroy_n(data_, std::exchange(size_, 0)); }
   void assign(size_t count, const T& value) { *this = SmallVector(count, value); }
 
   template <std::input_iterator Iterator>
@@ -80,9 +109,11 @@ class SmallVector {
     return insert(place, items.begin(), items.end());
   }
   T* erase(const T* first, const T* last) {
-    const std::ptrdiff_t index = first - begin();
-    resize(std::move(begin() + (last - begin()), end(), begin() + index) - begin());
-    return begin() + index;
+    T* gap = begin() + (first - begin());
+    if (first == last) return gap;
+    T* rest_end = std::move(gap + (last - first), end(), gap);
+    while (end() != rest_end) pop_back();
+    return gap;
   }
   T* erase(const T* place) { return erase(place, place + 1); }
   friend void erase_if(SmallVector& items, auto predicate) {
@@ -102,15 +133,54 @@ class SmallVector {
   }
 
  private:
-  bool is_spilled() const { return !spilled_.empty(); }
-  [[gnu::noinline]] void spill(T value) {
-    spilled_.insert(spilled_.end(), within_.begin(), within_.begin() + std::exchange(count_, 0));
-    spilled_.push_back(std::move(value));
+  T* within() { return reinterpret_cast<T*>(within_.data()); }
+  bool is_spilled() const { return capacity_ > Capacity; }
+  void deallocate() {
+    if (is_spilled()) std::allocator<T>().deallocate(data_, capacity_);
   }
 
-  std::array<T, Capacity> within_{};
-  size_t count_ = 0;
-  std::vector<T> spilled_;
+  [[gnu::noinline]] void grow(size_t count) {
+    constexpr size_t most = std::numeric_limits<uint32_t>::max();
+    if (count > most) throw std::length_error("a list is too long");
+    const size_t capacity = std::clamp(2 * size_t{capacity_}, count, most);
+    T* larger = std::allocator<T>().allocate(capacity);
+    std::uninitialized_move(begin(), end(), larger);
+    std::destroy(begin(), end());
+    deallocate();
+    data_ = larger;
+    capacity_ = static_cast<uint32_t>(capacity);
+  }
+
+  // These two start from an empty list.
+  void copy(const SmallVector& other) {
+    if (std::is_trivially_copyable_v<T> && other.size_ <= Capacity) [[likely]] {
+      std::memcpy(static_cast<void*>(data_), other.data_, sizeof within_);  // a few instructions
+    } else {
+      reserve(other.size_);
+      std::uninitialized_copy(other.begin(), other.end(), data_);
+    }
+    size_ = other.size_;
+  }
+  void take(SmallVector& other) {
+    if (other.is_spilled()) [[unlikely]] {
+      deallocate();
+      data_ = std::exchange(other.data_, other.within());
+      size_ = std::exchange(other.size_, 0);
+      capacity_ = std::exchange(other.capacity_, Capacity);
+      return;
+    }
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      std::memcpy(static_cast<void*>(data_), other.data_, sizeof within_);
+    } else {
+      std::uninitialized_move(other.begin(), other.end(), data_);
+    }
+    size_ = other.size_;
+  }
+
+  alignas(T) std::array<std::byte, Capacity * sizeof(T)> within_{};
+  T* data_ = within();
+  uint32_t size_ = 0;
+  uint32_t capacity_ = Capacity;
 };
 
 }  // namespace ferrule

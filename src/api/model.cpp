@@ -7,18 +7,11 @@
 #include "api/ports.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/topology.hpp"
-#include "graph/tracer.hpp"
 
 namespace ferrule {
 namespace {
 
 constexpr const char* kAffinity = "affinity";
-
-std::vector<Port> lower_outputs(const ModelSource& source, const std::vector<Port>& inputs,
-                                const std::vector<Port>& declared) {
-  const Script script = source.script(Ports{inputs}.names(), Ports{declared}.names());
-  return Tracer::trace_opening(script, inputs, declared).outputs;
-}
 
 // What the file says of a value, which is nothing unless it is an output there. One that is among
 // the `present` outputs keeps its labels.
@@ -41,7 +34,7 @@ std::vector<Port> infer_outputs(const ModelSource& source, const std::vector<Por
                                 const std::vector<Port>& known) {
   const std::vector<std::string> names = Ports{known}.names();
   if (!source.missing_operators(names).empty()) return known;
-  return lower_outputs(source, inputs, as_declared(source, names, known));
+  return source.infer_outputs(inputs, as_declared(source, names, known));
 }
 
 }  // namespace
@@ -139,7 +132,7 @@ void Model::select_outputs(const std::vector<std::string>& names) {
     require(source_->has_value(name), "the model has no value '{}'", name);
   }
   require_known_operators(*source_, names);
-  outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names, outputs_));
+  outputs_ = source_->infer_outputs(inputs_, as_declared(*source_, names, outputs_));
 }
 
 std::vector<Port> Model::add_outputs(const std::vector<std::string>& names) {

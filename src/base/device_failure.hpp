@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "ferrule/error.hpp"
 
 namespace ferrule {
@@ -11,8 +9,5 @@ class DeviceFailure : public Error {
  public:
   using Error::Error;
 };
-
-/// Throws `error` again with `subject` before its message. A `DeviceFailure` stays one.
-[[noreturn]] void rethrow_concerning(std::string_view subject, const Error& error);
 
 }  // namespace ferrule

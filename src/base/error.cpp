@@ -2,10 +2,18 @@
 
 #include <fmt/ranges.h>
 
+#include "base/device_failure.hpp"
+
 namespace ferrule {
 
 void throw_formatted(fmt::string_view format, fmt::format_args arguments) {
   throw Error(fmt::vformat(format, arguments));
+}
+
+void rethrow_concerning(std::string_view subject, const Error& error) {
+  const std::string message = fmt::format("{}: {}", subject, error.what());
+  if (dynamic_cast<const DeviceFailure*>(&error) != nullptr) throw DeviceFailure(message);
+  throw Error(message);
 }
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }

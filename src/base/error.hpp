@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <concepts>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,12 +30,20 @@ void require(bool condition, fmt::format_string<const Arguments&...> format,
   }
 }
 
-/// Calls `action`, and puts `subject` before the message of any error that it throws.
-decltype(auto) concerning(std::string_view subject, auto&& action) {
+/// Throws `error` again with `subject` before its message. A `DeviceFailure` stays one.
+[[noreturn]] void rethrow_concerning(std::string_view subject, const Error& error);
+
+/// Calls `action`, and puts `subject` before the message of any error that it throws. The subject
+/// is anything that can be formatted, or a function that gives it, and is not looked at until then.
+decltype(auto) concerning(const auto& subject, auto&& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail("{}: {}", subject, error.what());
+    if constexpr (std::invocable<decltype(subject)>) {
+      rethrow_concerning(subject(), error);
+    } else {
+      rethrow_concerning(fmt::format("{}", subject), error);
+    }
   }
 }
 

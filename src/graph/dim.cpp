@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
+#include <span>
 
 namespace ferrule {
 namespace {
@@ -24,37 +24,44 @@ struct Dim::Factor {
   enum class Kind : uint8_t { symbol, unknown, quotient, minimum, broadcast };
 
   Kind kind{};
-  Symbol symbol;  // an unknown keeps its serial number here
-  Dims operands;
+  Symbol symbol;                         // an unknown keeps its serial number here
+  std::shared_ptr<const Dims> operands;  // null for those two
+
+  static Dim of(Kind kind, Dims operands) {
+    return Dim(Factor{kind, {}, std::make_shared<const Dims>(std::move(operands))});
+  }
 
   std::strong_ordering operator<=>(const Factor& other) const {
     const auto order = std::tie(kind, symbol) <=> std::tie(other.kind, other.symbol);
-    return order != 0 ? order
-                      : std::lexicographical_compare_three_way(operands.begin(), operands.end(),
-                                                               other.operands.begin(),
-                                                               other.operands.end(), compare);
+    if (order != 0 || operands == other.operands) return order;
+    return std::lexicographical_compare_three_way(operands->begin(), operands->end(),
+                                                  other.operands->begin(), other.operands->end(),
+                                                  compare);
   }
   bool operator==(const Factor& other) const { return (*this <=> other) == 0; }
 
   /// A minimum or a broadcast of `a` and `b`, flattened and sorted so that order does not matter.
   static Dim of_set(Kind kind, const Dim& a, const Dim& b) {
-    Dims members;
-    for (const Dim& dim : {a, b}) {
+    const auto members_of = [&](const Dim& dim) -> std::span<const Dim> {
       const Factor* inner = dim.sole_factor();
-      const Dims parts = inner != nullptr && inner->kind == kind ? inner->operands : Dims{dim};
-      members.insert(members.end(), parts.begin(), parts.end());
-    }
-    std::ranges::sort(members, [](const Dim& x, const Dim& y) { return compare(x, y) < 0; });
-    members.erase(std::unique(members.begin(), members.end()), members.end());
-    return Dim(Factor{kind, {}, std::move(members)});
+      if (inner != nullptr && inner->kind == kind) return *inner->operands;
+      return {&dim, 1};
+    };
+    const std::span<const Dim> of_a = members_of(a), of_b = members_of(b);
+    Dims members;
+    std::ranges::set_union(of_a, of_b, std::back_inserter(members),
+                           [](const Dim& x, const Dim& y) { return compare(x, y) < 0; });
+    if (members.size() == of_a.size()) return a;
+    if (members.size() == of_b.size()) return b;
+    return of(kind, std::move(members));
   }
 
   Dim substitute(const std::function<Dim(Symbol)>& length_of) const {
     if (kind == Kind::symbol) return length_of(symbol);
     if (kind == Kind::unknown) return Dim(*this);
-    Dim result = operands.front().substitute(length_of);
-    for (size_t i = 1; i < operands.size(); ++i) {
-      const Dim next = operands[i].substitute(length_of);
+    Dim result = operands->front().substitute(length_of);
+    for (const Dim& operand : std::span(*operands).subspan(1)) {
+      const Dim next = operand.substitute(length_of);
       if (kind == Kind::quotient) result = floor_div(result, next);
       if (kind == Kind::minimum) result = min(result, next);
       if (kind == Kind::broadcast) result = broadcast_shapes({result}, {next}).front();
@@ -64,19 +71,19 @@ struct Dim::Factor {
 };
 
 struct Dim::Term {
-  std::vector<Factor> factors;  // sorted
+  SmallVector<Factor, 2> factors;  // sorted
   int64_t coefficient = 1;
 
   auto operator<=>(const Term&) const = default;
 };
 
 struct Dim::Terms {
-  std::vector<Term> list;  // sorted, each with factors and a coefficient other than zero
+  TermList list;  // sorted, each with factors and a coefficient other than zero
   int64_t complexity = 0;
   bool is_determined = true;
   bool is_non_negative = true;
 
-  explicit Terms(std::vector<Term> terms) : list(std::move(terms)) {
+  explicit Terms(TermList&& terms) : list(std::move(terms)) {
     for (const Term& term : list) {
       is_non_negative &= term.coefficient > 0;
       for (const Factor& factor : term.factors) note(factor);
@@ -86,7 +93,8 @@ struct Dim::Terms {
   void note(const Factor& factor) {
     ++complexity;
     is_determined &= factor.kind != Factor::Kind::unknown;
-    for (const Dim& operand : factor.operands) {
+    if (!factor.operands) return;
+    for (const Dim& operand : *factor.operands) {
       complexity += operand.is_constant() ? 0 : operand.terms_->complexity;
       is_determined &= operand.is_determined();
       is_non_negative &= factor.kind == Factor::Kind::broadcast || operand.is_non_negative();
@@ -96,24 +104,25 @@ struct Dim::Terms {
 
 Dim::Dim(Symbol symbol) : Dim(Factor{Factor::Kind::symbol, symbol}) {}
 
-Dim::Dim(Factor factor) : Dim(0, {Term{{std::move(factor)}}}) {}
+Dim::Dim(Factor factor) : Dim(sum_of(0, {Term{{std::move(factor)}}})) {}
 
-Dim::Dim(int64_t constant, std::vector<Term> terms) : constant_(constant) {
+Dim Dim::sum_of(int64_t constant, TermList terms) {
+  Dim sum = constant;
   std::ranges::sort(terms);
-  std::vector<Term> merged;
+  Term* last = nullptr;
   for (Term& term : terms) {
     if (term.factors.empty()) {
-      constant_ = plus(constant_, term.coefficient);
-    } else if (!merged.empty() && merged.back().factors == term.factors) {
-      merged.back().coefficient = plus(merged.back().coefficient, term.coefficient);
+      sum.constant_ = plus(sum.constant_, std::exchange(term.coefficient, 0));
+    } else if (last != nullptr && last->factors == term.factors) {
+      last->coefficient = plus(last->coefficient, std::exchange(term.coefficient, 0));
     } else {
-      merged.push_back(std::move(term));
+      last = &term;
     }
   }
-  erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  if (merged.empty()) return;
-  terms_ = std::make_shared<const Terms>(std::move(merged));
-  if (terms_->complexity > kMaxComplexity) *this = unknown();
+  erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  if (terms.empty()) return sum;
+  sum.terms_ = std::make_shared<const Terms>(std::move(terms));
+  return sum.terms_->complexity > kMaxComplexity ? unknown() : std::move(sum);
 }
 
 Dim Dim::unknown() {
@@ -121,10 +130,10 @@ Dim Dim::unknown() {
   return Dim(Factor{Factor::Kind::unknown, {serial_number++}});
 }
 
-const std::vector<Dim::Term>& Dim::terms() const { return terms_->list; }
+const Dim::TermList& Dim::terms() const { return terms_->list; }
 
-std::vector<Dim::Term> Dim::terms_with_constant() const {
-  std::vector<Term> all = is_constant() ? std::vector<Term>() : terms();
+Dim::TermList Dim::terms_with_constant() const {
+  TermList all = is_constant() ? TermList() : terms();
   if (constant_ != 0) all.push_back({{}, constant_});
   return all;
 }
@@ -135,9 +144,8 @@ const Dim::Factor* Dim::sole_factor() const {
   return term.coefficient == 1 && term.factors.size() == 1 ? term.factors.data() : nullptr;
 }
 
-int64_t Dim::value() const {
-  if (!is_constant()) throw Undetermined("a length must be fixed here, but depends on the inputs");
-  return constant_;
+void Dim::throw_undetermined() {
+  throw Undetermined("a length must be fixed here, but depends on the inputs");
 }
 
 std::optional<Dim::Symbol> Dim::symbol() const {
@@ -163,6 +171,21 @@ Dim Dim::substitute(const std::function<Dim(Symbol)>& length_of) const {
   return sum;
 }
 
+size_t Dim::hash() const {
+  size_t hash = constant_;
+  if (is_constant()) return hash;
+  const auto mix = [&](size_t part) { hash = hash * 1000003 + part; };
+  for (const Term& term : terms()) {
+    mix(term.coefficient);
+    for (const Factor& factor : term.factors) {
+      mix(factor.symbol.input);
+      mix(factor.symbol.axis);
+      if (factor.operands) std::ranges::for_each(*factor.operands, mix, &Dim::hash);
+    }
+  }
+  return hash;
+}
+
 std::strong_ordering Dim::compare(const Dim& a, const Dim& b) {
   if (a.constant_ != b.constant_ || a.terms_ == b.terms_) return a.constant_ <=> b.constant_;
   if (a.is_constant() || b.is_constant()) return b.is_constant() <=> a.is_constant();
@@ -175,16 +198,26 @@ Dim operator+(const Dim& a, const Dim& b) {
     sum.constant_ = plus(a.constant_, b.constant_);
     return sum;
   }
-  std::vector<Dim::Term> terms = a.terms();
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
-  return {plus(a.constant_, b.constant_), std::move(terms)};
+  Dim::TermList terms = a.terms();
+  std::ranges::copy(b.terms(), std::back_inserter(terms));
+  return Dim::sum_of(plus(a.constant_, b.constant_), std::move(terms));
+}
+
+Dim operator-(const Dim& a, const Dim& b) {
+  return a.terms_ == b.terms_ ? plus(a.constant_, times(b.constant_, -1)) : a + b * -1;
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return times(a.constant_, b.constant_);
-  if (a == 1 || b == 1) return a == 1 ? b : a;
-  std::vector<Dim::Term> terms;
-  const std::vector<Dim::Term> b_terms = b.terms_with_constant();
+  if (a.is_constant()) return b * a;
+  if (b == 1) return a;
+  if (b.is_constant()) {
+    Dim::TermList terms = a.terms();
+    for (Dim::Term& term : terms) term.coefficient = times(term.coefficient, b.constant_);
+    return Dim::sum_of(times(a.constant_, b.constant_), std::move(terms));
+  }
+  Dim::TermList terms;
+  const Dim::TermList b_terms = b.terms_with_constant();
   for (const Dim::Term& x : a.terms_with_constant()) {
     for (const Dim::Term& y : b_terms) {
       Dim::Term& term = terms.emplace_back();
@@ -192,14 +225,14 @@ Dim operator*(const Dim& a, const Dim& b) {
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors));
     }
   }
-  return {0, std::move(terms)};
+  return Dim::sum_of(0, std::move(terms));
 }
 
 std::optional<Dim> Dim::divide_exactly(const Dim& divisor) const {
-  const std::vector<Term> divisor_terms = divisor.terms_with_constant();
+  const TermList divisor_terms = divisor.terms_with_constant();
   if (divisor_terms.size() != 1) return *this == divisor ? std::optional<Dim>(1) : std::nullopt;
   const Term& by = divisor_terms.front();
-  std::vector<Term> quotient;
+  TermList quotient;
   for (const Term& term : terms_with_constant()) {
     if (!divides(by.coefficient, term.coefficient)) return std::nullopt;
     if (!std::ranges::includes(term.factors, by.factors)) return std::nullopt;
@@ -207,11 +240,12 @@ std::optional<Dim> Dim::divide_exactly(const Dim& divisor) const {
     rest.coefficient = term.coefficient / by.coefficient;
     std::ranges::set_difference(term.factors, by.factors, std::back_inserter(rest.factors));
   }
-  return Dim(0, std::move(quotient));
+  return sum_of(0, std::move(quotient));
 }
 
 Dim floor_div(const Dim& dividend, const Dim& divisor) {
   require(divisor != 0, "a length is divided by zero");
+  if (divisor == 1) return dividend;
   if (divisor == -1) return -dividend;
   if (dividend.is_constant() && divisor.is_constant()) {
     const int64_t a = dividend.constant_, b = divisor.constant_;
@@ -224,12 +258,12 @@ Dim floor_div(const Dim& dividend, const Dim& divisor) {
   const auto is_positive = [](const Dim& dim) { return dim.is_constant() && dim.constant_ > 0; };
   const Dim varying = dividend - dividend.constant_;
   const Dim::Factor* inner = varying.sole_factor();
-  if (inner != nullptr && inner->kind == Kind::quotient && is_positive(inner->operands[1]) &&
+  if (inner != nullptr && inner->kind == Kind::quotient && is_positive(inner->operands->back()) &&
       is_positive(divisor)) {
-    return floor_div(inner->operands[0] + inner->operands[1] * dividend.constant_,
-                     inner->operands[1] * divisor);
+    return floor_div(inner->operands->front() + inner->operands->back() * dividend.constant_,
+                     inner->operands->back() * divisor);
   }
-  return Dim(Dim::Factor{Kind::quotient, {}, {dividend, divisor}});
+  return Dim::Factor::of(Kind::quotient, {dividend, divisor});
 }
 
 Dim min(const Dim& a, const Dim& b) {
@@ -252,7 +286,16 @@ std::string to_string(const Dim& dim) {
 }
 
 Dim product(const Dims& dims) {
-  return std::accumulate(dims.begin(), dims.end(), Dim(1), std::multiplies());
+  int64_t fixed = 1;
+  Dim varying = 1;
+  for (const Dim& dim : dims) {
+    if (dim.is_constant()) {
+      fixed = times(fixed, dim.value());
+    } else {
+      varying = varying * dim;
+    }
+  }
+  return varying * fixed;
 }
 
 bool is_static(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_constant); }
@@ -260,8 +303,8 @@ bool is_static(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_con
 Dims to_dims(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 Shape to_shape(const Dims& dims) {
-  Shape shape(dims.size());
-  std::ranges::transform(dims, shape.begin(), &Dim::value);
+  Shape shape;
+  for (const Dim& dim : dims) shape.push_back(dim.value());
   return shape;
 }
 
@@ -276,6 +319,7 @@ Dims broadcast_shapes(const Dims& a, const Dims& b) {
       std::minmax(a, b, [](auto& x, auto& y) { return x.size() < y.size(); });
   Dims result = longer;
   for (size_t i = 0, axis = longer.size() - shorter.size(); i < shorter.size(); ++i, ++axis) {
+    if (shorter[i] == 1 || shorter[i] == result[axis]) continue;
     const std::optional<Dim> length = broadcast(result[axis], shorter[i]);
     if (!length) fail("the shapes {} and {} do not broadcast", a, b);
     result[axis] = *length;

@@ -41,36 +41,45 @@ class Dim {
 
   bool is_constant() const { return terms_ == nullptr; }
   /// Throws `Undetermined` unless it is constant.
-  int64_t value() const;
+  int64_t value() const {
+    if (!is_constant()) throw_undetermined();
+    return constant_;
+  }
   std::optional<Symbol> symbol() const;
   /// True if it has no unknown part, so that the input shapes determine it.
   bool is_determined() const;
   /// True if that can be proved.
   bool is_non_negative() const;
   Dim substitute(const std::function<Dim(Symbol)>& length_of) const;
+  /// Enough to tell most apart.
+  size_t hash() const;
 
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
-  friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
+  friend Dim operator-(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a) { return a * -1; }
   friend Dim floor_div(const Dim& dividend, const Dim& divisor);
   friend Dim min(const Dim& a, const Dim& b);
   friend Dim max(const Dim& a, const Dim& b) { return a + b - min(a, b); }
   /// The length that two axes broadcast to, unless they certainly cannot.
   friend std::optional<Dim> broadcast(const Dim& a, const Dim& b);
-  friend bool operator==(const Dim& a, const Dim& b) { return compare(a, b) == 0; }
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.constant_ == b.constant_ && (a.terms_ == b.terms_ || compare(a, b) == 0);
+  }
   friend std::string to_string(const Dim& dim);
 
  private:
   struct Factor;
   struct Term;
   struct Terms;
+  using TermList = SmallVector<Term, 1>;
 
   explicit Dim(Factor factor);
-  Dim(int64_t constant, std::vector<Term> terms);
+  static Dim sum_of(int64_t constant, TermList terms);
+  [[noreturn]] static void throw_undetermined();
   static std::strong_ordering compare(const Dim& a, const Dim& b);
-  const std::vector<Term>& terms() const;
-  std::vector<Term> terms_with_constant() const;
+  const TermList& terms() const;
+  TermList terms_with_constant() const;
   const Factor* sole_factor() const;
   std::optional<Dim> divide_exactly(const Dim& divisor) const;
 

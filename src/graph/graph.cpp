@@ -23,10 +23,16 @@ bool Constant::operator==(const Constant& other) const {
          std::memcmp(continuous(a).data(), continuous(b).data(), a.get_byte_size()) == 0;
 }
 
-const Node& Graph::append(Op op, Values inputs, std::vector<ValueInfo> outputs) {
-  const size_t first_id = std::exchange(value_count_, value_count_ + outputs.size());
-  nodes_.push_back({std::move(op), std::move(inputs), std::move(outputs), origin_, this, first_id});
-  return nodes_.back();
+bool are_alike(const ValueInfo& a, const ValueInfo& b) {
+  return a.type == b.type && a.shape == b.shape && a.contents == b.contents &&
+         bool(a.constant) == bool(b.constant) &&
+         (!a.constant || Constant{a.constant} == Constant{b.constant});
+}
+
+const Node& Graph::append(Node&& node) {
+  node.graph = this;
+  node.first_value_id = std::exchange(value_count_, value_count_ + node.outputs.size());
+  return nodes_.emplace_back(std::move(node));
 }
 
 Value Graph::add_input(const Port& port) {
@@ -40,23 +46,35 @@ Value Graph::add_input(const Port& port) {
 }
 
 Value Graph::add_constant(Tensor tensor) {
-  std::vector<ValueInfo> outputs{ValueInfo::of(tensor)};
-  return append(Constant{std::move(tensor)}, {}, std::move(outputs)).output();
+  std::vector<ValueInfo> outputs;
+  outputs.push_back(ValueInfo::of(tensor));
+  return append({Constant{std::move(tensor)}, {}, std::move(outputs), origin_}).output();
+}
+
+size_t Graph::deduce_and_append(Op op, Values inputs) {
+  SmallVector<const ValueInfo*, 8> infos;
+  for (const Value input : inputs) infos.push_back(&input.info());
+  std::vector<ValueInfo> outputs = deduce(op, {infos}, Folding::weights);
+
+  const size_t first = nodes_.size();
+  if (!outputs.front().constant) {
+    append({std::move(op), std::move(inputs), std::move(outputs), origin_});
+  } else if (outputs.size() == 1) {
+    append({Constant{outputs.front().constant}, {}, std::move(outputs), origin_});
+  } else {
+    for (const ValueInfo& output : outputs) add_constant(output.constant);
+  }
+  return first;
+}
+
+Value Graph::add(Op op, Values inputs) {
+  return nodes_[deduce_and_append(std::move(op), std::move(inputs))].output();
 }
 
 Values Graph::add_node(Op op, Values inputs) {
-  std::vector<const ValueInfo*> infos(inputs.size());
-  std::ranges::transform(inputs, infos.begin(), [](Value value) { return &value.info(); });
-  std::vector<ValueInfo> outputs = deduce(op, {infos}, Folding::weights);
-
   Values results;
-  if (outputs.front().constant) {
-    for (ValueInfo& output : outputs) {
-      results.push_back(append(Constant{output.constant}, {}, {output}).output());
-    }
-  } else {
-    const Node& node = append(std::move(op), std::move(inputs), std::move(outputs));
-    for (size_t i = 0; i < node.outputs.size(); ++i) results.push_back(node.output(i));
+  for (size_t i = deduce_and_append(std::move(op), std::move(inputs)); i < nodes_.size(); ++i) {
+    for (size_t j = 0; j < nodes_[i].outputs.size(); ++j) results.push_back(nodes_[i].output(j));
   }
   return results;
 }

@@ -52,8 +52,9 @@ struct Origin {
   std::string name;
   std::string type;
 
-  /// "node 'fc1' (Gemm)".
+  /// "node 'fc1' (Gemm)", which is also how it is formatted.
   std::string describe() const;
+  friend std::string to_string(const Origin& origin) { return origin.describe(); }
 };
 
 struct Node {
@@ -89,6 +90,9 @@ struct Constant {
   bool operator==(const Constant& other) const;
 };
 
+/// True if the same is known of both, so that all that is deduced from them is the same too.
+bool are_alike(const ValueInfo& a, const ValueInfo& b);
+
 /// Core operators in an order in which they can run. Nodes are only ever added: a pass makes a new
 /// graph. Adding a node checks it, infers its outputs, and folds it if its result is constant.
 class Graph {
@@ -100,7 +104,7 @@ class Graph {
   /// Each dynamic axis of the port becomes a symbol.
   Value add_input(const Port& port);
   Value add_constant(Tensor tensor);
-  Value add(Op op, Values inputs) { return add_node(std::move(op), std::move(inputs)).front(); }
+  Value add(Op op, Values inputs);
   /// For operators with several outputs.
   Values add_node(Op op, Values inputs);
   void add_output(std::string name, Value value);
@@ -119,7 +123,12 @@ class Graph {
   std::vector<int> count_uses() const;
 
  private:
-  const Node& append(Op op, Values inputs, std::vector<ValueInfo> outputs);
+  friend class GraphCopier;
+
+  /// Gives it its ids.
+  const Node& append(Node&& node);
+  /// Returns the index of the node that it adds, or of the first of the constants that it folds to.
+  size_t deduce_and_append(Op op, Values inputs);
 
   std::deque<Node> nodes_;
   size_t value_count_ = 0;
@@ -140,3 +149,6 @@ const T* Value::op() const {
 }
 
 }  // namespace ferrule
+
+template <>
+struct fmt::formatter<ferrule::Origin> : ferrule::TextFormatter<ferrule::Origin> {};

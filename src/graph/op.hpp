@@ -4,7 +4,6 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <typeinfo>
 #include <vector>
 
 #include "base/tensor_access.hpp"
@@ -75,7 +74,8 @@ class Op {
   /// The definition, if it is a `T`.
   template <class T>
   const T* as() const {
-    return self_->type == typeid(T) ? &static_cast<const Holder<T>&>(*self_).definition : nullptr;
+    return self_->type == &type_tag<T> ? &static_cast<const Holder<T>&>(*self_).definition
+                                       : nullptr;
   }
 
   std::string_view name() const { return self_->name; }
@@ -89,15 +89,24 @@ class Op {
   }
   int64_t flops(Inputs inputs, const Shape& output) const { return self_->flops(inputs, output); }
   bool operator==(const Op& other) const { return self_->equals(other); }
+  template <class T>
+    requires requires { T::name; }
+  bool operator==(const T& definition) const {
+    return as<T>() != nullptr && *as<T>() == definition;
+  }
 
  private:
+  // Its address stands for the type. Two `typeid`s that differ would have their names compared.
+  template <class T>
+  static inline char type_tag;
+
   struct Interface {
-    const std::type_info& type;
+    const char* type;
     std::string_view name;
     bool has_kernel;
     bool is_view;
 
-    Interface(const std::type_info& type, std::string_view name, bool has_kernel, bool is_view)
+    Interface(const char* type, std::string_view name, bool has_kernel, bool is_view)
         : type(type), name(name), has_kernel(has_kernel), is_view(is_view) {}
     virtual ~Interface() = default;
     virtual Role role(size_t input) const = 0;
@@ -115,7 +124,7 @@ class Op {
     T definition;
 
     explicit Holder(T op)
-        : Interface(typeid(T), T::name, kHasKernel, kIsView), definition(std::move(op)) {}
+        : Interface(&type_tag<T>, T::name, kHasKernel, kIsView), definition(std::move(op)) {}
 
     Role role(size_t input) const override {
       if constexpr (requires { &T::role; }) return definition.role(input);
@@ -137,9 +146,7 @@ class Op {
       if constexpr (requires { &T::flops; }) return definition.flops(inputs, output);
       return 0;
     }
-    bool equals(const Op& other) const override {
-      return other.as<T>() != nullptr && *other.as<T>() == definition;
-    }
+    bool equals(const Op& other) const override { return other == definition; }
   };
 
   static std::vector<ValueInfo> as_list(std::vector<ValueInfo> infos) { return infos; }

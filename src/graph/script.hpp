@@ -15,7 +15,7 @@ namespace ferrule {
 
 /// The number of one of a script's values.
 using Slot = size_t;
-using Slots = std::vector<Slot>;
+using Slots = SmallVector<Slot, 3>;
 /// For an optional input or output that is left out.
 inline constexpr Slot kNoSlot = std::numeric_limits<Slot>::max();
 

@@ -1,15 +1,23 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "ferrule/model.hpp"
-#include "graph/script.hpp"
+#include "graph/tracer.hpp"
 
 namespace ferrule {
 
 struct ModelBuilder;
+
+/// A model's script, and as much of it as can be lowered for these inputs.
+struct TracedScript {
+  std::vector<Port> inputs;
+  Script script;
+  Opening opening;
+};
 
 /// A model in the terms of its own format. Lowering it again is all that reshaping it or choosing
 /// other outputs takes.
@@ -37,6 +45,17 @@ class ModelSource {
   /// missing operator becomes an instruction that can be neither lowered nor executed.
   virtual Script script(const std::vector<std::string>& inputs,
                         const std::vector<std::string>& outputs) const = 0;
+
+  /// As `Opening::outputs`. That takes a trace, which is kept until `trace` is asked for it, so
+  /// reading a model and compiling it trace it once between them.
+  std::vector<Port> infer_outputs(const std::vector<Port>& inputs,
+                                  const std::vector<Port>& declared) const;
+  std::unique_ptr<TracedScript> trace(const std::vector<Port>& inputs,
+                                      const std::vector<Port>& outputs) const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<TracedScript> kept_;
 };
 
 }  // namespace ferrule

@@ -50,7 +50,7 @@ void Tracer::lower(const Instruction& instruction) {
   } catch (const Undetermined&) {
     throw;
   } catch (const Error& error) {
-    fail("{}: {}", instruction.origin->describe(), error.what());
+    rethrow_concerning(instruction.origin->describe(), error);
   }
 }
 

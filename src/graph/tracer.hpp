@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "graph/script.hpp"
@@ -69,7 +70,8 @@ class Tracer {
   const Script& script_;
   Survey survey_;
   Trace trace_{};
-  std::unordered_map<Slot, Value> values_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<Slot, Value> values_{&memory_};
 };
 
 }  // namespace ferrule

@@ -29,7 +29,7 @@ std::unique_ptr<Graph> optimize(const Graph& graph) {
   };
   // A slice in the middle of a formula would hide it.
   constexpr std::array narrowing{rules::narrow_to_position};
-  return rewrite(*rewrite(*rewrite(graph, simplifying), fusing), narrowing);
+  return rewrite(rewrite(rewrite(graph, simplifying), fusing), narrowing);
 }
 
 }  // namespace ferrule

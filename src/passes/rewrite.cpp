@@ -1,101 +1,143 @@
 #include "passes/rewrite.hpp"
 
 #include <algorithm>
-#include <unordered_map>
+#include <bit>
 
 #include "graph/deduce.hpp"
+#include "graph/graph_copier.hpp"
+#include "ops/shapes.hpp"
 
 namespace ferrule {
 namespace {
 
-// Enough to tell most nodes apart; `Op::operator==` does the rest.
-size_t fingerprint(const Op& op, const Values& inputs) {
-  size_t hash = std::hash<std::string_view>()(op.name());
-  for (const Value input : inputs) hash = hash * 1000003 + input.id();
-  if (const auto* constant = op.as<Constant>()) {
-    const Tensor& tensor = constant->tensor;
-    if (tensor.get_size() > kMaxContents) return std::hash<void*>()(tensor.data());
-    const Tensor dense = continuous(tensor);
-    return std::hash<std::string_view>()({static_cast<char*>(dense.data()), dense.get_byte_size()});
+// With its inputs, enough to tell most nodes apart; `Op::operator==` does the rest.
+size_t fingerprint(const Op& op) {
+  size_t hash = op.name().size();
+  if (const auto* lengths = op.as<ops::DimValues>()) {
+    for (const Dim& length : lengths->values) hash = hash * 1000003 + length.hash();
   }
-  return hash;
+  if (op.as<Constant>() == nullptr) return hash;
+  const Tensor& tensor = op.as<Constant>()->tensor;
+  if (tensor.get_size() > kMaxContents) return std::hash<void*>()(tensor.data());
+  const Tensor dense = continuous(tensor);
+  return std::hash<std::string_view>()({static_cast<char*>(dense.data()), dense.get_byte_size()});
 }
 
 /// One pass over a graph, which copies its live nodes and lets the rules replace each copy.
 class Sweep {
  public:
-  Sweep(const Graph& source, std::span<const Rule> rules)
-      : rules_(rules), source_uses_(source.count_uses()), copies_(source.value_count()) {
-    for (size_t i = 0; i < source.inputs().size(); ++i) {
-      record(source.inputs()[i], graph_->add_input(source.input_ports()[i]));
-    }
-    for (const Node& node : source.nodes()) {
-      if (node.op.as<Input>() == nullptr && node.is_used(source_uses_)) visit(node);
-    }
-    for (size_t i = 0; i < source.outputs().size(); ++i) {
-      graph_->add_output(source.output_names()[i], copies_[source.outputs()[i].id()]);
+  Sweep(GraphCopier copier, std::span<const Rule> rules)
+      : rules_(rules),
+        copier_(std::move(copier)),
+        source_uses_(copier_.source().count_uses()),
+        seen_(std::bit_ceil(2 * copier_.source().nodes().size())) {
+    for (const Value input : copier_.source().inputs()) count_uses_of(input);
+    for (const Node& node : copier_.source().nodes()) {
+      if (!copier_.has_copied(node) && node.is_used(source_uses_)) visit(node);
     }
   }
 
   bool changed() const { return changed_; }
-  std::unique_ptr<Graph> take_graph() { return std::move(graph_); }
+  std::unique_ptr<Graph> finish() && { return std::move(copier_).finish(); }
 
  private:
   void visit(const Node& node) {
-    Values inputs;
-    for (const Value input : node.inputs) inputs.push_back(copies_[input.id()]);
-    graph_->set_origin(node.origin);
-    try {
-      const Values results = copy_once(node.op, inputs);
-      for (size_t i = 0; i < results.size(); ++i) record(node.output(i), improve(results[i]));
-    } catch (const Error& error) {
-      fail("{}: {}", node.origin->describe(), error.what());
+    const size_t output_count = node.outputs.size();
+    concerning(*node.origin, [&] {
+      copy_once(node);
+      for (size_t i = 0; i < output_count; ++i) {
+        improve(node.output(i));
+        count_uses_of(node.output(i));
+      }
+    });
+  }
+
+  void copy_once(const Node& node) {
+    const Node*& twin = place_of(node);
+    if (twin == nullptr) {
+      copier_.copy(node);
+      twin = &copier_.copy_of(node.output()).node();
+      return;
+    }
+    changed_ = true;
+    copier_.graph().set_origin(node.origin);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      copier_.replace(node.output(i), twin->output(i));
     }
   }
 
-  Values copy_once(const Op& op, const Values& inputs) {
-    std::vector<Values>& alike = seen_[fingerprint(op, inputs)];
-    for (const Values& results : alike) {
-      const Node& node = results.front().node();
-      if (node.op == op && node.inputs == inputs) {
-        changed_ = true;
-        return results;
+  /// The entry of `seen_` that has a node like the copy of this one, or else the free one for it.
+  const Node*& place_of(const Node& node) {
+    const auto copy_of = [&](Value input) { return copier_.copy_of(input); };
+    size_t hash = fingerprint(node.op);
+    for (const Value input : node.inputs) hash = hash * 1000003 + copy_of(input).id();
+    // The golden ratio mixes every bit into the upper half.
+    for (size_t index = hash * 0x9E3779B97F4A7C15 >> 32;; ++index) {
+      Seen& entry = seen_[index & (seen_.size() - 1)];
+      if (entry.node == nullptr) entry.hash = hash;
+      if (entry.node == nullptr ||
+          (entry.hash == hash && entry.node->op == node.op &&
+           std::ranges::equal(entry.node->inputs, node.inputs, {}, {}, copy_of))) {
+        return entry.node;
       }
     }
-    return alike.emplace_back(graph_->add_node(op, inputs));
   }
 
-  Value improve(Value value) {
-    if (value.constant()) return value;
+  void improve(Value original) {
+    const Value value = copier_.copy_of(original);
+    if (value.constant()) return;
     for (const Rule rule : rules_) {
       const Value better = rule(value, uses_);
       // A constant of one element can still add axes, which rules need not check for.
       if (better && better.rank() == value.rank() && better.type() == value.type()) {
         changed_ = true;
-        return better;
+        return copier_.replace(original, better);
       }
     }
-    return value;
   }
 
-  void record(Value original, Value copy) {
-    copies_[original.id()] = copy;
-    uses_.add(copy, source_uses_[original.id()]);
+  void count_uses_of(Value original) {
+    uses_.add(copier_.copy_of(original), source_uses_[original.id()]);
   }
+
+  struct Seen {
+    size_t hash;
+    const Node* node;
+  };
 
   std::span<const Rule> rules_;
+  GraphCopier copier_;
   std::vector<int> source_uses_;
-  Values copies_;  // by the source's value ids
-  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
-  std::unordered_map<size_t, std::vector<Values>> seen_;
+  std::vector<Seen> seen_;  // a hash table that is at most half full
   Uses uses_;
   bool changed_ = false;
 };
 
+bool has_dead_nodes(const Graph& graph) {
+  const std::vector<int> uses = graph.count_uses();
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return !node.is_used(uses) && node.op.as<Input>() == nullptr;
+  });
+}
+
+std::unique_ptr<Graph> sweep_until_settled(GraphCopier copier, std::span<const Rule> rules) {
+  for (;;) {
+    Sweep sweep(std::move(copier), rules);
+    const bool changed = sweep.changed();
+    std::unique_ptr<Graph> result = std::move(sweep).finish();
+    // A rule that declines in the end may have added nodes on the way.
+    if (!changed) {
+      return has_dead_nodes(*result) ? Sweep(GraphCopier(std::move(result)), {}).finish()
+                                     : std::move(result);
+    }
+    copier = GraphCopier(std::move(result));
+  }
+}
+
 }  // namespace
 
 void Uses::add(Value value, int count) {
-  counts_.resize(std::max(counts_.size(), value.id() + 1));
+  if (value.id() >= counts_.size()) counts_.resize(2 * value.id() + 1);
   counts_[value.id()] += count;
 }
 
@@ -105,19 +147,11 @@ bool may_fill(Value part, Value whole) {
 }
 
 std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules) {
-  std::unique_ptr<Graph> result;
-  for (bool changed = true; changed;) {
-    Sweep sweep(result ? *result : graph, rules);
-    changed = sweep.changed();
-    result = sweep.take_graph();
-  }
-  // A rule that declines in the end may have added nodes on the way.
-  const std::vector<int> uses = result->count_uses();
-  const auto is_dead = [&](const Node& node) {
-    return !node.is_used(uses) && node.op.as<Input>() == nullptr;
-  };
-  return std::ranges::any_of(result->nodes(), is_dead) ? Sweep(*result, {}).take_graph()
-                                                       : std::move(result);
+  return sweep_until_settled(GraphCopier(graph), rules);
+}
+
+std::unique_ptr<Graph> rewrite(std::unique_ptr<Graph> graph, std::span<const Rule> rules) {
+  return sweep_until_settled(GraphCopier(std::move(graph)), rules);
 }
 
 }  // namespace ferrule

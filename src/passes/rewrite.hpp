@@ -27,6 +27,8 @@ using Rule = Value (*)(Value root, const Uses& uses);
 /// Applies the rules from the inputs down until none applies. The result has no dead nodes, and no
 /// two that are the same. What a rule adds keeps the origin of the node that it replaces.
 std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules);
+/// The same, but it takes the nodes instead of copying them.
+std::unique_ptr<Graph> rewrite(std::unique_ptr<Graph> graph, std::span<const Rule> rules);
 
 /// False if `part` is certainly repeated to make up `whole`.
 bool may_fill(Value part, Value whole);

@@ -102,11 +102,7 @@ class Interpreter::Run final : public Execution, Host {
     const Instruction& instruction = routine.instructions[first];
     const bool is_opening = &routine == &script_.main && first == 0 && program_.opens_with_a_stage_;
     if (instruction.execute && !is_opening) {
-      try {
-        instruction.execute(*this);
-      } catch (const Error& error) {
-        fail("{}: {}", instruction.origin->describe(), error.what());
-      }
+      concerning(*instruction.origin, [&] { instruction.execute(*this); });
       return first + 1;
     }
     Recent& recent = recent_[&instruction];

@@ -8,11 +8,6 @@
 // What the plans for a decoder's tokens have in common, so that each has only its gaps to plan.
 namespace ferrule {
 
-inline bool are_alike(const ValueInfo& a, const ValueInfo& b) {
-  return a.shape == b.shape && a.contents == b.contents && bool(a.constant) == bool(b.constant) &&
-         (!a.constant || Constant{a.constant} == Constant{b.constant});
-}
-
 /// A bit for each.
 inline uint32_t differing_axes(const Shape& a, const Shape& b) {
   uint32_t axes = 0;

@@ -5,16 +5,6 @@
 #include "passes/optimize.hpp"
 
 namespace ferrule {
-namespace {
-
-std::vector<std::string> names_of_ports(const std::vector<Port>& ports) {
-  std::vector<std::string> names;
-  names.reserve(ports.size());
-  for (const Port& port : ports) names.push_back(port.get_any_name());
-  return names;
-}
-
-}  // namespace
 
 TracedModel::TracedModel(std::shared_ptr<const ModelSource> source, std::vector<Port> inputs,
                          std::vector<Port> outputs, NodeDevices affinities)
@@ -41,16 +31,10 @@ std::vector<Operation> TracedModel::operations() const {
   return operations;
 }
 
-const Script& TracedModel::script() const {
+const TracedScript& TracedModel::traced() const {
   const std::lock_guard lock(mutex_);
-  if (!script_) script_ = source_->script(names_of_ports(inputs_), names_of_ports(outputs_));
-  return *script_;
-}
-
-const Opening& TracedModel::opening() const {
-  const std::lock_guard lock(mutex_);
-  if (!opening_) opening_ = Tracer::trace_opening(script(), inputs_, outputs_);
-  return *opening_;
+  if (!traced_) traced_ = source_->trace(inputs_, outputs_);
+  return *traced_;
 }
 
 const Graph& TracedModel::graph() const {

@@ -33,22 +33,23 @@ class TracedModel {
 
   /// False if it was made from a graph.
   bool has_script() const { return source_ != nullptr; }
-  const Script& script() const;
-  const Opening& opening() const;
+  const Script& script() const { return traced().script; }
+  const Opening& opening() const { return traced().opening; }
   /// The opening's, optimised. It is all of the model unless that `is_staged`.
   const Graph& graph() const;
   bool is_staged() const { return has_script() && !opening().is_whole; }
   const ModelCost& cost() const;
 
  private:
+  const TracedScript& traced() const;
+
   std::shared_ptr<const ModelSource> source_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   NodeDevices affinities_;
 
   mutable std::recursive_mutex mutex_;
-  mutable std::optional<Script> script_;
-  mutable std::optional<Opening> opening_;
+  mutable std::unique_ptr<TracedScript> traced_;
   mutable std::unique_ptr<Graph> graph_;
   mutable std::optional<ModelCost> cost_;
 };

@@ -1,6 +1,5 @@
 #include "runtime/walk.hpp"
 
-#include "base/device_failure.hpp"
 #include "base/growing_tensor.hpp"
 #include "graph/deduce.hpp"
 #include "runtime/appending.hpp"

@@ -55,11 +55,7 @@ class HostWorkspace final : public Workspace {
     call_->throw_if_cancelled();
     frame.operands = step.operands;
     const auto start = is_profiled_ ? Clock::now() : Clock::time_point();
-    try {
-      step.run(frame);
-    } catch (const Error& error) {
-      fail("{}: {}", step.origin->describe(), error.what());
-    }
+    concerning(*step.origin, [&] { step.run(frame); });
     if (is_profiled_)
       call_->profile.push_back(profile_of(step, start, Clock::now() - start, call_->stream));
   }

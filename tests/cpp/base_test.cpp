@@ -154,5 +154,22 @@ TEST(SmallVector, DoesWhatAVectorDoesOnEitherSideOfItsCapacity) {
   }
 }
 
+TEST(SmallVector, CopiesMovesAndDestroysEachElementOnce) {
+  using List = SmallVector<std::shared_ptr<int>, 2>;
+  const auto element = std::make_shared<int>();
+  for (const int before : {0, 2, 5}) {
+    for (const int count : {0, 1, 2, 3}) {
+      const List source(count, element);
+      List copied(before, element), moved(before, element);
+      copied = source;
+      moved = List(source);
+      EXPECT_EQ(copied, source);
+      EXPECT_EQ(moved, source);
+      EXPECT_EQ(element.use_count(), 1 + 3 * count);
+    }
+  }
+  EXPECT_EQ(element.use_count(), 1);
+}
+
 }  // namespace
 }  // namespace ferrule::testing

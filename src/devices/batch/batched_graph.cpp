@@ -239,7 +239,7 @@ std::unique_ptr<Graph> batched_graph(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (node.op.as<Input>() != nullptr) continue;
     batch.graph().set_origin(node.origin);
-    concerning(node.origin->describe(), [&] { replace(batch, node); });
+    concerning(*node.origin, [&] { replace(batch, node); });
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     batch.graph().set_origin(graph.outputs()[i].node().origin);

@@ -55,7 +55,7 @@ class Writer {
                  qualified_type(node)});
       owner_ = outer_ == nullptr ? instruction.origin.get() : outer_->owner_;
       if (outer_ != nullptr) script_.owners[instruction.origin.get()] = owner_;
-      concerning(instruction.origin->describe(), [&] { write(node, instruction); });
+      concerning(*instruction.origin, [&] { write(node, instruction); });
     }
     routine.results = find(outputs);
     return routine.finish();
