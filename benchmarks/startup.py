@@ -1,4 +1,4 @@
-"""From creating the Core to the first result, in fresh processes: `python -m benchmarks.startup`."""
+"""From a new Core to the first result, in fresh processes: `python -m benchmarks.startup`."""
 
 import argparse
 import os

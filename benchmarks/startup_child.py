@@ -8,7 +8,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +75,11 @@ def _onnxruntime_prepacked(onnxruntime: Any, task: Task) -> Any:
     return _onnxruntime(onnxruntime, task, "model.onnx", **(saving if task.writes else {}))
 
 
+def _onnxruntime_mapped(onnxruntime: Any, task: Task) -> Any:
+    loading = {"use_memory_mapped_ort_model": "1", "use_ort_model_bytes_for_initializers": "1"}
+    return _onnxruntime(onnxruntime, task, "model.ort", **({} if task.writes else loading))
+
+
 class Way(NamedTuple):
     module: str
     is_warm: bool
@@ -88,14 +93,14 @@ WAYS = {
     "OpenVINO": Way("openvino", False, _openvino),
     "Ferrule, cached": Way("ferrule", True, lambda m, t: _ferrule(m, t, CACHE_DIR=t.folder)),
     "ONNX Runtime, prepacked": Way("onnxruntime", True, _onnxruntime_prepacked),
-    "ONNX Runtime, .ort": Way("onnxruntime", True, partial(_onnxruntime, file="model.ort")),
+    "ONNX Runtime, .ort": Way("onnxruntime", True, _onnxruntime_mapped),
     "OpenVINO, cached": Way("openvino", True, lambda m, t: _openvino(m, t, CACHE_DIR=t.folder)),
 }
 
 
 def _peak_bytes() -> int:
-    with open("/proc/self/status") as status:
-        return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
 def start(task: Task) -> Start:
@@ -109,10 +114,9 @@ def start(task: Task) -> Start:
 
 
 def main(folder: str) -> None:
-    with open(f"{folder}/task.pickle", "rb") as file:
+    with Path(folder, "task.pickle").open("rb") as file:
         result = start(pickle.load(file))
-    with open(f"{folder}/start.pickle", "wb") as file:
-        pickle.dump(tuple(result), file)
+    Path(folder, "start.pickle").write_bytes(pickle.dumps(tuple(result)))
 
 
 if __name__ == "__main__":
