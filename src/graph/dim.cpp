@@ -171,6 +171,17 @@ Dim Dim::substitute(const std::function<Dim(Symbol)>& length_of) const {
   return sum;
 }
 
+void Dim::visit_symbols(const std::function<void(Symbol)>& visit) const {
+  if (is_constant()) return;
+  for (const Term& term : terms()) {
+    for (const Factor& factor : term.factors) {
+      if (factor.kind == Factor::Kind::symbol) visit(factor.symbol);
+      if (!factor.operands) continue;
+      for (const Dim& operand : *factor.operands) operand.visit_symbols(visit);
+    }
+  }
+}
+
 size_t Dim::hash() const {
   size_t hash = constant_;
   if (is_constant()) return hash;

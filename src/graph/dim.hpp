@@ -51,6 +51,7 @@ class Dim {
   /// True if that can be proved.
   bool is_non_negative() const;
   Dim substitute(const std::function<Dim(Symbol)>& length_of) const;
+  void visit_symbols(const std::function<void(Symbol)>& visit) const;
   /// Enough to tell most apart.
   size_t hash() const;
 

@@ -1,5 +1,7 @@
 #include "ops/shapes.hpp"
 
+#include <algorithm>
+
 namespace ferrule::ops {
 
 ValueInfo ShapeOf::infer(Inputs inputs) const {
@@ -9,8 +11,10 @@ ValueInfo ShapeOf::infer(Inputs inputs) const {
 ValueInfo DimValues::infer(Inputs inputs) const {
   Dims contents;
   for (const Dim& value : values) {
-    contents.push_back(value.substitute(
-        [&](Dim::Symbol symbol) { return inputs[symbol.input].shape[symbol.axis]; }));
+    contents.push_back(value.substitute([&](Dim::Symbol symbol) {
+      const size_t index = std::ranges::lower_bound(measured, symbol.input) - measured.begin();
+      return inputs[index].shape[symbol.axis];
+    }));
   }
   return {type, shape, std::move(contents)};
 }
@@ -19,8 +23,21 @@ ValueInfo DimValues::infer(Inputs inputs) const {
 
 namespace ferrule {
 
+Value dim_values(Graph& graph, element::Type type, Dims shape, Dims values) {
+  Shape measured;
+  for (const Dim& value : values) {
+    value.visit_symbols([&](Dim::Symbol symbol) { measured.push_back(symbol.input); });
+  }
+  std::ranges::sort(measured);
+  measured.erase(std::ranges::unique(measured).begin(), measured.end());
+  Values inputs;
+  for (const int64_t input : measured) inputs.push_back(graph.inputs()[input]);
+  return graph.add(ops::DimValues{type, std::move(shape), std::move(values), std::move(measured)},
+                   std::move(inputs));
+}
+
 Value dim_values(Graph& graph, const Dims& lengths) {
-  return graph.add(ops::DimValues{element::i64, {std::ssize(lengths)}, lengths}, graph.inputs());
+  return dim_values(graph, element::i64, {std::ssize(lengths)}, lengths);
 }
 
 }  // namespace ferrule

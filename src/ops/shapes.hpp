@@ -12,12 +12,14 @@ struct ShapeOf {
   bool operator==(const ShapeOf&) const = default;
 };
 
-/// What a chain of shape arithmetic folds to. Its inputs are the graph's.
+/// What a chain of shape arithmetic folds to. Its inputs are those of the graph's that it measures.
 struct DimValues {
   static constexpr std::string_view name = "DimValues";
   element::Type type;
   Dims shape;
   Dims values;
+  /// The numbers of those inputs, in rising order.
+  Shape measured;
 
   ValueInfo infer(Inputs inputs) const;
   bool operator==(const DimValues&) const = default;
@@ -27,6 +29,8 @@ struct DimValues {
 
 namespace ferrule {
 
+/// A tensor of these values, which the graph's inputs determine.
+Value dim_values(Graph& graph, element::Type type, Dims shape, Dims values);
 /// These lengths, which the graph's inputs determine, as a vector of i64.
 Value dim_values(Graph& graph, const Dims& lengths);
 

@@ -35,8 +35,7 @@ Value fold_shape_arithmetic(Value root, const Uses& /*uses*/) {
   const std::optional<Dims>& contents = root.info().contents;
   if (!contents || root.op<ops::DimValues>() != nullptr) return {};
   if (!std::ranges::all_of(*contents, &Dim::is_determined)) return {};
-  return root.graph().add(ops::DimValues{root.type(), root.shape(), *contents},
-                          root.graph().inputs());
+  return dim_values(root.graph(), root.type(), root.shape(), *contents);
 }
 
 Value drop_identity(Value root, const Uses& /*uses*/) {

@@ -47,15 +47,14 @@ struct Planner::Outline {
     return std::ranges::equal(growing, caches);
   }
 
-  /// True for shape arithmetic that has all the inputs, but reads none of their free axes.
+  /// True for shape arithmetic that reads none of its inputs' free axes.
   bool fixes(const Op& op) const {
     const auto* lengths = op.as<ops::DimValues>();
     if (lengths == nullptr) return false;
     bool is_fixed = true;
     for (const Dim& value : lengths->values) {
-      value.substitute([&](Dim::Symbol symbol) {
+      value.visit_symbols([&](Dim::Symbol symbol) {
         is_fixed &= (free_axes[symbol.input] >> symbol.axis & 1) == 0;
-        return input_shapes[symbol.input][symbol.axis];
       });
     }
     return is_fixed;

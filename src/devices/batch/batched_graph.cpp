@@ -216,9 +216,9 @@ void replace(BatchBuilder& batch, const Node& node) {
   Graph& graph = batch.graph();
   require(node.op == Op(node.op), "each request needs random numbers of its own");
   if (const auto* op = node.op.as<ops::DimValues>()) {
-    ops::DimValues lengths = *op;
-    for (Dim& length : lengths.values) length = batch.translate(length);
-    return batch.set_shared(node.output(), graph.add(lengths, graph.inputs()));
+    Dims lengths = op->values;
+    for (Dim& length : lengths) length = batch.translate(length);
+    return batch.set_shared(node.output(), dim_values(graph, op->type, op->shape, lengths));
   }
 
   Values inputs;

@@ -18,21 +18,19 @@ class Cutter {
       : flow_(flow), copies_(flow.graph().value_count()), outlines_(copies_.size()) {}
 
   void copy(const Node& node) {
-    Op op = node.op;
-    Values inputs;
-    if (const auto* lengths = op.as<ops::DimValues>()) {
-      ops::DimValues translated = *lengths;
-      for (Dim& length : translated.values) length = translate(length);
-      op = translated;
-      inputs = graph().inputs();
-    } else if (op.as<ops::ShapeOf>() != nullptr && !copies_[node.inputs[0].id()]) {
+    if (node.op.as<ops::ShapeOf>() != nullptr && !copies_[node.inputs[0].id()]) {
       copies_[node.first_value_id] = dim_values(graph(), shape_from_outline(node.inputs[0]));
-      return;
+    } else if (const auto* op = node.op.as<ops::DimValues>()) {
+      Dims lengths = op->values;
+      for (Dim& length : lengths) length = translate(length);
+      graph().set_origin(node.origin);
+      copies_[node.first_value_id] = dim_values(graph(), op->type, op->shape, lengths);
     } else {
+      Values inputs;
       for (const Value input : node.inputs) inputs.push_back(read(input));
+      graph().set_origin(node.origin);
+      std::ranges::copy(graph().add_node(node.op, inputs), &copies_[node.first_value_id]);
     }
-    graph().set_origin(node.origin);
-    std::ranges::copy(graph().add_node(op, inputs), &copies_[node.first_value_id]);
   }
 
   void give(Value value, std::optional<size_t> output) {
