@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <system_error>
 
-#include "base/arithmetic.hpp"
 #include "base/error.hpp"
 
 namespace ferrule {
@@ -20,27 +19,23 @@ void require_success(bool succeeded) {
   fail("{}", std::generic_category().message(errno));
 }
 
-struct Descriptor {
-  int number;
-
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-};
-
 }  // namespace
 
-MappedFile::MappedFile(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+MappedFile::Descriptor::~Descriptor() {
+  if (number >= 0) close(number);
+}
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+MappedFile::MappedFile(const std::filesystem::path& path)
+    : file_{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)} {
   struct stat status{};
-  require_success(file.number >= 0 && fstat(file.number, &status) == 0);
+  require_success(file_.number >= 0 && fstat(file_.number, &status) == 0);
   require(!S_ISDIR(status.st_mode), "it is a folder, not a file");
   require(S_ISREG(status.st_mode), "it is not a regular file");
   if (status.st_size == 0) return;
 
   const auto size = static_cast<size_t>(status.st_size);
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file_.number, 0);
   require_success(address != MAP_FAILED);
   bytes_ = {static_cast<std::byte*>(address), size};
 }
@@ -49,11 +44,16 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }
 
-void MappedFile::release(std::span<const std::byte> part) const {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t offset = part.data() - bytes_.data();
-  const Interval pages{round_up(offset, page), (offset + std::ssize(part)) / page * page};
-  if (pages.size() > 0) madvise(bytes_.data() + pages.begin, pages.size(), MADV_DONTNEED);
+bool MappedFile::read(std::span<const std::byte> part, std::byte* destination) const {
+  while (!part.empty()) {
+    const ssize_t count =
+        pread(file_.number, destination, part.size(), part.data() - bytes_.data());
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return false;
+    part = part.subspan(count);
+    destination += count;
+  }
+  return true;
 }
 
 }  // namespace ferrule

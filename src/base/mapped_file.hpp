@@ -16,10 +16,16 @@ class MappedFile {
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
-  /// Stops these bytes, which are the file's, from counting as resident. They stay readable.
-  void release(std::span<const std::byte> part) const;
+  /// Copies a part of `bytes` without mapping its pages. False if the file no longer has it.
+  bool read(std::span<const std::byte> part, std::byte* destination) const;
 
  private:
+  struct Descriptor {
+    int number;
+    ~Descriptor();
+  };
+
+  Descriptor file_;
   std::span<std::byte> bytes_;
 };
 

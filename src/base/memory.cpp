@@ -1,6 +1,7 @@
 #include "base/memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -41,6 +42,18 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   std::byte* start = align(block, kHugePage);
   advise_huge_pages(start, bytes);
   return {start, [block, size](std::byte*) { munmap(block, size); }};
+}
+
+int64_t page_size() { return sysconf(_SC_PAGESIZE); }
+
+void release_pages(std::span<const std::byte> bytes) {
+  std::byte* first = align(const_cast<std::byte*>(bytes.data()), page_size());
+  const int64_t pages = (bytes.data() + bytes.size() - first) / page_size();
+  if (pages > 0) madvise(first, pages * page_size(), MADV_DONTNEED);
+}
+
+void stop_huge_pages(std::span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_NOHUGEPAGE);
 }
 
 }  // namespace ferrule

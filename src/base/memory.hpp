@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
 
 namespace ferrule {
 
@@ -14,5 +16,11 @@ std::shared_ptr<std::byte> allocate(size_t bytes);
 /// Zeroed memory on huge pages where the system grants them, for blocks that kernels stream
 /// through again and again. Pages that are never touched cost nothing.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
+
+int64_t page_size();
+/// Gives the whole pages among these back. A file's stay readable, and others become zeros.
+void release_pages(std::span<const std::byte> bytes);
+/// For the result of `allocate_pages`, so that the system does not fill in what is released.
+void stop_huge_pages(std::span<std::byte> pages);
 
 }  // namespace ferrule

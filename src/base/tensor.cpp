@@ -8,6 +8,8 @@
 #include "base/error.hpp"
 #include "base/memory.hpp"
 #include "base/tensor_access.hpp"
+#include "base/tensor_internals.hpp"
+#include "base/weight_block.hpp"
 
 namespace ferrule {
 
@@ -21,6 +23,7 @@ struct Tensor::State {
   bool is_borrowed = false;
   MemoryLocation location;
   std::optional<std::vector<Tensor>> items;
+  WeightBlock* block = nullptr;
 
   void reallocate(size_t bytes) {
     const auto block = allocate(bytes);
@@ -111,8 +114,16 @@ size_t Tensor::get_size() const { return element_count(state().shape); }
 size_t Tensor::get_byte_size() const { return get_size() * element::size_of(state().type); }
 size_t Tensor::get_capacity() const { return state().capacity; }
 bool Tensor::is_continuous() const { return state().strides.empty(); }
-void* Tensor::data() const { return state().data; }
 std::shared_ptr<const void> Tensor::get_owner() const { return state().owner; }
+
+void* Tensor::data() const {
+  const State& state = this->state();
+  if (state.block != nullptr) state.block->keep();
+  return state.data;
+}
+
+void* TensorInternals::address(const Tensor& tensor) { return tensor.state().data; }
+WeightBlock*& TensorInternals::block(const Tensor& tensor) { return tensor.state().block; }
 
 Strides Tensor::get_strides() const {
   if (!is_continuous()) return state().strides;

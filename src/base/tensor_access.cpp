@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/strided_copy.hpp"
+#include "base/tensor_internals.hpp"
 
 namespace ferrule {
 namespace {
@@ -13,7 +14,7 @@ int64_t element_size(const Tensor& tensor) {
 }
 
 Interval address_range(const Tensor& tensor) {
-  const auto first = reinterpret_cast<intptr_t>(tensor.data());
+  const auto first = reinterpret_cast<intptr_t>(address_of(tensor));
   const auto bytes = static_cast<int64_t>(tensor.get_byte_size());
   if (tensor.is_continuous()) return {first, first + bytes};
   Interval range{first, first + element_size(tensor)};
@@ -37,11 +38,17 @@ View view_of(const Tensor& tensor) {
   return {tensor.get_shape(), std::move(strides)};
 }
 
+const void* address_of(const Tensor& tensor) { return TensorInternals::address(tensor); }
+
 Tensor with_view(const Tensor& tensor, const View& view) {
   Strides strides = view.strides;
   for (int64_t& stride : strides) stride *= element_size(tensor);
-  void* first = static_cast<std::byte*>(tensor.data()) + view.offset * element_size(tensor);
-  return {tensor.get_element_type(), view.shape, first, std::move(strides), tensor.get_owner()};
+  void* first = static_cast<std::byte*>(TensorInternals::address(tensor)) +
+                view.offset * element_size(tensor);
+  Tensor result(tensor.get_element_type(), view.shape, first, std::move(strides),
+                tensor.get_owner());
+  TensorInternals::block(result) = TensorInternals::block(tensor);
+  return result;
 }
 
 void copy_elements(const Tensor& source, const Tensor& destination) {

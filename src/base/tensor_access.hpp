@@ -40,6 +40,8 @@ struct Array {
 /// `tensor` is continuous, and outlives the array.
 Array array_of(const Tensor& tensor);
 View view_of(const Tensor& tensor);
+/// To compare, and not to follow: a weight's elements may be absent until `data` is called.
+const void* address_of(const Tensor& tensor);
 /// A tensor that shares the memory of `tensor`; `view` is relative to its first element.
 Tensor with_view(const Tensor& tensor, const View& view);
 

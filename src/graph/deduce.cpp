@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/weight_block.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -113,6 +115,7 @@ std::vector<Tensor> evaluate(const Op& op, Inputs inputs, std::span<const ValueI
   }
   for (Tensor& result : results) {
     if (result.get_element_type() == element::string) result = deep_copy(result);
+    result = WeightBlock::adopt(result, WeightBlock::Pages::owned);
   }
   return results;
 }

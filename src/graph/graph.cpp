@@ -18,7 +18,8 @@ bool Constant::operator==(const Constant& other) const {
   const Tensor& a = tensor;
   const Tensor& b = other.tensor;
   if (a.get_element_type() != b.get_element_type() || a.get_shape() != b.get_shape()) return false;
-  if (a.get_size() > kMaxContents) return a.data() == b.data() && view_of(a) == view_of(b);
+  if (a.get_size() > kMaxContents)
+    return address_of(a) == address_of(b) && view_of(a) == view_of(b);
   return a.get_size() == 0 ||
          std::memcmp(continuous(a).data(), continuous(b).data(), a.get_byte_size()) == 0;
 }

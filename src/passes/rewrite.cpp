@@ -18,7 +18,7 @@ size_t fingerprint(const Op& op) {
   }
   if (op.as<Constant>() == nullptr) return hash;
   const Tensor& tensor = op.as<Constant>()->tensor;
-  if (tensor.get_size() > kMaxContents) return std::hash<void*>()(tensor.data());
+  if (tensor.get_size() > kMaxContents) return std::hash<const void*>()(address_of(tensor));
   const Tensor dense = continuous(tensor);
   return std::hash<std::string_view>()({static_cast<char*>(dense.data()), dense.get_byte_size()});
 }

@@ -10,12 +10,15 @@
 
 namespace ferrule {
 
+class WeightBlock;
 class Workspace;
 
 /// A place in one of a plan's buffers.
 struct Address {
   size_t buffer = 0;
   int64_t byte_offset = 0;
+  /// If it is in a weight as the model has it. A step that reads it there makes it stay.
+  WeightBlock* block = nullptr;
 };
 
 /// An array as a plan sees it.

@@ -47,13 +47,18 @@ int64_t task_count(int64_t cycles, int threads) {
 
 Operand Operand::with(View other) const {
   const int64_t shift = std::exchange(other.offset, 0) * element_size(type);
-  return {type, std::move(other), {address.buffer, address.byte_offset + shift}};
+  return {type, std::move(other), {address.buffer, address.byte_offset + shift, address.block}};
 }
 
 Address StepBuilder::add_buffer(Buffer buffer, int64_t bytes) {
   segment_.buffers.push_back(buffer);
   lifetimes_.push_back({bytes, kNever, -1});
   return {next_buffer() - 1};
+}
+
+Address StepBuilder::add_constant(const void* memory) {
+  return add_buffer(
+      {Buffer::Kind::constant, 0, static_cast<std::byte*>(const_cast<void*>(memory))});
 }
 
 Lifetime* StepBuilder::lifetime_of(const Operand& operand) {
@@ -94,8 +99,9 @@ Operand StepBuilder::constant(const Tensor& tensor) {
 
 Operand StepBuilder::weight(const Tensor& tensor) {
   if (remote_.upload) pending_.push_back({segment_.buffers.size(), tensor, true});
-  return {tensor.get_element_type(), view_of(tensor),
-          add_buffer({Buffer::Kind::constant, 0, static_cast<std::byte*>(tensor.data())}), tensor};
+  Address address = add_constant(ferrule::address_of(tensor));
+  address.block = WeightBlock::of(tensor);
+  return {tensor.get_element_type(), view_of(tensor), address, tensor};
 }
 
 void StepBuilder::upload_constants() {
@@ -106,7 +112,7 @@ void StepBuilder::upload_constants() {
       continue;
     }
     const std::span<const std::byte> bytes = bytes_spanned(pending.tensor);
-    std::byte* copy = nullptr;
+    const std::byte* copy = nullptr;
     if (pending.is_weight) {
       copy = weights_.get(pending.tensor, {"as it is"}, bytes.size(),
                           [&](void* memory) { std::memcpy(memory, bytes.data(), bytes.size()); });
@@ -116,17 +122,16 @@ void StepBuilder::upload_constants() {
       segment_.constants.push_back(memory);
     }
     std::byte*& first = segment_.buffers[pending.index].constant;
-    first = copy + (first - bytes.data());
+    first = const_cast<std::byte*>(copy) + (first - bytes.data());
   }
 }
 
-Operand StepBuilder::prepared(const Tensor& weight, WeightStore::Form form, View view,
+Operand StepBuilder::prepared(const Tensor& weight, const WeightStore::Form& form, View view,
                               const std::function<void(void*)>& fill,
                               std::optional<element::Type> type) {
   if (!type) type = weight.get_element_type();
-  std::byte* memory =
-      weights_.get(weight, std::move(form), view.size() * element_size(*type), fill);
-  return {*type, std::move(view), add_buffer({Buffer::Kind::constant, 0, memory})};
+  const std::byte* memory = weights_.get(weight, form, view.size() * element_size(*type), fill);
+  return {*type, std::move(view), add_constant(memory)};
 }
 
 Operand StepBuilder::input(size_t index, element::Type type, View view) {
@@ -146,7 +151,7 @@ Operand StepBuilder::in_order(const Operand& operand, const Axes& order) {
   }
   if (operand.weight) {
     return prepared(operand.weight, {"dense", order}, wanted, [&](void* memory) {
-      StridedCopy(operand.type, operand.view, wanted).run(operand.weight.data(), memory);
+      StridedCopy(operand.type, operand.view, wanted).run(on_loan(operand.weight).data(), memory);
     });
   }
   return converted(operand, order, operand.type);
@@ -183,6 +188,7 @@ void StepBuilder::add_step(std::string_view kernel, const std::vector<Operand>& 
   step.operands.reserve(operands.size());
   for (const Operand& operand : operands) {
     step.operands.push_back(operand.address);
+    if (operand.address.block != nullptr) operand.address.block->keep();
     step.bytes += operand.view.size() * element_size(operand.type);
     if (Lifetime* lifetime = lifetime_of(operand)) {
       lifetime->first_step = std::min(lifetime->first_step, index);
@@ -232,6 +238,7 @@ void StepBuilder::deliver(const Operand& result, const Operand& place, size_t fi
 }
 
 void StepBuilder::keep(const Operand& operand) {
+  if (operand.address.block != nullptr) operand.address.block->keep();
   if (Lifetime* lifetime = lifetime_of(operand)) lifetime->last_step = kNever;
 }
 

@@ -44,8 +44,12 @@ class StepBuilder {
   Operand constant(const Tensor& tensor);
   /// A form of a weight, dense in `view`, which `fill` makes on the host unless an earlier plan
   /// has. It has the weight's type, unless `type` is given.
-  Operand prepared(const Tensor& weight, WeightStore::Form form, View view,
+  Operand prepared(const Tensor& weight, const WeightStore::Form& form, View view,
                    const std::function<void(void*)>& fill, std::optional<element::Type> type = {});
+  /// Within `fill`: the form has all of this weight, exactly, which can give up its memory.
+  void stand_in_for(const Tensor& weight, const Unpacker& unpacker, Shape parameters) {
+    weights_.offer(weight, unpacker, std::move(parameters));
+  }
   /// Of what `prepared` has returned, unless the device has memory of its own.
   const std::byte* address_of(const Operand& form) const {
     return segment_.buffers[form.address.buffer - first_buffer_].constant;
@@ -91,6 +95,7 @@ class StepBuilder {
 
  private:
   Address add_buffer(Buffer buffer, int64_t bytes = 0);
+  Address add_constant(const void* memory);
   /// Null unless the operand's buffer is this segment's.
   Lifetime* lifetime_of(const Operand& operand);
   /// True if the operand is all of a buffer in this segment's arena.

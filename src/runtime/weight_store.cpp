@@ -4,34 +4,72 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "base/error.hpp"
 #include "base/memory.hpp"
 
 namespace ferrule {
 
-std::byte* WeightStore::get(const Tensor& weight, Form form, size_t bytes,
-                            const std::function<void(void*)>& fill) {
-  Key key{weight.data(), view_of(weight), form.name, std::move(form.parameters)};
-  if (const auto found = forms_.find(key); found != forms_.end()) return found->second;
+namespace {
+
+uint64_t key_in_block(const WeightBlock& block, const Tensor& weight,
+                      const WeightStore::Form& form) {
+  const Shape numbers = followed_by_view(form.parameters, view_of(weight));
+  const std::hash<std::string_view> hash;
+  return hash({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)}) ^
+         hash(fmt::format("{} {} {}", form.name, form.parameters.size(), block.offset_of(weight)));
+}
+
+}  // namespace
+
+const std::byte* WeightStore::get(const Tensor& weight, const Form& form, size_t bytes,
+                                  const std::function<void(void*)>& fill) {
+  Key key{address_of(weight), view_of(weight), form.name, form.parameters};
+  if (const auto found = forms_.find(key); found != forms_.end()) return found->second.get();
+  std::shared_ptr<const std::byte> memory = make(weight, form, bytes, fill);
+  return (forms_[std::move(key)] = std::move(memory)).get();
+}
+
+void WeightStore::offer(const Tensor& weight, const Unpacker& unpacker, Shape parameters) {
+  if (WeightBlock* block = WeightBlock::of_whole(weight)) {
+    offers_.emplace_back(block, StandIn{&unpacker, std::move(parameters)});
+  }
+}
+
+std::shared_ptr<const std::byte> WeightStore::make(const Tensor& weight, const Form& form,
+                                                   size_t bytes,
+                                                   const std::function<void(void*)>& fill) {
+  offers_.clear();
   if (upload_) {
     std::vector<std::byte> staged(bytes);
     fill(staged.data());
-    return forms_[std::move(key)] = chunks_.emplace_back(upload_(staged)).get();
+    return upload_(staged);
   }
-  std::byte* memory = allocate(bytes);
-  fill(memory);
-  return forms_[std::move(key)] = memory;
+  WeightBlock* block = WeightBlock::of(weight);
+  const uint64_t key = block != nullptr ? key_in_block(*block, weight, form) : 0;
+  if (const auto known = block != nullptr ? block->find_form(key) : std::nullopt) {
+    return known->memory;
+  }
+  const std::shared_ptr<std::byte> memory = allocate(bytes);
+  fill(memory.get());
+  if (block != nullptr) block->add_form(key, {memory, bytes});
+  for (auto& [taker, stand_in] : offers_) {
+    stand_in.form = {memory, bytes};
+    taker->accept(std::move(stand_in));
+  }
+  return memory;
 }
 
 // Forms lie one after another in the order of their use, so that prefetching runs on from one layer
 // into the next. Chunks double, which gives small models small pages and large ones huge pages.
-std::byte* WeightStore::allocate(size_t bytes) {
+std::shared_ptr<std::byte> WeightStore::allocate(size_t bytes) {
   bytes = round_up(static_cast<int64_t>(bytes), kCacheLine);
   if (bytes > free_.size()) {
     const size_t size = std::max({bytes, 2 * total_bytes_, kHugePage / 2});
-    free_ = {chunks_.emplace_back(allocate_pages(size)).get(), size};
+    chunk_ = allocate_pages(size);
+    free_ = {chunk_.get(), size};
   }
   total_bytes_ += bytes;
-  return std::exchange(free_, free_.subspan(bytes)).data();
+  return {chunk_, std::exchange(free_, free_.subspan(bytes)).data()};
 }
 
 }  // namespace ferrule

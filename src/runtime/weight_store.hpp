@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/tensor_access.hpp"
+#include "base/weight_block.hpp"
 
 namespace ferrule {
 
@@ -15,29 +16,37 @@ namespace ferrule {
 using Upload = std::function<std::shared_ptr<std::byte>(std::span<const std::byte>)>;
 
 /// The forms of a program's weights that its kernels read. Each is made when a plan first needs it,
-/// and from then on all plans and requests share it. Used under the planning lock.
+/// and from then on all plans and requests share it. Through the weight's block, so do the model's
+/// other programs and its cache entry. Used under the planning lock.
 class WeightStore {
  public:
   struct Form {
     std::string_view name;
-    /// Whatever else sets this form apart, such as a panel width.
+    /// All else that its bytes depend on, such as the arithmetic and a panel's width. Like those
+    /// bytes, they hold no address.
     Shape parameters;
   };
 
   /// Without `upload`, the forms stay on the host.
   explicit WeightStore(Upload upload = {}) : upload_(std::move(upload)) {}
 
-  /// The form of `weight`, a constant of the program's graph. `fill` gets `bytes` of zeroed memory.
-  std::byte* get(const Tensor& weight, Form form, size_t bytes,
-                 const std::function<void(void*)>& fill);
+  /// The form of `weight`, a constant of the program's graph. `fill` gets `bytes` of zeroed memory,
+  /// and reads weights `on_loan`.
+  const std::byte* get(const Tensor& weight, const Form& form, size_t bytes,
+                       const std::function<void(void*)>& fill);
+  /// For a `fill` whose form has all of `weight`, exactly.
+  void offer(const Tensor& weight, const Unpacker& unpacker, Shape parameters);
 
  private:
   using Key = std::tuple<const void*, View, std::string_view, Shape>;
-  std::byte* allocate(size_t bytes);
+  std::shared_ptr<const std::byte> make(const Tensor& weight, const Form& form, size_t bytes,
+                                        const std::function<void(void*)>& fill);
+  std::shared_ptr<std::byte> allocate(size_t bytes);
 
   Upload upload_;
-  std::map<Key, std::byte*> forms_;
-  std::vector<std::shared_ptr<std::byte>> chunks_;
+  std::map<Key, std::shared_ptr<const std::byte>> forms_;
+  std::vector<std::pair<WeightBlock*, StandIn>> offers_;
+  std::shared_ptr<std::byte> chunk_;
   std::span<std::byte> free_;
   size_t total_bytes_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "devices/cpu/code_packing.hpp"
 
+#include "devices/cpu/unpackers.hpp"
+
 namespace ferrule::cpu {
 
 CodePacking::CodePacking(const Kernels& kernels, const View& matrices, size_t batch_axes,
@@ -13,8 +15,7 @@ CodePacking::CodePacking(const Kernels& kernels, const View& matrices, size_t ba
                  ? 0
                  : depth().size() / segment_bytes * ceil_div(segment_bytes, kWordBytes)) {}
 
-std::function<void(Team&, const uint8_t*, float*)> CodePacking::packer(const Planning& planning,
-                                                                       bool is_unsigned) const {
+std::vector<int64_t> CodePacking::offsets() const {
   std::vector<int64_t> offsets;
   StridedLoop{depth()}.for_each([&, next = int64_t{0}](const StridedLoop::Offsets& at) mutable {
     offsets.push_back(at[0]);
@@ -22,11 +23,16 @@ std::function<void(Team&, const uint8_t*, float*)> CodePacking::packer(const Pla
       offsets.resize(round_up(std::ssize(offsets), kWordBytes), CodeColumns::kNowhere);
     }
   });
+  return offsets;
+}
+
+std::function<void(Team&, const uint8_t*, float*)> CodePacking::packer(const Planning& planning,
+                                                                       bool is_unsigned) const {
   const StridedLoop batches{matrices_.axes(0, batch_axes_)};
   const int64_t width = kernels_->panel_width, panel_count = ceil_div(columns_, width);
   const int64_t tasks = planning.tasks_for(batches.size() * matrix_size());  // a word a cycle
 
-  return [=, *this](Team& team, const uint8_t* source, float* packed) {
+  return [=, *this, offsets = offsets()](Team& team, const uint8_t* source, float* packed) {
     const int64_t stride = matrices_.strides.back();
     team.for_each(tasks, [&](int64_t task, int /*thread*/) {
       const Interval share = even_part(batches.size() * panel_count, tasks, task);
@@ -45,13 +51,16 @@ Operand CodePacking::plan(const Planning& planning, const Operand& source) const
   const bool is_unsigned = source.type == element::u8;
   const View all = View::dense({matrices_.axes(0, batch_axes_).size() * matrix_size()});
   if (source.weight) {
-    Shape form = matrices_.shape;
-    form.push_back(segment_bytes_);
+    const Shape form = followed_by_view(
+        {kernels_->lanes, static_cast<int64_t>(batch_axes_), segment_bytes_, is_unsigned ? 1 : 0},
+        matrices_);
     const auto fill = [&](void* packed) {
-      packer(planning, is_unsigned)(steps.team(), static_cast<uint8_t*>(source.weight.data()),
+      packer(planning, is_unsigned)(steps.team(),
+                                    static_cast<uint8_t*>(on_loan(source.weight).data()),
                                     static_cast<float*>(packed));
+      steps.stand_in_for(source.weight, kCodePanelUnpacker, form);
     };
-    return steps.prepared(source.weight, {"panels of codes", form}, all, fill, element::f32);
+    return steps.prepared(source.weight, {kCodePanelUnpacker.name, form}, all, fill, element::f32);
   }
   Operand packed = planning.allocate(all);
   steps.add_step("pack", {source, packed},
@@ -60,5 +69,31 @@ Operand CodePacking::plan(const Planning& planning, const Operand& source) const
                  });
   return packed;
 }
+
+void CodePacking::unpack(const float* packed, bool is_unsigned, uint8_t* source) const {
+  const std::vector<int64_t> places = offsets();
+  const StridedLoop batches{matrices_.axes(0, batch_axes_)};
+  for (int64_t index = 0; index < batches.size() * columns_; ++index) {
+    const auto [batch, column] = std::div(index, columns_);
+    const int64_t first = column - column % kernels_->panel_width;
+    const int64_t width =
+        round_up(std::min(kernels_->panel_width, columns_ - first), kernels_->lanes);
+    const auto* words = reinterpret_cast<const uint8_t*>(panels(packed, batch).at(first) +
+                                                         kCodePanelHeader * width + column - first);
+    uint8_t* own = source + batches.offsets_at(batch)[0] + column * matrices_.strides.back();
+    for (int64_t k = 0; k < std::ssize(places); ++k) {
+      if (places[k] == CodeColumns::kNowhere) continue;
+      const int64_t byte = k % kWordBytes;
+      own[places[k]] = words[(k - byte) * width + byte] ^ (is_unsigned ? 0x80 : 0);
+    }
+  }
+}
+
+const Unpacker kCodePanelUnpacker{
+    "panels of codes", [](const Shape& form, const std::byte* packed, void* weight) {
+      CodePacking(kernels_with(form[0]), view_after(form, 4), form[1], form[2])
+          .unpack(reinterpret_cast<const float*>(packed), form[3] != 0,
+                  static_cast<uint8_t*>(weight));
+    }};
 
 }  // namespace ferrule::cpu

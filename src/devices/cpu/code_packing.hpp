@@ -20,12 +20,15 @@ class CodePacking {
   }
   /// The packed form of `source`: made once if it is a weight, and otherwise by a step.
   Operand plan(const Planning& planning, const Operand& source) const;
+  void unpack(const float* packed, bool is_unsigned, uint8_t* source) const;
 
  private:
   int64_t matrix_size() const {
     return packed_size(kCodePanelHeader + words_, columns_, *kernels_);
   }
   View depth() const { return matrices_.axes(batch_axes_, matrices_.rank() - 1); }
+  /// As `CodeColumns` has them.
+  std::vector<int64_t> offsets() const;
   std::function<void(Team&, const uint8_t*, float*)> packer(const Planning& planning,
                                                             bool is_unsigned) const;
 

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "devices/cpu/unpackers.hpp"
+
 namespace ferrule::cpu {
 namespace {
 
@@ -35,16 +37,19 @@ bool are_dense(const Tensor& weights) {
   if (!weights || weights.get_element_type() != element::f32) return false;
   const View view = view_of(weights);
   if (!view.is_dense(view.order())) return false;
-  constexpr float huge = 0x1p40F;  // far above any trained weight, and leaves room to scale
-  const float* elements = weights.data<float>();
-  const int64_t size = view.size();
-  int64_t zeros = 0, unusable = 0;
-  for (int64_t i = 0; i < size; ++i) {
-    zeros += elements[i] == 0 ? 1 : 0;
-    unusable += std::abs(elements[i]) < huge ? 0 : 1;
-  }
-  return 2 * zeros < size && unusable == 0;
+  const WeightSummary summary = summary_of(weights);
+  return 2 * summary.zeros < view.size() && !summary.has_huge;
 }
+
+// Its parameters are the lanes.
+const Unpacker kScaledPanelUnpacker{
+    "scaled panels", [](const Shape& parameters, const std::byte* packed, void* weight) {
+      const View matrix = view_after(parameters, 1);
+      const ScaledForm form({&kernels_with(parameters[0])}, Arithmetic::paired_f32,
+                            matrix.size() / matrix.shape.back());
+      const auto* factors = reinterpret_cast<const float*>(packed);
+      form.unpack(matrix, factors, factors + form.factors_size(), static_cast<float*>(weight));
+    }};
 
 Multiplier::Multiplier(const Planning& planning, Operand source, const View& matrices,
                        size_t batch_axes, bool is_dense)
@@ -68,28 +73,36 @@ Operand Multiplier::plan(const Planning& planning, std::vector<float>* common_fa
   if (!scaled_) return packing_.plan(planning, source_);
   const size_t last = matrix_.rank() - 1;
   const int64_t columns = matrix_.shape[last], width = panel_width();
+  const int64_t lanes = hardware_.kernels->lanes;
   const auto pack = [&](void* memory) {
     Team& team = planning.steps.team();
-    const float* elements = source_.weight.data<float>();
+    const Tensor weights = on_loan(source_.weight);
+    const float* elements = weights.data<float>();
     auto* factors = static_cast<float*>(memory);
-    const std::vector<double> squares = mean_squares(team, matrix_, elements);
+    const std::vector<double> squares = mean_squares(*hardware_.kernels, team, matrix_, elements);
     scaled_->find_factors(squares, factors);
     if (common_factors != nullptr) {
       if (common_factors->empty()) common_factors->assign(factors, factors + squares.size());
       if (factors_suit(*common_factors, squares)) std::ranges::copy(*common_factors, factors);
     }
     const int64_t tasks = std::min<int64_t>(2 * team.size(), ceil_div(columns, width));
+    std::atomic<bool> is_exact = true;
     team.for_each(tasks, [&](int64_t task, int /*thread*/) {
       const Interval own = even_part(columns, tasks, task, width);
-      scaled_->pack(matrix_.sliced(last, 0, own.size()),
-                    elements + own.begin * matrix_.strides[last], factors,
-                    factors + scaled_->factors_size() + scaled_->packed_size(own.begin));
+      if (!scaled_->pack(matrix_.sliced(last, 0, own.size()),
+                         elements + own.begin * matrix_.strides[last], factors,
+                         factors + scaled_->factors_size() + scaled_->packed_size(own.begin))) {
+        is_exact = false;
+      }
     });
+    if (is_exact) {
+      planning.steps.stand_in_for(source_.weight, kScaledPanelUnpacker,
+                                  followed_by_view({lanes}, matrix_));
+    }
   };
-  Shape form = matrix_.shape;
-  form.insert(form.end(), matrix_.strides.begin(), matrix_.strides.end());
+  const Shape form = followed_by_view({lanes, static_cast<int64_t>(arithmetic())}, matrix_);
   return planning.steps.prepared(
-      source_.weight, {"scaled panels", form},
+      source_.weight, {kScaledPanelUnpacker.name, form},
       View::dense({scaled_->factors_size() + scaled_->packed_size(columns)}), pack);
 }
 
@@ -125,7 +138,8 @@ void Multiplier::multiply(const Left& left, const float* packed, Interval column
     return scaled_->multiply(left.rows, packed + scaled_->factors_size(), matrix_.shape[last],
                              columns, destination, left.upcoming);
   }
-  // Infinities and the ends of the range are too rare to keep plain panels for.
+  // Infinities and the ends of the range are too rare to keep plain panels for. The first of them
+  // brings the weight back.
   const Kernels& kernels = *hardware_.kernels;
   const Tensor plain(element::f32, {matrix_.axes(0, last).size(), kernels.panel_width});
   for (int64_t first = columns.begin; first < columns.end; first += kernels.panel_width) {

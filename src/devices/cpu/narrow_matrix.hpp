@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "base/thread_pool.hpp"
-#include "devices/cpu/kernels/narrow.hpp"
+#include "devices/cpu/strip_packing.hpp"
 #include "graph/graph.hpp"
 
 namespace ferrule::cpu {
@@ -24,34 +23,25 @@ class NarrowMatrix {
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   bool allows_16_bits() const { return allows_16_bits_; }
-  /// Tells matrices apart that have their first codes in common.
-  const Shape& identity() const { return identity_; }
+  /// Tells matrices apart that have their first codes in common, in every process.
+  int64_t identity() const { return identity_; }
 
   /// Fills zeroed memory with the strips.
-  void pack(Team& team, int64_t lanes, std::byte* strips) const;
+  void pack(StepBuilder& steps, const Kernels& kernels, std::byte* strips) const;
 
  private:
-  /// Some columns, as the model has them. The parameters are f32, with a row for each block.
-  struct Part {
-    Tensor codes;
-    int codes_per_element = 1;
-    Tensor scales;
-    Tensor zeros;
-  };
-
-  NarrowMatrix(Value weights, Part part, element::Type codes, int64_t block_size);
+  NarrowMatrix(Value weights, NarrowColumns part, element::Type codes, int64_t block_size);
   static std::shared_ptr<const NarrowMatrix> of_reals(Value weights, const Tensor& reals);
   static std::shared_ptr<const NarrowMatrix> of_codes(Value weights, int bits, int per_element,
                                                       int64_t block_size, bool allows_16_bits);
-  void pack_reals(const Part& part, Interval columns, int64_t lanes, std::byte* strip) const;
-  void pack_blocks(const Part& part, Interval columns, int64_t lanes, std::byte* strip) const;
+  void add_to_identity(uint64_t mark);
 
   NarrowFormat format_;
   int64_t depth_;
   int64_t columns_;
   bool allows_16_bits_ = false;
-  std::vector<Part> parts_;
-  Shape identity_;
+  std::vector<NarrowColumns> parts_;
+  int64_t identity_ = 0;
 };
 
 }  // namespace ferrule::cpu

@@ -3,7 +3,6 @@
 #include "devices/cpu/narrow_product.hpp"
 
 #include <atomic>
-#include <numeric>
 
 #include "devices/cpu/scaled_form.hpp"
 
@@ -129,14 +128,12 @@ class StripTerms {
     std::vector<double> sums(kParts * depth), means(depth);
     std::atomic<int64_t> all_zeros = 0;
     const auto add = [&](int64_t part, Interval own, const View& view, const float* weights) {
-      int64_t zeros = 0;
-      for (int64_t k = 0; k < depth; ++k) {
-        const std::span row(weights + k * view.strides[0], own.size());
-        zeros += std::ranges::count(row, 0.0F);
-        sums[part * depth + k] += std::transform_reduce(row.begin(), row.end(), 0.0, std::plus(),
-                                                        [](double x) { return x * x; });
-      }
-      all_zeros += zeros;
+      const int64_t width = view.strides[0];
+      layout_.kernels->scaled().add_squares_of_rows({weights, width}, {depth, own.size()},
+                                                    &sums[part * depth]);
+      const std::span all(weights, depth * width);  // whose padding is zeros
+      all_zeros +=
+          WeightSummary::of(element::f32, std::as_bytes(all)).zeros - depth * (width - own.size());
     };
     for_each_panel(team, strips, add);
     for (int64_t i = 0; i < kParts * depth; ++i) {
@@ -277,25 +274,24 @@ Operand plan_narrow_product(const Planning& planning, const NarrowMatrix& matrix
   StepBuilder& steps = planning.steps;
   const StripLayout layout{planning.hardware.kernels, matrix.format(), matrix.columns()};
   const Operand input = left_side_for(planning, matrix, layer);
+  const Shape form{layout.kernels->lanes, matrix.identity()};
   const Operand strips = steps.prepared(
-      layer.weights.weight, {"strips", matrix.identity()}, View::dense({layout.bytes()}),
-      [&](void* memory) {
-        matrix.pack(steps.team(), layout.kernels->lanes, static_cast<std::byte*>(memory));
-      },
+      layer.weights.weight, {"strips", form}, View::dense({layout.bytes()}),
+      [&](void* memory) { matrix.pack(steps, *layout.kernels, static_cast<std::byte*>(memory)); },
       element::u8);
   if (has_few_rows(layer)) return plan_streamed(planning, layout, layer, input, strips);
 
   const ExpandingProduct product(planning, layout, input.view, matrix.allows_16_bits());
   std::vector<Operand> operands{input, strips};
-  if (const std::optional<ScaledForm>& form = product.scaled()) {
-    const StripTerms terms(layout, *form);
+  if (const std::optional<ScaledForm>& scaled = product.scaled()) {
+    const StripTerms terms(layout, *scaled);
     const auto find = [&](void* memory) {
       terms.find(steps.team(), steps.address_of(strips), static_cast<float*>(memory));
     };
-    const std::string_view name = is_int16(form->arithmetic()) ? "int16 terms" : "paired terms";
-    operands.push_back(steps.prepared(layer.weights.weight, {name, matrix.identity()},
+    const Shape terms_form{form[0], form[1], static_cast<int64_t>(scaled->arithmetic())};
+    operands.push_back(steps.prepared(layer.weights.weight, {"terms of strips", terms_form},
                                       View::dense({terms.size()}), find, element::f32));
-    operands.push_back(planning.allocate(View::dense({input.shape()[0], form->row_stride()})));
+    operands.push_back(planning.allocate(View::dense({input.shape()[0], scaled->row_stride()})));
   }
   const auto run = [product](const Frame& frame, const Destination& destination) {
     product.run(frame, destination);

@@ -2,18 +2,43 @@
 
 #include <algorithm>
 
+#include "devices/cpu/unpackers.hpp"
+
 namespace ferrule::cpu {
 namespace {
 
-StridedCopy panel_copy(const View& matrix, int64_t columns, const Kernels& kernels) {
-  const size_t last = matrix.rank() - 1;
+// Where the first columns of a matrix lie in a panel.
+View in_panel(const View& matrix, int64_t columns, int64_t lanes) {
   Shape padded = matrix.shape;
-  padded[last] = round_up(columns, kernels.lanes);
-  return {element::f32, matrix.sliced(last, 0, columns),
-          View::dense(padded).sliced(last, 0, columns)};
+  padded.back() = round_up(columns, lanes);
+  return View::dense(padded).sliced(matrix.rank() - 1, 0, columns);
+}
+
+StridedCopy panel_copy(const View& matrix, int64_t columns, const Kernels& kernels) {
+  return {element::f32, matrix.sliced(matrix.rank() - 1, 0, columns),
+          in_panel(matrix, columns, kernels.lanes)};
+}
+
+// Its parameters are the lanes, the width of a panel, and the number of batch axes.
+void unpack_panels(const Shape& parameters, const std::byte* packed, void* weight) {
+  const int64_t lanes = parameters[0], width = parameters[1], batch_axes = parameters[2];
+  const View matrices = view_after(parameters, 3);
+  const View matrix = matrices.axes(batch_axes, matrices.rank());
+  const int64_t columns = matrix.shape.back(), depth = matrix.size() / columns;
+  StridedLoop{matrices.axes(0, batch_axes)}.for_each([&](const auto& at) {
+    for (int64_t first = 0; first < columns; first += width) {
+      const int64_t count = std::min(width, columns - first);
+      StridedCopy(element::f32, in_panel(matrix, count, lanes),
+                  matrix.sliced(matrix.rank() - 1, 0, count))
+          .run(packed, static_cast<float*>(weight) + at[0] + first * matrix.strides.back());
+      packed += depth * round_up(count, lanes) * kFloatBytes;
+    }
+  });
 }
 
 }  // namespace
+
+const Unpacker kPanelUnpacker{"panels", unpack_panels};
 
 int64_t packed_size(int64_t depth, int64_t columns, const Kernels& kernels) {
   return depth * round_up(columns, kernels.lanes);
@@ -40,13 +65,13 @@ void Packer::pack(const float* matrix, float* packed, Interval panels) const {
 
 Packing::Packing(const Planning& planning, const View& matrices, size_t batch_axes,
                  std::optional<int64_t> width)
-    : form_(matrices.shape),
+    : form_(followed_by_view(
+          {planning.hardware.kernels->lanes, width.value_or(planning.hardware.kernels->panel_width),
+           static_cast<int64_t>(batch_axes)},
+          matrices)),
       packer_(matrices.axes(batch_axes, matrices.rank()), *planning.hardware.kernels, width),
       batches_{matrices.axes(0, batch_axes)},
-      tasks_(planning.tasks_for(Hardware::cycles_to_stream(2 * size()))) {
-  form_.insert(form_.end(), matrices.strides.begin(), matrices.strides.end());
-  form_.push_back(packer_.panel_count());
-}
+      tasks_(planning.tasks_for(Hardware::cycles_to_stream(2 * size()))) {}
 
 void Packing::run(Team& team, const float* source, float* packed) const {
   team.for_each(tasks_, [&](int64_t task, int /*thread*/) {
@@ -62,10 +87,11 @@ void Packing::run(Team& team, const float* source, float* packed) const {
 Operand Packing::plan(const Planning& planning, const Operand& source) const {
   StepBuilder& steps = planning.steps;
   if (source.weight) {
-    return steps.prepared(
-        source.weight, {"panels", form_}, View::dense({size()}), [&](void* packed) {
-          run(steps.team(), source.weight.data<float>(), static_cast<float*>(packed));
-        });
+    const auto fill = [&](void* packed) {
+      run(steps.team(), on_loan(source.weight).data<float>(), static_cast<float*>(packed));
+      steps.stand_in_for(source.weight, kPanelUnpacker, form_);
+    };
+    return steps.prepared(source.weight, {kPanelUnpacker.name, form_}, View::dense({size()}), fill);
   }
   Operand packed = planning.allocate(View::dense({size()}));
   steps.add_step("pack", {source, packed}, [packing = *this](const Frame& frame) {

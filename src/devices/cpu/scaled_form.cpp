@@ -6,10 +6,6 @@
 namespace ferrule::cpu {
 namespace {
 
-// Weights are scaled at this many times their size, which keeps the squares of a nearly dead
-// column within range. They have been divided by their factors, so none is large.
-constexpr float kWeightHeadroom = 0x1p35F;
-
 // The error of int16 grows with the square root of a block's depth. Halving it from 768 took a
 // fifth off BERT-base's, for 4% of its time.
 int64_t blocks_in(Arithmetic arithmetic, int64_t depth) {
@@ -65,9 +61,9 @@ void ScaledForm::find_factors(std::span<const double> mean_squares, float* facto
   for (int64_t k = 0; k < depth_; ++k) {
     // Powers of two, so that moving them from one side to the other rounds nothing.
     const int exponent = std::max(std::ilogb(mean_squares[k]) / 2, FLT_MIN_EXP);
-    factors[k] = mean_squares[k] == 0 ? 0 : std::ldexp(1.0F, exponent);
     // After a ReLU all the cross terms would have one sign, and their sum would swamp the result.
-    if (k % block_depth_ % kPairedRound == 1) factors[k] = -factors[k];
+    const float sign = k % block_depth_ % kPairedRound == 1 ? -1 : 1;
+    factors[k] = mean_squares[k] == 0 ? 0 : std::ldexp(sign, exponent);
   }
 }
 
@@ -75,33 +71,59 @@ void ScaledForm::invert(const float* factors, float* inverses) const {
   for (int64_t k = 0; k < depth_; ++k) inverses[k] = factors[k] == 0 ? 0 : 1 / factors[k];
 }
 
-void ScaledForm::pack(const View& matrix, const float* elements, const float* factors,
+bool ScaledForm::pack(const View& matrix, const float* elements, const float* factors,
                       float* packed) const {
   const size_t last = matrix.rank() - 1;
-  const int64_t columns = matrix.shape[last], stride = row_stride();
-  std::vector<float> inverses(depth_), given(panel_width_ * depth_), scaled(panel_width_ * stride);
+  const int64_t columns = matrix.shape[last];
+  const std::optional<View> flat = matrix.reshaped({depth_, columns});
+  const bool has_rows = flat && flat->strides[1] == 1;
+  std::vector<float> inverses(depth_), gathered(has_rows ? 0 : depth_ * panel_width_);
   invert(factors, inverses.data());
-  std::vector<const float*> table(panel_width_);
-  Axes columns_first = all_axes(matrix.rank());
-  std::rotate(columns_first.begin(), columns_first.end() - 1, columns_first.end());
 
+  bool is_exact = true;
   for (int64_t first = 0; first < columns; first += panel_width_) {
     const int64_t count = std::min(panel_width_, columns - first);
-    const View part = matrix.sliced(last, 0, count);
-    StridedCopy(element::f32, part, View::dense(part.shape, columns_first))
-        .run(elements + first * matrix.strides[last], given.data());
-    const Target rows{given.data(), depth_};
-    hardware_.kernels->binary({ops::Binary::Kind::multiply}, rows, {&kWeightHeadroom, 0, true},
-                              rows, {count, depth_});
-    scale(rows_of(rows, {count, depth_}, table.data()), inverses.data(), {scaled.data(), stride});
-    const int64_t width = round_up(count, hardware_.kernels->lanes);
-    for (int64_t index = 0; index < blocks_; ++index) {
-      float* terms = packed + packed_size(first) + panel_offset(index) * width;
-      const Shape shape{kTermWords + words_in(index), count};
-      StridedCopy(element::f32, {shape, {1, stride}}, {shape, {width, 1}})
-          .run(&scaled[row_offset(index) - kTermWords], terms);
-      for (int64_t column = 0; column < count; ++column) terms[column] /= kWeightHeadroom;
+    const float* start = elements + first * matrix.strides[last];
+    if (!has_rows) {
+      const View part = matrix.sliced(last, 0, count);
+      StridedCopy(element::f32, part, View::dense(part.shape)).run(start, gathered.data());
     }
+    const Source rows = has_rows ? Source{start, flat->strides[0]} : Source{gathered.data(), count};
+    const Target panel{packed + packed_size(first), round_up(count, hardware_.kernels->lanes)};
+    for (int64_t index = 0; index < blocks_; ++index) {
+      const int64_t k = block(index).begin;
+      is_exact &= hardware_.kernels->scaled().scale_columns(
+          {arithmetic_,
+           rows.at(k, 0),
+           {block(index).size(), count},
+           factors + k,
+           &inverses[k],
+           panel.at(panel_offset(index) + kTermWords, 0)});
+    }
+  }
+  return is_exact;
+}
+
+void ScaledForm::unpack(const View& matrix, const float* factors, const float* packed,
+                        float* elements) const {
+  const size_t last = matrix.rank() - 1;
+  const int64_t columns = matrix.shape[last];
+  std::vector<float> given(depth_ * panel_width_);
+  for (int64_t first = 0; first < columns; first += panel_width_) {
+    const int64_t count = std::min(panel_width_, columns - first);
+    const Source panel{packed + packed_size(first), round_up(count, hardware_.kernels->lanes)};
+    for (int64_t index = 0; index < blocks_; ++index) {
+      const Source words = panel.at(panel_offset(index) + kTermWords, 0);
+      const auto [k, end] = block(index);
+      const Target rows{&given[k * count], count};
+      const Extent extent{end - k, count};
+      const ops::Binary times{ops::Binary::Kind::multiply};
+      hardware_.kernels->binary(times, words, {words.at(kScaleTerm, 0).data, 0}, rows, extent);
+      hardware_.kernels->binary(times, rows, {factors + k, 1, true}, rows, extent);
+    }
+    const View part = matrix.sliced(last, 0, count);
+    StridedCopy(element::f32, View::dense(part.shape), part)
+        .run(given.data(), elements + first * matrix.strides[last]);
   }
 }
 
@@ -133,27 +155,31 @@ void ScaledForm::multiply_block(int64_t index, const Rows& scaled, const float* 
   multiply_pass(*hardware_.kernels, pass, weights, columns, destination);
 }
 
-std::vector<double> mean_squares(Team& team, const View& matrix, const float* elements) {
-  const size_t last = matrix.rank() - 1;
-  const int64_t columns = matrix.shape[last], stride = matrix.strides[last];
-  const StridedLoop rows{matrix.axes(0, last)};
-  std::vector<double> means(rows.size());
-  // Few enough columns at a time that a line of each stays in the cache from row to row.
-  constexpr int64_t band = 32;
+std::vector<double> mean_squares(const Kernels& kernels, Team& team, const View& matrix,
+                                 const float* elements) {
+  // In memory it is [outer, columns, inner]. Threads share out the depth, so no sum depends on
+  // them.
+  const int64_t columns = matrix.shape.back(), depth = matrix.size() / columns;
+  const int64_t inner = columns == 1 ? depth : matrix.strides.back(), outer = depth / inner;
+  const int64_t room = inner == 1 ? 1 : round_up(inner, kLineFloats);
+  std::vector<double> sums(outer * room), means;
   team.for_each(team.size(), [&](int64_t task, int /*thread*/) {
-    const Interval own = even_part(rows.size(), team.size(), task);
-    const int64_t width = stride == 1 ? columns : band;
-    for (int64_t first = 0; first < columns; first += width) {
-      double* mean = means.data() + own.begin;
-      rows.for_each(own, [&](const auto& at) {
-        double sum = 0;
-        for (int64_t column = first; column < std::min(first + width, columns); ++column) {
-          const double element = elements[at[0] + column * stride];
-          sum += element * element;
-        }
-        *mean++ += sum / static_cast<double>(columns);
-      });
+    if (inner == 1) {
+      const Interval own = even_part(outer, team.size(), task);
+      return kernels.scaled().add_squares_of_rows({elements + own.begin * columns, columns},
+                                                  {own.size(), columns}, sums.data() + own.begin);
     }
+    const Interval own = even_part(inner, team.size(), task, kLineFloats);
+    for (int64_t i = 0; i < outer; ++i) {
+      kernels.scaled().add_squares_of_columns({elements + i * columns * inner + own.begin, inner},
+                                              {columns, own.size()},
+                                              sums.data() + i * room + own.begin);
+    }
+  });
+  means.reserve(depth);
+  StridedLoop{matrix.axes(0, matrix.rank() - 1)}.for_each([&](const auto& at) {
+    const auto [slice, place] = std::div(at[0], columns * inner);
+    means.push_back(sums[slice * room + place] / static_cast<double>(columns));
   });
   return means;
 }

@@ -35,8 +35,10 @@ class ScaledForm {
   int64_t packed_size(int64_t columns) const {
     return panel_height() * round_up(columns, hardware_.kernels->lanes);
   }
-  /// Packs a matrix, whose last axis is its columns. A part of one may start at any panel.
-  void pack(const View& matrix, const float* elements, const float* factors, float* packed) const;
+  /// Packs a matrix, whose last axis is its columns. A part of one may start at any panel. True
+  /// if `unpack` gives it back, bit for bit.
+  bool pack(const View& matrix, const float* elements, const float* factors, float* packed) const;
+  void unpack(const View& matrix, const float* factors, const float* packed, float* elements) const;
 
   /// From one scaled row to the next: an odd number of lines, so that they spread over the cache.
   int64_t row_stride() const { return ((blocks_ * block_room_) / kLineFloats | 1) * kLineFloats; }
@@ -81,7 +83,9 @@ inline std::string_view name_for(const std::optional<ScaledForm>& scaled, std::s
   return !scaled ? plain : is_int16(scaled->arithmetic()) ? int16 : paired;
 }
 
-/// For each step of depth of a matrix whose last axis is its columns. A double holds any of them.
-std::vector<double> mean_squares(Team& team, const View& matrix, const float* elements);
+/// For each step of depth of a matrix that has no gaps, and whose last axis is its columns. A
+/// double holds any of them.
+std::vector<double> mean_squares(const Kernels& kernels, Team& team, const View& matrix,
+                                 const float* elements);
 
 }  // namespace ferrule::cpu

@@ -47,19 +47,21 @@ WinogradFilters::WinogradFilters(const Hardware& hardware, int64_t channels, int
 
 Operand WinogradFilters::plan(StepBuilder& steps, const Tensor& filters) const {
   const auto fill = [&](void* memory) {
+    const Tensor elements = on_loan(filters);
     auto* weights = static_cast<float*>(memory);
     if (scaled_) {
-      const std::vector<double> by_tap =
-          mean_squares(steps.team(), by_channel(filters), filters.data<float>());
+      const std::vector<double> by_tap = mean_squares(*hardware_.kernels, steps.team(),
+                                                      by_channel(filters), elements.data<float>());
       std::vector<double> means(channels_);
       for (size_t i = 0; i < by_tap.size(); ++i)
         means[i / kWinogradTaps] += by_tap[i] / kWinogradTaps;
       scaled_->find_factors(means, weights);
     }
     steps.team().for_each(
-        blocks(), [&](int64_t block, int /*thread*/) { transform(filters, block, weights); });
+        blocks(), [&](int64_t block, int /*thread*/) { transform(elements, block, weights); });
   };
-  return steps.prepared(filters, {"winograd", {m_}},
+  const auto arithmetic = static_cast<int64_t>(scaled_ ? scaled_->arithmetic() : Arithmetic::f32);
+  return steps.prepared(filters, {"winograd", {m_, hardware_.kernels->lanes, arithmetic}},
                         View::dense({offset_of(blocks() - 1, winograd_point_count(m_))}), fill);
 }
 
@@ -83,8 +85,11 @@ void WinogradFilters::transform(const Tensor& filters, int64_t block, float* wei
                                  .output = {&transformed[channel * columns], columns}});
     }
     float* packed = weights + offset_of(block, point);
-    scaled_ ? scaled_->pack(matrix, transformed.data(), weights, packed)
-            : Packer(matrix, kernels).pack(transformed.data(), packed);
+    if (scaled_) {
+      scaled_->pack(matrix, transformed.data(), weights, packed);
+    } else {
+      Packer(matrix, kernels).pack(transformed.data(), packed);
+    }
   }
 }
 

@@ -12,7 +12,10 @@ ModelBuilder decode(std::span<const std::byte> bytes, TensorDecoder tensors) {
   require(!bytes.empty(), "it is empty");
   refuse_lfs_pointer(bytes);
   try {
-    return decode_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, tensors);
+    ModelBuilder model =
+        decode_model({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, tensors);
+    tensors.finish();
+    return model;
   } catch (const protozero::exception& error) {
     // ONNX has no magic number, but writers put the field with the IR version first.
     require(bytes.front() == std::byte{wire::varint(1)}, "it is not an ONNX model");
@@ -28,13 +31,13 @@ ModelBuilder read(const std::filesystem::path& path) {
   return concerning(fmt::format("cannot read '{}'", path.string()), [&] {
     const MappedFile file(path);
     // Links are not resolved: external data lies beside the name that the model was opened by.
-    return decode(file.bytes(), {&file, path.has_parent_path() ? path.parent_path() : "."});
+    return decode(file.bytes(), {file, path.has_parent_path() ? path.parent_path() : "."});
   });
 }
 
 ModelBuilder read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
   return concerning("cannot read the model's bytes",
-                    [&] { return decode(bytes, {nullptr, data_folder}); });
+                    [&] { return decode(bytes, {bytes, data_folder}); });
 }
 
 }  // namespace ferrule::onnx

@@ -50,6 +50,7 @@ NamedTensor decode_sparse(wire::Message message, TensorDecoder& tensors) {
       default: message.skip();
     }
   }
+  tensors.finish();
   return {values.name, concerning(fmt::format("sparse tensor '{}'", values.name),
                                   [&] { return densify(values.tensor, indices, shape); })};
 }

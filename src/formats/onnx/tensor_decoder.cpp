@@ -103,11 +103,17 @@ Tensor TensorDecoder::load(const Fields& fields) {
   const size_t rank = fields.shape.size();
   require(rank <= kMaxRank, "rank {} is past the limit of {}", rank, kMaxRank);
   if (fields.is_external) return load_external(fields);
-  if (fields.raw.empty()) return fields.from_typed_field();
-  Tensor tensor = fields.from_bytes(fields.raw);
-  // Otherwise every weight would be resident twice by the end of the file.
-  if (model_file_ != nullptr) model_file_->release(fields.raw);
-  return tensor;
+  return fields.raw.empty() ? loader_.add(fields.from_typed_field())
+                            : load_raw(fields, fields.raw, model_);
+}
+
+Tensor TensorDecoder::load_raw(const Fields& fields, std::span<const std::byte> bytes,
+                               const WeightLoader::Source& source) {
+  const element::Type type = fields.type();
+  const bool is_as_in_memory = type != element::string && type != element::boolean &&
+                               bit_width(type) >= 8 && bytes.size() == fields.byte_size();
+  return is_as_in_memory ? loader_.add(type, fields.shape, bytes, source)
+                         : loader_.add(fields.from_bytes(bytes));
 }
 
 Tensor TensorDecoder::load_external(const Fields& fields) {
@@ -122,10 +128,7 @@ Tensor TensorDecoder::load_external(const Fields& fields) {
     const size_t length = fields.external_number("length", fields.byte_size());
     require(offset <= size && length <= size - offset,
             "{} bytes at offset {} lie past the end of a file of {} bytes", length, offset, size);
-    const auto bytes = file.bytes().subspan(offset, length);
-    Tensor tensor = fields.from_bytes(bytes);
-    file.release(bytes);
-    return tensor;
+    return load_raw(fields, file.bytes().subspan(offset, length), file);
   });
 }
 
@@ -134,6 +137,12 @@ const MappedFile& TensorDecoder::data_file(const std::filesystem::path& location
   // The check is on the name alone: a download cache keeps each file as a link to another folder.
   require(location.is_relative() && std::ranges::count(location, "..") == 0,
           "the location must be a relative path within the model's folder");
+  // Some models have a file for each tensor, and a process may have only so many open.
+  constexpr size_t most_open_files = 64;
+  if (data_files_.size() == most_open_files) {
+    finish();
+    data_files_.clear();
+  }
   const MappedFile& file = data_files_.try_emplace(location, data_folder_ / location).first->second;
   refuse_lfs_pointer(file.bytes());
   return file;

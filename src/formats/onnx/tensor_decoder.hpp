@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "base/mapped_file.hpp"
+#include "base/weight_loader.hpp"
 #include "ferrule/tensor.hpp"
 #include "formats/onnx/wire.hpp"
 
@@ -18,21 +18,25 @@ struct NamedTensor {
 /// Copies a model's tensors out of its messages and its external data files.
 class TensorDecoder {
  public:
-  /// `model_file` is where the messages lie, or null. An empty `data_folder` refuses external data.
-  TensorDecoder(const MappedFile* model_file, std::filesystem::path data_folder)
-      : model_file_(model_file), data_folder_(std::move(data_folder)) {}
+  /// The messages lie in `model`. An empty `data_folder` refuses external data.
+  TensorDecoder(WeightLoader::Source model, std::filesystem::path data_folder)
+      : model_(model), data_folder_(std::move(data_folder)) {}
 
-  /// Takes a TensorProto.
+  /// Takes a TensorProto. A large tensor has its elements only after `finish`.
   NamedTensor decode(wire::Message message);
+  void finish() { loader_.finish(); }
 
  private:
   struct Fields;
 
   Tensor load(const Fields& fields);
+  Tensor load_raw(const Fields& fields, std::span<const std::byte> bytes,
+                  const WeightLoader::Source& source);
   Tensor load_external(const Fields& fields);
   const MappedFile& data_file(const std::filesystem::path& location);
 
-  const MappedFile* model_file_;
+  WeightLoader::Source model_;
+  WeightLoader loader_;
   std::filesystem::path data_folder_;
   std::map<std::filesystem::path, MappedFile> data_files_;
 };

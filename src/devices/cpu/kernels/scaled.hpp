@@ -51,11 +51,27 @@ struct BlockScaling {
   Target output;
 };
 
+/// Divides a block of some columns of weights by the channels' factors, and scales it.
+struct ColumnScaling {
+  Arithmetic arithmetic;
+  Source weights;
+  Extent extent;
+  const float* factors;
+  const float* inverses;
+  /// The first words in their panel.
+  Target output;
+};
+
 class ScaledKernels {
  public:
   /// False if a row has an infinity, or is too large or too small to square. A small one gets
   /// zeros.
   virtual bool scale(const BlockScaling& block) const = 0;
+  /// True if each word, times its scale term and then its factor, is its weight again.
+  virtual bool scale_columns(const ColumnScaling& block) const = 0;
+  virtual void add_squares_of_rows(Source x, Extent extent, double* sums) const = 0;
+  /// `sums` has room for whole vectors.
+  virtual void add_squares_of_columns(Source x, Extent extent, double* sums) const = 0;
   /// The rows are one segment of scaled words, and the panel starts with its columns' terms.
   virtual void multiply_panel(Arithmetic arithmetic, const PanelProduct& product) const = 0;
 

@@ -9,6 +9,9 @@ namespace ferrule::cpu::FERRULE_ISA {
 class SimdScaledKernels final : public ScaledKernels {
  public:
   bool scale(const BlockScaling& block) const override;
+  bool scale_columns(const ColumnScaling& block) const override;
+  void add_squares_of_rows(Source x, Extent extent, double* sums) const override;
+  void add_squares_of_columns(Source x, Extent extent, double* sums) const override;
   void multiply_panel(Arithmetic arithmetic, const PanelProduct& product) const override;
 };
 
@@ -80,6 +83,56 @@ struct PairedSteps : PlainSteps<Words::multiply_add> {
 // Far enough inside the range of a float that no square which matters is lost.
 inline constexpr float kLeastSquares = 0x1p-100F;
 inline constexpr float kMostSquares = 0x1p100F;
+
+/// How rows or columns are scaled, with a lane for each.
+template <Arithmetic kArithmetic, class Lanes>
+class Scales {
+ public:
+  HWY_INLINE Scales(Lanes squares, Lanes largest_square, float share_of_each)
+      : squares_(squares), largest_square_(largest_square), divisors_(divisors(share_of_each)) {}
+
+  HWY_INLINE auto are_in_range() const {
+    return hn::And(squares_ >= all(kLeastSquares), squares_ <= all(kMostSquares));
+  }
+  HWY_INLINE Lanes multipliers() const {
+    return hn::IfThenElseZero(are_in_range(), all(1) / divisors_);
+  }
+  /// One of zero or NaN makes the whole result so.
+  HWY_INLINE Lanes terms() const {
+    return hn::IfThenElse(are_in_range(), divisors_, squares_ * all(0));
+  }
+  /// One element alone selects from the other side, which plain steps give back exactly.
+  HWY_INLINE Lanes unless_plain(Lanes crosses) const {
+    if constexpr (is_int16(kArithmetic)) return crosses;
+    return hn::IfThenElse(hn::And(are_in_range(), largest_square_ == squares_), all(NAN), crosses);
+  }
+
+ private:
+  static constexpr hn::DFromV<Lanes> kTag{};
+  // 2^15.5, less what rounding each element can add to the norm, and less the norm's own error.
+  static constexpr float kMostNorm = 46340 - 14 - 2;
+  static_assert(kMostScaledDepth <= 28 * 28);
+
+  static HWY_INLINE Lanes all(float value) { return hn::Set(kTag, value); }
+
+  HWY_INLINE Lanes divisors(float share_of_each) const {
+    if constexpr (is_int16(kArithmetic)) {
+      // The sum of an input and a weight has to fit too, if they are paired.
+      constexpr float most = is_paired(kArithmetic) ? 16383 : 32767;
+      return hn::Sqrt(hn::Max(squares_ * all(1 / (kMostNorm * kMostNorm)),
+                              largest_square_ * all(1 / (most * most))));
+    }
+    // Halving the bits of a float halves its exponent, and its bias, which is then made up again.
+    constexpr hn::RebindToUnsigned<hn::DFromV<Lanes>> bits;
+    const auto mean_squares = hn::BitCast(bits, squares_ * all(share_of_each));
+    const auto roots = hn::ShiftRight<1>(mean_squares) + hn::Set(bits, 64 << 23);
+    return hn::And(hn::BitCast(kTag, roots), all(ops::kInfinity));
+  }
+
+  Lanes squares_;
+  Lanes largest_square_;
+  Lanes divisors_;
+};
 
 /// Words of two i16, from these floats times `factor`.
 HWY_INLINE Vec rounded_words(Vec low, Vec high, Vec factor) {

@@ -1,13 +1,9 @@
-// Scales rows for the arithmetics of scaled.hpp. A column of weights is scaled as a row too.
+// Scales rows for the arithmetics of scaled.hpp.
 #include "devices/cpu/kernels/scaled_words.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
-
-// 2^15.5, less what rounding each element can add to the norm, and less the norm's own error.
-constexpr float kMostNorm = 46340 - 14 - 2;
-static_assert(kMostScaledDepth <= 28 * 28);
 
 // All ones at the first word of each pair.
 constexpr auto kPairStarts = [] {
@@ -21,8 +17,6 @@ constexpr int kQuad = 4;
 constexpr hn::FixedTag<float, kQuad> kQuads;
 using Quad = hn::Vec<decltype(kQuads)>;
 constexpr hn::Repartition<uint64_t, Floats> kPairs;
-
-HWY_INLINE Quad quad_of(float value) { return hn::Set(kQuads, value); }
 
 HWY_INLINE std::array<float, kQuad> lanes_of(Quad quad) {
   std::array<float, kQuad> lanes;
@@ -118,22 +112,6 @@ class BlockReader {
   alignas(Vec) std::array<float, kMostScaledDepth + 2 * kLanes> buffers_[kQuad];
 };
 
-/// What the rows are divided by.
-template <Arithmetic kArithmetic>
-HWY_INLINE Quad scales_of(Magnitudes magnitudes, float share_of_each) {
-  if constexpr (is_int16(kArithmetic)) {
-    // The sum of an input and a weight has to fit too, if they are paired.
-    constexpr float most = is_paired(kArithmetic) ? 16383 : 32767;
-    return hn::Sqrt(hn::Max(magnitudes.squares * quad_of(1 / (kMostNorm * kMostNorm)),
-                            magnitudes.largest_square * quad_of(1 / (most * most))));
-  }
-  // Halving the bits of a float halves its exponent, and its bias, which is then made up again.
-  constexpr hn::RebindToUnsigned<decltype(kQuads)> bits;
-  const auto mean_squares = hn::BitCast(bits, magnitudes.squares * quad_of(share_of_each));
-  const auto roots = hn::ShiftRight<1>(mean_squares) + hn::Set(bits, 64 << 23);
-  return hn::And(hn::BitCast(kQuads, roots), quad_of(ops::kInfinity));
-}
-
 /// Writes the words of four rows, and returns their cross terms.
 template <Arithmetic kArithmetic>
 HWY_INLINE Quad write_words(const BlockReader& reader, Quad factors, int64_t words,
@@ -174,25 +152,14 @@ HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
       rows[i] = std::min(first + i, block.rows.count - 1);
       outputs[i] = block.output.at(rows[i], 0).data;
     }
-    const Magnitudes magnitudes = reader.read(rows);
-    const Quad squares = magnitudes.squares;
-    const auto is_in_range =
-        hn::And(squares >= quad_of(kLeastSquares), squares <= quad_of(kMostSquares));
-    if (!hn::AllTrue(kQuads, is_in_range)) [[unlikely]] {
+    const auto [squares, largest_square] = reader.read(rows);
+    const Scales<kArithmetic, Quad> scales(squares, largest_square, share_of_each);
+    if (!hn::AllTrue(kQuads, scales.are_in_range())) [[unlikely]] {
       are_regular &= reader.are_strays_harmless(squares);
     }
-    const Quad scales = scales_of<kArithmetic>(magnitudes, share_of_each);
-    Quad crosses = write_words<kArithmetic>(
-        reader, hn::IfThenElseZero(is_in_range, quad_of(1) / scales), words, outputs);
-    if constexpr (!is_int16(kArithmetic)) {
-      // One element alone selects from the other side, which plain steps give back exactly.
-      const auto selects = hn::And(is_in_range, magnitudes.largest_square == squares);
-      crosses = hn::IfThenElse(selects, quad_of(NAN), crosses);
-    }
-    // A scale of zero or NaN makes the whole result so.
-    const std::array row_scales =
-        lanes_of(hn::IfThenElse(is_in_range, scales, squares * quad_of(0)));
-    const std::array row_crosses = lanes_of(crosses);
+    const Quad crosses = write_words<kArithmetic>(reader, scales.multipliers(), words, outputs);
+    const std::array row_scales = lanes_of(scales.terms());
+    const std::array row_crosses = lanes_of(scales.unless_plain(crosses));
     FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
       outputs[i][kScaleTerm] = row_scales[i];
       outputs[i][kCrossTerm] = row_crosses[i];

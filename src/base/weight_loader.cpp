@@ -1,0 +1,102 @@
+#include "base/weight_loader.hpp"
+
+#include <algorithm>
+
+#include "base/arithmetic.hpp"
+#include "base/error.hpp"
+#include "base/memory.hpp"
+#include "base/thread_pool.hpp"
+
+namespace ferrule {
+namespace {
+
+// It is still in the second level of cache when it is summarised.
+constexpr size_t kPieceBytes = size_t{256} << 10;
+// Starting a thread takes as long as copying a tenth of this. More than eight only wait for memory.
+constexpr size_t kLeastBytesPerThread = size_t{4} << 20;
+constexpr size_t kMostLoadingThreads = 8;
+
+}  // namespace
+
+Tensor WeightLoader::add(element::Type type, Shape shape, std::span<const std::byte> elements,
+                         const Source& source) {
+  if (elements.size() < WeightBlock::kLeastBytes) {
+    Tensor tensor(type, std::move(shape));
+    std::ranges::copy(elements, static_cast<std::byte*>(tensor.data()));
+    return tensor;
+  }
+  std::shared_ptr<std::byte> memory =
+      place(elements.size(), std::to_address(source.bytes.end()) - elements.data());
+  std::byte* first = memory.get();
+  const Tensor tensor = WeightBlock::make(type, std::move(shape), std::move(memory),
+                                          WeightBlock::Pages::owned, {++last_id_});
+  pending_.push_back({tensor, first, elements, source.file});
+  return tensor;
+}
+
+Tensor WeightLoader::add(const Tensor& decoded) {
+  return WeightBlock::adopt(decoded, WeightBlock::Pages::owned, ++last_id_);
+}
+
+// A huge page is free again only when all of it is, so those that keep their pages lie elsewhere.
+std::shared_ptr<std::byte> WeightLoader::place(size_t bytes, size_t bytes_to_come) {
+  if (bytes < WeightBlock::kLeastReleasedBytes) return allocate(bytes);
+  bytes = round_up(static_cast<int64_t>(bytes), page_size());
+  if (slabs_.empty() || used_ + bytes > slabs_.back().second) {
+    const size_t size = std::max(bytes, bytes_to_come + bytes_to_come / 16);
+    slabs_.emplace_back(allocate_pages(size), size);
+    used_ = 0;
+  }
+  const std::shared_ptr<std::byte>& slab = slabs_.back().first;
+  return {slab, slab.get() + std::exchange(used_, used_ + bytes)};
+}
+
+void WeightLoader::finish() {
+  struct Piece {
+    const Pending* weight;
+    size_t offset;
+    WeightSummary summary = {};
+  };
+  std::vector<Piece> pieces;
+  size_t total = 0;
+  const MappedFile* last_file = nullptr;
+  for (const Pending& weight : pending_) {
+    for (size_t at = 0; at < weight.elements.size(); at += kPieceBytes)
+      pieces.push_back({&weight, at});
+    total += weight.elements.size();
+    // What was mapped to find the weights would otherwise be resident beside their copies.
+    if (weight.file != nullptr && std::exchange(last_file, weight.file) != weight.file)
+      release_pages(weight.file->bytes());
+  }
+
+  std::atomic<bool> is_whole = true;
+  const auto load = [&](int64_t index, int /*thread*/) {
+    auto& [weight, offset, summary] = pieces[index];
+    const auto from =
+        weight->elements.subspan(offset, std::min(kPieceBytes, weight->elements.size() - offset));
+    if (weight->file == nullptr) {
+      std::ranges::copy(from, weight->memory + offset);
+    } else if (!weight->file->read(from, weight->memory + offset)) {
+      is_whole = false;
+    }
+    summary = WeightSummary::of(weight->tensor.get_element_type(),
+                                {weight->memory + offset, from.size()});
+  };
+  const CpuList cpus = allowed_cpus();
+  const size_t threads = std::min({cpus.size(), kMostLoadingThreads, total / kLeastBytesPerThread});
+  ThreadPool pool(ThreadPool::Seats(std::max<size_t>(threads, 1), cpus));
+  Team(pool).for_each(std::ssize(pieces), load);
+  require(is_whole, "a file was cut short, or failed, while it was being read");
+
+  auto piece = pieces.begin();
+  for (const Pending& weight : pending_) {
+    WeightSummary summary;
+    for (; piece != pieces.end() && piece->weight == &weight; ++piece) summary.add(piece->summary);
+    WeightBlock::of(weight.tensor)->set_summary(summary);
+  }
+  for (const auto& [slab, size] : slabs_) stop_huge_pages({slab.get(), size});
+  pending_.clear();
+  slabs_.clear();
+}
+
+}  // namespace ferrule

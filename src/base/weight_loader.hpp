@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/mapped_file.hpp"
+#include "base/weight_block.hpp"
+
+namespace ferrule {
+
+/// Copies a model's tensors into memory of its own, where nothing that later happens to the file
+/// can reach them. The large ones become `WeightBlock`s, and are copied together, on several cores.
+class WeightLoader {
+ public:
+  /// Where the bytes lie: a file, or else any memory. It has to last until `finish`.
+  struct Source {
+    std::span<const std::byte> bytes;
+    const MappedFile* file = nullptr;
+
+    Source(std::span<const std::byte> bytes) : bytes(bytes) {}
+    Source(const MappedFile& file) : bytes(file.bytes()), file(&file) {}
+  };
+
+  /// `elements` are a part of the source, of the right size, and laid out as a tensor's are. A
+  /// large tensor has them only after `finish`.
+  Tensor add(element::Type type, Shape shape, std::span<const std::byte> elements,
+             const Source& source);
+  /// For a new tensor that the reader had to decode itself.
+  Tensor add(const Tensor& decoded);
+  /// Throws if a file has been cut short meanwhile.
+  void finish();
+
+ private:
+  struct Pending {
+    Tensor tensor;
+    std::byte* memory;
+    std::span<const std::byte> elements;
+    const MappedFile* file;
+  };
+
+  std::shared_ptr<std::byte> place(size_t bytes, size_t bytes_to_come);
+
+  std::vector<Pending> pending_;
+  uint64_t last_id_ = 0;
+  /// The last has room left.
+  std::vector<std::pair<std::shared_ptr<std::byte>, size_t>> slabs_;
+  size_t used_ = 0;
+};
+
+}  // namespace ferrule
