@@ -2,7 +2,8 @@
 include(CMakePackageConfigHelpers)
 
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_options(ferrule PRIVATE LINKER:--version-script=${exports})
+# Its calls to its own exports then need neither a look-up at their first use nor a jump at each.
+target_link_options(ferrule PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
 # Before 1.0, each minor version may break the interface.
 set_target_properties(ferrule PROPERTIES
   LINK_DEPENDS ${exports}

@@ -1,12 +1,11 @@
 """The `ferrule` command, a C++ program that sits beside the library it loads."""
 
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from ferrule import _bindings
 
-COMMAND = Path(_bindings.__file__).parent / "bin" / "ferrule"
+COMMAND = _bindings.__file__.rpartition("/")[0] + "/bin/ferrule"
 
 
 def bench(model: str | PathLike[str], **flags: object) -> dict[str, Any]:
@@ -18,6 +17,7 @@ def bench(model: str | PathLike[str], **flags: object) -> dict[str, Any]:
     import json
     import subprocess
     import tempfile
+    from pathlib import Path
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(str(flags.get("report_folder") or scratch))

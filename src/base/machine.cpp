@@ -3,76 +3,53 @@
 #include <hwloc.h>
 
 #include <algorithm>
-#include <fstream>
+#include <cstdlib>
 #include <memory>
+#include <set>
 
 #include "base/error.hpp"
 
 namespace ferrule {
 namespace {
 
-// Virtual machines do not always tell their caches. No CPU of the last decade has less than this.
-constexpr int64_t kLeastLevel2 = 256 << 10;
-
 int64_t size_of_cache(const hwloc_obj* cache) {
   return cache != nullptr ? static_cast<int64_t>(cache->attr->cache.size) : 0;
 }
 
-// hwloc ranks the kinds of core from the most frugal up. It also tells apart cores that differ only
-// in their turbo frequency, so where the CPU names its kinds, the name decides.
+// hwloc also tells apart cores that differ only in their turbo frequency, so the name decides.
 bool is_efficient(hwloc_topology_t topology, const hwloc_obj* cpu) {
   const int kind = hwloc_cpukinds_get_by_cpuset(topology, cpu->cpuset, 0);
   if (kind < 0) return false;
-#if defined(__x86_64__)
   unsigned count = 0;
   hwloc_info_s* infos = nullptr;
   hwloc_cpukinds_get_info(topology, kind, nullptr, nullptr, &count, &infos, 0);
   return std::ranges::any_of(std::span(infos, count), [](const hwloc_info_s& info) {
     return std::string_view(info.value) == "IntelAtom";
   });
-#else
-  return kind == 0 && hwloc_cpukinds_get_nr(topology, 0) > 1;
-#endif
 }
 
-// hwloc 2.9 would learn the names by running on each CPU in turn, even outside the caller's mask.
-void name_intel_atom_cores(hwloc_topology_t topology) {
-  std::string list, key = "CoreType", name = "IntelAtom";
-  if (!(std::ifstream("/sys/devices/cpu_atom/cpus") >> list)) return;
-  hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
-  hwloc_bitmap_list_sscanf(cpus, list.c_str());
-  hwloc_info_s info{key.data(), name.data()};
-  hwloc_cpukinds_register(topology, cpus, -1, 1, &info, 0);
-  hwloc_bitmap_free(cpus);
-}
-
-// "max" in v2 and -1 in v1 mean no quota.
-std::optional<double> quota_of_group(const std::filesystem::path& group) {
-  double time = 0, period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> time >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> time;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  return time > 0 && period > 0 ? std::optional(time / period) : std::nullopt;
+int64_t count_level3s(const Machine& machine) {
+  std::set<int> caches;
+  for (const Machine::Core& core : machine.cores) caches.insert(core.level3);
+  return std::ssize(caches);
 }
 
 }  // namespace
 
 Machine Machine::detect() {
+  if (std::getenv("HWLOC_SYNTHETIC") == nullptr && std::getenv("HWLOC_XMLFILE") == nullptr)
+    return read();
   hwloc_topology_t topology = nullptr;
-  require(hwloc_topology_init(&topology) == 0, "cannot read the machine's topology");
+  require(hwloc_topology_init(&topology) == 0, "cannot read the machine's description");
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> guard(topology,
                                                                           hwloc_topology_destroy);
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-  require(hwloc_topology_load(topology) == 0, "cannot read the machine's topology");
-  if (hwloc_topology_is_thissystem(topology) != 0) name_intel_atom_cores(topology);
+  require(hwloc_topology_load(topology) == 0, "cannot read the machine's description");
   return of(topology);
 }
 
 Machine Machine::of(hwloc_topology* loaded) {
-  Machine machine{.name = "CPU",
-                  .level2_bytes = kLeastLevel2,
-                  .is_real = hwloc_topology_is_thissystem(loaded) != 0};
+  Machine machine{.name = "CPU", .is_real = hwloc_topology_is_thissystem(loaded) != 0};
   const hwloc_obj* last_core = nullptr;
   for (hwloc_obj_t cpu = hwloc_get_obj_by_type(loaded, HWLOC_OBJ_PU, 0); cpu != nullptr;
        cpu = cpu->next_cousin) {
@@ -89,6 +66,8 @@ Machine Machine::of(hwloc_topology* loaded) {
     if (!core.is_efficient)
       machine.level2_bytes =
           std::max(machine.level2_bytes, size_of_cache(above(HWLOC_OBJ_L2CACHE)));
+    if (hwloc_obj_t cache = above(HWLOC_OBJ_L3CACHE))
+      core.level3 = static_cast<int>(cache->logical_index);
     if (hwloc_obj_t package = above(HWLOC_OBJ_PACKAGE)) {
       core.package = static_cast<int>(package->logical_index);
       if (const char* model = hwloc_obj_get_info_by_name(package, "CPUModel")) machine.name = model;
@@ -111,6 +90,7 @@ Machine Machine::within_limits() const {
   erase_if(usable.cores, [](const Core& core) { return core.cpus.empty(); });
   require(!usable.cores.empty(),
           "this thread may run on none of the CPUs that the Core found when it was made");
+  usable.level3_bytes = level3_bytes * count_level3s(usable) / count_level3s(*this);
   usable.quota = read_cpu_quota();
   return usable;
 }
@@ -119,26 +99,6 @@ int64_t Machine::cpu_count() const {
   int64_t count = 0;
   for (const Core& core : cores) count += std::ssize(core.cpus);
   return count;
-}
-
-std::optional<double> read_cpu_quota(const std::filesystem::path& root) {
-  std::optional<double> tightest;
-  std::ifstream groups(root / "proc/self/cgroup");
-  // Each line is "number:controllers:path", with no controllers in v2.
-  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
-                                              std::getline(groups, controllers, ':') &&
-                                              std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    const std::filesystem::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
-    // Every ancestor limits the group. In a container the mount itself is often the group.
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_of_group(mount / group))
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      if (group.empty()) break;
-    }
-  }
-  return tightest;
 }
 
 }  // namespace ferrule

@@ -17,7 +17,8 @@ CpuList cpus_of(pid_t thread) {
   Mask mask{};
   sched_getaffinity(thread, sizeof mask, mask.data());
   CpuList cpus;
-  for (int cpu = 0; cpu < 8 * sizeof mask; ++cpu) {
+  const int count = CPU_COUNT_S(sizeof mask, mask.data());
+  for (int cpu = 0; std::ssize(cpus) < count; ++cpu) {
     if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
   }
   return cpus;

@@ -183,9 +183,9 @@ TEST(Placement, PinsThreadsThatLeaveCoresOverOnlyWhenAsked) {
   EXPECT_EQ(pinned.streams[0], (Seats{{0, 1}, {2, 3}}));
 }
 
-class Quota : public ::testing::Test {
+class SystemFiles : public ::testing::Test {
  protected:
-  void write(const std::string& file, const char* text) {
+  void write(const std::string& file, const std::string& text) {
     std::filesystem::create_directories((root / file).parent_path());
     std::ofstream(root / file) << text;
   }
@@ -194,6 +194,8 @@ class Quota : public ::testing::Test {
   const std::filesystem::path root =
       ::testing::TempDir() + fmt::format("ferrule-cgroups-{}", getpid());
 };
+
+using Quota = SystemFiles;
 
 TEST_F(Quota, OfOneCpuGivesOneThreadUnderEitherHint) {
   write("proc/self/cgroup", "0::/pod/app\n");
@@ -213,6 +215,72 @@ TEST_F(Quota, IsReadFromVersionOneWhereTheMountIsTheGroup) {
   EXPECT_EQ(read_cpu_quota(root), std::nullopt);
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "250000\n");
   EXPECT_EQ(read_cpu_quota(root), 2.5);
+}
+
+using CoreFacts = std::vector<std::tuple<CpuList, int, int, int, bool>>;
+
+CoreFacts facts_of(const Machine& machine) {
+  CoreFacts cores;
+  for (const Machine::Core& core : machine.cores)
+    cores.emplace_back(core.cpus, core.package, core.numa_node, core.level3, core.is_efficient);
+  std::ranges::sort(cores);
+  return cores;
+}
+
+TEST_F(SystemFiles, SayOfThisMachineWhatHwlocDoes) {
+  hwloc_topology_t topology = nullptr;
+  hwloc_topology_init(&topology);
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+  hwloc_topology_load(topology);
+  const Machine expected = Machine::of(topology), machine = Machine::read();
+  hwloc_topology_destroy(topology);
+  EXPECT_EQ(machine.name, expected.name);
+  EXPECT_EQ(machine.cores.size(), expected.cores.size());
+  EXPECT_EQ(machine.cpu_count(), expected.cpu_count());
+  EXPECT_EQ(machine.level2_bytes, expected.level2_bytes);
+  EXPECT_EQ(machine.level3_bytes, expected.level3_bytes);
+}
+
+TEST_F(SystemFiles, GiveSocketsCachesAndHardwareThreads) {
+  write("proc/cpuinfo", "processor\t: 0\nmodel name\t: Two Sockets\nflags\t: fpu\n");
+  write("sys/devices/system/cpu/online", "0-7\n");
+  write("sys/devices/system/node/online", "0-1\n");
+  for (int cpu = 0; cpu < 8; ++cpu) {
+    const int core = cpu % 4, socket = core / 2;
+    const char* neighbours = socket == 0 ? "0-1,4-5\n" : "2-3,6-7\n";
+    const std::string folder = fmt::format("sys/devices/system/cpu/cpu{}/", cpu);
+    write(fmt::format("sys/devices/system/node/node{}/cpulist", socket), neighbours);
+    write(folder + "topology/thread_siblings_list", fmt::format("{},{}\n", core, core + 4));
+    write(folder + "topology/core_siblings_list", neighbours);
+    write(folder + "cache/index2/level", "2\n");
+    write(folder + "cache/index2/size", "1024K\n");
+    write(folder + "cache/index3/level", "3\n");
+    write(folder + "cache/index3/size", "32768K\n");
+    write(folder + "cache/index3/shared_cpu_list", neighbours);
+  }
+  const Machine machine = Machine::read(root);
+  EXPECT_EQ(machine.name, "Two Sockets");
+  EXPECT_EQ(facts_of(machine), (CoreFacts{{{0, 4}, 0, 0, 0, false},
+                                          {{1, 5}, 0, 0, 0, false},
+                                          {{2, 6}, 1, 1, 1, false},
+                                          {{3, 7}, 1, 1, 1, false}}));
+  EXPECT_EQ(machine.level2_bytes, 1 << 20);
+  EXPECT_EQ(machine.level3_bytes, 64 << 20);
+}
+
+TEST_F(SystemFiles, TellTheFrugalCores) {
+  write("sys/devices/system/cpu/online", "0-1\n");
+  write("sys/devices/cpu_atom/cpus", "1\n");
+  write("sys/devices/system/cpu/cpu0/cpu_capacity", "1024\n");
+  write("sys/devices/system/cpu/cpu1/cpu_capacity", "400\n");
+  EXPECT_EQ(facts_of(Machine::read(root)),
+            (CoreFacts{{{0}, 0, 0, 0, false}, {{1}, 0, 0, 0, true}}));
+}
+
+TEST_F(SystemFiles, MayBeMissing) {
+  const Machine machine = Machine::read(root);
+  EXPECT_EQ(machine.cores.size(), allowed_cpus().size());
+  EXPECT_EQ(machine.level2_bytes, 256 << 10);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "devices/cpu/hardware.hpp"
 
-#include <hwy/targets.h>
+#include <hwy/detect_compiler_arch.h>
 
 namespace ferrule::cpu {
 
@@ -13,18 +13,23 @@ namespace neon { extern const Kernels* const kKernels; }
 
 std::vector<InstructionSet> available_instruction_sets() {
   std::vector<InstructionSet> sets;
-  const auto offer = [&, supported = hwy::SupportedTargets()](int64_t target, InstructionSet set) {
-    if ((supported & target) != 0) sets.push_back(set);
-  };
 #if HWY_ARCH_X86
-  if (__builtin_cpu_supports("avx512vnni"))
-    offer(HWY_AVX3, {"AVX512_VNNI", avx512::kKernels, true});
-  offer(HWY_AVX3, {"AVX512", avx512::kKernels});
-  if (__builtin_cpu_supports("avxvnni")) offer(HWY_AVX2, {"AVX2_VNNI", avx2::kKernels, true});
-  offer(HWY_AVX2, {"AVX2", avx2::kKernels});
-  offer(HWY_SSSE3, {"SSSE3", ssse3::kKernels});
+  // Highway could tell, but loading its library runs a timer for milliseconds.
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c");
+  if (has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw")) {
+    if (__builtin_cpu_supports("avx512vnni"))
+      sets.push_back({"AVX512_VNNI", avx512::kKernels, true});
+    sets.push_back({"AVX512", avx512::kKernels});
+  }
+  if (has_avx2) {
+    if (__builtin_cpu_supports("avxvnni")) sets.push_back({"AVX2_VNNI", avx2::kKernels, true});
+    sets.push_back({"AVX2", avx2::kKernels});
+  }
+  if (__builtin_cpu_supports("ssse3")) sets.push_back({"SSSE3", ssse3::kKernels});
 #else
-  offer(HWY_NEON, {"NEON", neon::kKernels});
+  sets.push_back({"NEON", neon::kKernels});  // every aarch64 has it
 #endif
   require(!sets.empty(), "this CPU is too old: Ferrule needs SSSE3 or NEON");
   return sets;
