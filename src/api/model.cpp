@@ -19,10 +19,11 @@ std::vector<Port> as_declared(const ModelSource& source, const std::vector<std::
                               const std::vector<Port>& present) {
   std::vector<Port> ports;
   for (const std::string& name : names) {
-    const auto index = Ports{source.outputs()}.find(name);
+    // They are mostly in the same order, and a model may have thousands.
+    const auto index = Ports{source.outputs()}.find(name, ports.size());
     ports.push_back(index ? source.outputs()[*index]
                           : Port(name, element::f32, PartialShape::dynamic()));
-    if (const auto known = Ports{present}.find(name)) {
+    if (const auto known = Ports{present}.find(name, ports.size() - 1)) {
       ports.back() = ports.back().with_labels(present[*known].get_labels());
     }
   }

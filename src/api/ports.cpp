@@ -20,6 +20,10 @@ std::optional<size_t> Ports::find(std::string_view name) const {
   return found == ports.end() ? std::nullopt : std::optional<size_t>(found - ports.begin());
 }
 
+std::optional<size_t> Ports::find(std::string_view name, size_t likely) const {
+  return likely < ports.size() && ports[likely].get_any_name() == name ? likely : find(name);
+}
+
 size_t Ports::index_of(std::string_view name) const {
   if (const auto index = find(name)) return *index;
   fail("the model has no {} '{}'; its {}s are: {}", kind, name, kind, join(names()));

@@ -16,6 +16,8 @@ struct Ports {
 
   std::vector<std::string> names() const;
   std::optional<size_t> find(std::string_view name) const;
+  /// The same, but it looks at one place first.
+  std::optional<size_t> find(std::string_view name, size_t likely) const;
   size_t index_of(std::string_view name) const;
   size_t checked(size_t index) const;
   /// 0, if there is exactly one.

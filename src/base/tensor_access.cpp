@@ -33,6 +33,7 @@ Array array_of(const Tensor& tensor) {
 }
 
 View view_of(const Tensor& tensor) {
+  if (tensor.is_continuous()) return View::dense(tensor.get_shape());
   Strides strides = tensor.get_strides();
   for (int64_t& stride : strides) stride /= element_size(tensor);
   return {tensor.get_shape(), std::move(strides)};
@@ -55,6 +56,11 @@ void copy_elements(const Tensor& source, const Tensor& destination) {
   require(
       source.get_location() == MemoryLocation() && destination.get_location() == MemoryLocation(),
       "a tensor that is on the GPU cannot be copied by the host");
+  if (source.is_continuous() && destination.is_continuous()) {
+    std::copy_n(static_cast<const std::byte*>(source.data()), source.get_byte_size(),
+                static_cast<std::byte*>(destination.data()));
+    return;
+  }
   StridedCopy(source.get_element_type(), view_of(source), view_of(destination))
       .run(source.data(), destination.data());
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <ranges>
 
 #include "base/error.hpp"
@@ -26,8 +25,8 @@ int64_t element_count(std::span<const int64_t> shape) {
 }
 
 Axes all_axes(size_t rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
+  Axes axes;
+  for (size_t axis = 0; axis < rank; ++axis) axes.push_back(static_cast<int64_t>(axis));
   return axes;
 }
 
@@ -38,8 +37,10 @@ Axes ending_with(int64_t axis, Axes order) {
 }
 
 View View::dense(Shape shape) {
-  const Axes order = all_axes(shape.size());
-  return dense(std::move(shape), order);
+  View view{shape, shape};
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) view.strides[axis] = stride;
+  return view;
 }
 
 View View::dense(Shape shape, const Axes& order) {
@@ -63,11 +64,14 @@ bool View::is_dense(const Axes& order) const {
 
 Axes View::order() const {
   Axes order = all_axes(rank());
-  Axes places = order;
-  erase_if(places, [&](int64_t axis) { return shape[axis] == 1 || strides[axis] == 0; });
+  Axes places;
+  for (const int64_t axis : order) {
+    if (shape[axis] != 1 && strides[axis] != 0) places.push_back(axis);
+  }
+  const auto rank_of = [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); };
+  if (std::ranges::is_sorted(places, {}, rank_of)) return order;
   Axes sorted = places;
-  std::ranges::sort(sorted, {},
-                    [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
+  std::ranges::sort(sorted, {}, rank_of);
   for (size_t i = 0; i < places.size(); ++i) order[places[i]] = sorted[i];
   return order;
 }

@@ -213,11 +213,10 @@ std::span<const PropertyRow> property_table() {
 
 const PropertyRow& find_property(std::string_view key) {
   const std::string wanted = to_upper(trim(key));
+  const auto found = std::ranges::find(property_table(), wanted, &PropertyRow::key);
+  if (found != property_table().end()) return *found;
   std::vector<std::string_view> keys;
-  for (const PropertyRow& row : property_table()) {
-    if (row.key == wanted) return row;
-    keys.push_back(row.key);
-  }
+  for (const PropertyRow& row : property_table()) keys.push_back(row.key);
   fail("unknown property '{}'; did you mean {}?", key, nearest(wanted, keys));
 }
 

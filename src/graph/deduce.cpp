@@ -1,7 +1,8 @@
 #include "graph/deduce.hpp"
 
 #include <algorithm>
-#include <numeric>
+
+#include "base/strided_loop.hpp"
 
 #include "base/weight_block.hpp"
 
@@ -12,7 +13,6 @@ int64_t size_of(const ValueInfo& info) { return element_count(to_shape(info.shap
 
 bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs, Folding folding) {
   if (!op.has_kernel() && !op.is_view()) return false;
-  if (op != Op(op)) return false;  // a random operator equals nothing, not even its copy
   int64_t size_in = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].constant) return false;
@@ -20,6 +20,7 @@ bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs
     if (is_weight && op.role(i) == Role::encoded) return false;
     size_in += size_of(inputs[i]);
   }
+  if (op != Op(op)) return false;  // a random operator equals nothing, not even its copy
   int64_t size_out = 0;
   for (const ValueInfo& output : outputs) {
     if (!is_static(output.shape)) return false;
@@ -31,29 +32,51 @@ bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs
   return op.is_view() || size_out <= 2 * size_in + allowed_growth;
 }
 
-// Finds where an operator moves symbolic elements by running it on their indices instead.
+// The index, among all the elements that the operator moves, of each that it gives.
+Axes trace_moves(const Op& op, Inputs inputs, size_t moved_count, const Shape& shape) {
+  Axes moves(element_count(shape));
+  if (moves.empty()) return moves;
+  if (op.is_view()) {
+    const View view = op.view(View::dense(to_shape(inputs[0].shape)), inputs, shape).value();
+    StridedLoop{view}.for_each([next = moves.begin()](auto& at) mutable { *next++ = at[0]; });
+    return moves;
+  }
+  // It runs on the indices in the place of the elements.
+  Axes indices = all_axes(moved_count);
+  SmallVector<Shape, 4> shapes(inputs.size());
+  SmallVector<Tensor, 4> constants;
+  SmallVector<Array, 4> arrays;
+  for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
+    if (op.role(i) == Role::moved) {
+      shapes[i] = to_shape(inputs[i].shape);
+      arrays.push_back({element::i64, shapes[i], indices.data() + next});
+      next += arrays.back().size();
+    } else {
+      arrays.push_back(array_of(constants.emplace_back(continuous(inputs[i].constant))));
+    }
+  }
+  op.evaluate(arrays, std::array{Array{element::i64, shape, moves.data()}});
+  return moves;
+}
+
 std::optional<Dims> move_contents(const Op& op, Inputs inputs, const ValueInfo& output) {
-  Dims elements;
-  std::vector<ValueInfo> stand_ins(inputs.size());
-  std::vector<const ValueInfo*> pointers;
+  SmallVector<const Dim*, 8> elements;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const ValueInfo& input = inputs[i];
     if (op.role(i) != Role::moved) {
       if (!input.constant) return std::nullopt;
-      pointers.push_back(&input);
-      continue;
+    } else if (input.contents && is_static(input.shape)) {
+      for (const Dim& element : *input.contents) elements.push_back(&element);
+    } else {
+      return std::nullopt;
     }
-    if (!input.contents || !is_static(input.shape)) return std::nullopt;
-    std::vector<int64_t> indices(input.contents->size());
-    std::iota(indices.begin(), indices.end(), elements.size());
-    elements.insert(elements.end(), input.contents->begin(), input.contents->end());
-    stand_ins[i] = {element::i64, input.shape, {}, make_tensor(to_shape(input.shape), indices)};
-    pointers.push_back(&stand_ins[i]);
   }
   if (elements.empty()) return std::nullopt;
-  const ValueInfo indices_out{element::i64, output.shape};
-  const Tensor indices = evaluate(op, {pointers}, {&indices_out, 1}).front();
-  return permute(elements, to_vector<int64_t>(indices));
+  Dims moved;
+  for (const int64_t index : trace_moves(op, inputs, elements.size(), to_shape(output.shape))) {
+    moved.push_back(*elements[index]);
+  }
+  return moved;
 }
 
 void settle_contents(const Op& op, Inputs inputs, ValueInfo& output) {
@@ -63,7 +86,8 @@ void settle_contents(const Op& op, Inputs inputs, ValueInfo& output) {
   }
   if (!output.contents) output.contents = move_contents(op, inputs, output);
   if (output.contents && is_static(*output.contents) && !output.constant) {
-    const Tensor elements = make_tensor(to_shape(output.shape), to_shape(*output.contents));
+    const Tensor elements(element::i64, to_shape(output.shape));
+    std::ranges::transform(*output.contents, elements.data<int64_t>(), &Dim::value);
     output = ValueInfo::of(convert(elements, output.type));
   }
 }

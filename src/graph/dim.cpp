@@ -64,7 +64,8 @@ struct Dim::Factor {
       const Dim next = operand.substitute(length_of);
       if (kind == Kind::quotient) result = floor_div(result, next);
       if (kind == Kind::minimum) result = min(result, next);
-      if (kind == Kind::broadcast) result = broadcast_shapes({result}, {next}).front();
+      if (kind == Kind::broadcast && result != next)
+        result = broadcast_shapes({result}, {next}).front();
     }
     return result;
   }

@@ -6,7 +6,11 @@ namespace ferrule {
 
 ValueInfo ValueInfo::of(const Tensor& constant) {
   ValueInfo info{constant.get_element_type(), to_dims(constant.get_shape()), {}, constant};
-  if (can_have_contents(info)) info.contents = to_dims(to_vector<int64_t>(constant));
+  if (can_have_contents(info)) {
+    const Tensor integers = convert(constant, element::i64);
+    const int64_t* first = integers.data<int64_t>();
+    info.contents.emplace(first, first + integers.get_size());
+  }
   return info;
 }
 

@@ -1,6 +1,7 @@
 #include "graph/script.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <ranges>
 #include <unordered_set>
 
@@ -15,30 +16,34 @@ uint32_t fixed_axes_of(const PartialShape& shape) {
 }
 
 Slots Routine::finish() {
-  std::unordered_set<Slot> own(parameters.begin(), parameters.end());
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<Slot> own(&memory), needed(&memory);
+  own.reserve(instructions.size());
+  needed.reserve(instructions.size());
+  own.insert(parameters.begin(), parameters.end());
   for (const Instruction& instruction : instructions) {
     own.insert(instruction.writes.begin(), instruction.writes.end());
   }
 
   Slots outer;
-  std::unordered_set<Slot> needed{kNoSlot};
+  needed.insert(kNoSlot);
   const auto is_needed = [&](Slot slot) { return slot != kNoSlot && needed.contains(slot); };
   for (const Slot slot : results) {
     if (needed.insert(slot).second && !own.contains(slot)) outer.push_back(slot);
   }
-  std::vector<Instruction> kept;
   for (Instruction& instruction : std::views::reverse(instructions)) {
-    if (std::ranges::none_of(instruction.writes, is_needed)) continue;
+    if (std::ranges::none_of(instruction.writes, is_needed)) {
+      instruction.writes.clear();
+      continue;
+    }
     for (const Slots* slots : {&instruction.writes, &instruction.reads}) {
       for (const Slot slot : *slots) {
         if (!needed.insert(slot).second) continue;
         (own.contains(slot) ? instruction.expiring : outer).push_back(slot);
       }
     }
-    kept.push_back(std::move(instruction));
   }
-  std::ranges::reverse(kept);
-  instructions = std::move(kept);
+  erase_if(instructions, [](const Instruction& instruction) { return instruction.writes.empty(); });
   return outer;
 }
 

@@ -14,6 +14,12 @@ bool is_ranked_array(const Port& port) {
   return port.get_partial_shape().has_rank() && !form.is_sequence && !form.is_optional;
 }
 
+std::unordered_map<Slot, size_t> positions_of(const Slots& slots) {
+  std::unordered_map<Slot, size_t> positions;
+  for (size_t i = 0; i < slots.size(); ++i) positions.emplace(slots[i], i);
+  return positions;
+}
+
 // Of the slots that these instructions write, those that later ones read.
 std::set<Slot> surviving_writes(std::span<const Instruction> instructions) {
   std::set<Slot> slots;
@@ -110,11 +116,13 @@ Slots Tracer::inputs_behind(Value value) const {
 Opening Tracer::trace_opening(const Script& script, const std::vector<Port>& inputs,
                               std::vector<Port> outputs) {
   const Routine& main = script.main;
+  const auto input_of = positions_of(main.parameters);
   Tracer tracer(script, [&](Slot slot) {
-    const Port& port = inputs[std::ranges::find(main.parameters, slot) - main.parameters.begin()];
+    const Port& port = inputs[input_of.at(slot)];
     if (!is_ranked_array(port)) throw Undetermined("an input is not an array of a known rank");
     return Premise{slot, {}, port};
   });
+  tracer.values_.reserve(script.slot_count);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (is_ranked_array(inputs[i])) tracer.read(main.parameters[i]);
   }
@@ -131,10 +139,11 @@ Opening Tracer::trace_opening(const Script& script, const std::vector<Port>& inp
   Trace trace = is_whole ? std::move(tracer.trace_) : std::move(tracer).finish(main, 0);
 
   const std::vector<Port> inferred = trace.graph->output_ports();
+  const auto output_of = positions_of(trace.outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto found = std::ranges::find(trace.outputs, main.results[i]);
-    if (found == trace.outputs.end()) continue;
-    const Port& port = inferred[found - trace.outputs.begin()];
+    const auto found = output_of.find(main.results[i]);
+    if (found == output_of.end()) continue;
+    const Port& port = inferred[found->second];
     outputs[i] = {outputs[i].get_any_name(),
                   port.get_element_type(),
                   port.get_partial_shape(),

@@ -44,7 +44,9 @@ Value integers(Graph& graph, const std::vector<int64_t>& numbers) {
 
 std::optional<double> scalar_of(Value value) {
   if (!value.constant() || value.constant().get_size() != 1) return std::nullopt;
-  return to_vector<double>(value.constant()).front();
+  double number = 0;
+  convert(Array{value.type(), {}, value.constant().data()}, {element::f64, {}, &number});
+  return number;
 }
 
 Value apply(ops::Unary op, Value x) { return x.graph().add(op, {x}); }
@@ -73,7 +75,7 @@ Value reduce(ops::Reduce::Kind kind, Value x, Axes axes) {
 Value shape_of(Value x) { return x.graph().add(ops::ShapeOf{}, {x}); }
 
 Value lengths_of(Value x, int64_t first, int64_t last) {
-  return slice(shape_of(x), 0, first, last);
+  return first == 0 && last == x.rank() ? shape_of(x) : slice(shape_of(x), 0, first, last);
 }
 
 Value reshape(Value x, Value shape) { return x.graph().add(ops::Reshape{}, {x, shape}); }

@@ -9,12 +9,16 @@ ValueInfo ShapeOf::infer(Inputs inputs) const {
 }
 
 ValueInfo DimValues::infer(Inputs inputs) const {
-  Dims contents;
-  for (const Dim& value : values) {
-    contents.push_back(value.substitute([&](Dim::Symbol symbol) {
-      const size_t index = std::ranges::lower_bound(measured, symbol.input) - measured.begin();
-      return inputs[index].shape[symbol.axis];
-    }));
+  const auto length_of = [&](Dim::Symbol symbol) -> const Dim& {
+    const size_t index = std::ranges::lower_bound(measured, symbol.input) - measured.begin();
+    return inputs[index].shape[symbol.axis];
+  };
+  Dims contents = values;
+  for (Dim& value : contents) {
+    bool changes = false;  // as it does in a plan, but not in a graph
+    value.visit_symbols(
+        [&](Dim::Symbol symbol) { changes |= length_of(symbol).symbol() != symbol; });
+    if (changes) value = value.substitute(length_of);
   }
   return {type, shape, std::move(contents)};
 }

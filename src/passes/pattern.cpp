@@ -1,6 +1,7 @@
 #include "passes/pattern.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace ferrule {
@@ -24,7 +25,7 @@ bool is_binary(Value value, BinaryKind kind) {
 }  // namespace
 
 Product::Product(Value value, const Uses& uses) {
-  Values open{value};
+  SmallVector<Value, 4> open{value};
   for (size_t multiplications = 0; !open.empty();) {
     const Value next = open.back();
     open.pop_back();
@@ -33,7 +34,8 @@ Product::Product(Value value, const Uses& uses) {
     if (const auto number = scalar_of(next)) {
       coefficient *= *number;
     } else if (may_split && is_binary(next, BinaryKind::multiply)) {
-      open.insert(open.end(), {next.input(1), next.input(0)});
+      open.push_back(next.input(1));
+      open.push_back(next.input(0));
       ++multiplications;
     } else if (may_split && is_binary(next, BinaryKind::divide) && scalar_of(next.input(1))) {
       coefficient /= scalar_of(next.input(1)).value();
@@ -75,13 +77,13 @@ Pattern Pattern::node(std::function<bool(Value)> accepts, std::vector<Pattern> i
         if (match.bind(inputs, value.node().inputs)) return true;
         const auto* binary = value.op<ops::Binary>();
         return binary != nullptr && binary->is_commutative() &&
-               match.bind(inputs, Values{value.input(1), value.input(0)});
+               match.bind(inputs, std::array{value.input(1), value.input(0)});
       });
 }
 
 std::optional<Match> Pattern::match(Value value, const Uses& uses) const {
   Match match(uses);
-  return match.bind({this, 1}, {&value, 1}) ? std::optional(match) : std::nullopt;
+  return match.bind({this, 1}, {&value, 1}) ? std::optional(std::move(match)) : std::nullopt;
 }
 
 Pattern operator*(const Pattern& a, const Pattern& b) {
@@ -94,7 +96,9 @@ Pattern operator*(const Pattern& a, const Pattern& b) {
     factors.insert(factors.end(), part.factors.begin(), part.factors.end());
   }
   const auto test = [coefficient, factors](Value value, Match& match) {
-    if (value.op<ops::Binary>() == nullptr) return false;
+    if (!is_binary(value, BinaryKind::multiply) && !is_binary(value, BinaryKind::divide)) {
+      return false;
+    }
     const Product product(value, *match.uses_);
     if (!is_close(product.coefficient, coefficient)) return false;
     if (product.factors.size() != factors.size()) return false;

@@ -58,7 +58,7 @@ class Match {
   bool bind(std::span<const Pattern> patterns, std::span<const Value> values);
 
   const Uses* uses_;
-  std::vector<std::pair<const void*, Value>> bound_;
+  SmallVector<std::pair<const void*, Value>, 12> bound_;
 };
 
 Pattern apply(ops::Unary op, const Pattern& x);
@@ -70,7 +70,7 @@ Pattern operator/(const Pattern& a, const Pattern& b);
 /// A product taken apart, down to the values that are not products or have other uses.
 struct Product {
   double coefficient = 1;
-  Values factors;
+  SmallVector<Value, 4> factors;
 
   Product(Value value, const Uses& uses);
 };

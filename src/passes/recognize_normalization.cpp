@@ -46,6 +46,7 @@ Value normalize_along(int64_t axis, ops::LayerNorm op, Value x) {
 }  // namespace
 
 Value recognize_normalization(Value root, const Uses& uses) {
+  if (root.op<ops::Binary>() == nullptr) return {};
   static const Pattern x, epsilon = Pattern::scalar(), gain, shift;
   static const Pattern mean_square = mean(times(x, x));
   static const Pattern root_mean_square = apply({ops::Unary::Kind::sqrt}, mean_square + epsilon);
@@ -76,6 +77,7 @@ Value recognize_normalization(Value root, const Uses& uses) {
 }
 
 Value recognize_log_sum_exp(Value root, const Uses& uses) {
+  if (root.node().op != ops::Unary{ops::Unary::Kind::log}) return {};
   static const Pattern x, peak = reduced(ops::Reduce::Kind::max, x);
   static const Pattern total =
       reduced(ops::Reduce::Kind::sum, apply({ops::Unary::Kind::exp}, x - peak));
@@ -89,6 +91,7 @@ Value recognize_log_sum_exp(Value root, const Uses& uses) {
 }
 
 Value fold_normalization_affine(Value root, const Uses& uses) {
+  if (root.op<ops::Binary>() == nullptr) return {};
   static const Pattern norm(
       [](Value value, Match&) { return value.op<ops::LayerNorm>() != nullptr; });
   static const Pattern turned =

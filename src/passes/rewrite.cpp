@@ -10,6 +10,10 @@
 namespace ferrule {
 namespace {
 
+// Models settle in a handful. A rule that moves a node a step further in each would otherwise take
+// a time that grows with the square of the depth.
+constexpr int kMostSweeps = 32;
+
 // With its inputs, enough to tell most nodes apart; `Op::operator==` does the rest.
 size_t fingerprint(const Op& op) {
   size_t hash = op.name().size();
@@ -121,12 +125,12 @@ bool has_dead_nodes(const Graph& graph) {
 }
 
 std::unique_ptr<Graph> sweep_until_settled(GraphCopier copier, std::span<const Rule> rules) {
-  for (;;) {
+  for (int sweeps = 1;; ++sweeps) {
     Sweep sweep(std::move(copier), rules);
     const bool changed = sweep.changed();
     std::unique_ptr<Graph> result = std::move(sweep).finish();
     // A rule that declines in the end may have added nodes on the way.
-    if (!changed) {
+    if (!changed || sweeps == kMostSweeps) {
       return has_dead_nodes(*result) ? Sweep(GraphCopier(std::move(result)), {}).finish()
                                      : std::move(result);
     }

@@ -24,8 +24,9 @@ class Uses {
 /// Looks at `root` and what leads to it, and returns an equal value that is better, or none.
 using Rule = Value (*)(Value root, const Uses& uses);
 
-/// Applies the rules from the inputs down until none applies. The result has no dead nodes, and no
-/// two that are the same. What a rule adds keeps the origin of the node that it replaces.
+/// Applies the rules from the inputs down until none applies, or for a few dozen sweeps. The result
+/// has no dead nodes, and no two that are the same. What a rule adds keeps the origin of the node
+/// that it replaces.
 std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules);
 /// The same, but it takes the nodes instead of copying them.
 std::unique_ptr<Graph> rewrite(std::unique_ptr<Graph> graph, std::span<const Rule> rules);

@@ -118,6 +118,8 @@ Value multiply_out_power(Value root, const Uses& /*uses*/) {
 }
 
 Value bound_to_clip(Value root, const Uses& uses) {
+  const Op& op = root.node().op;
+  if (op != ops::Binary{BinaryKind::max} && op != ops::Binary{BinaryKind::min}) return {};
   static const Pattern x, bound = Pattern::scalar();
   static const Pattern from_below = apply(BinaryKind::max, x, bound);
   static const Pattern bounded = from_below | apply(BinaryKind::min, x, bound);

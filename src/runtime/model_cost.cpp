@@ -1,6 +1,7 @@
 #include "runtime/model_cost.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "graph/encoded_weights.hpp"
 #include "ops/elementwise.hpp"
@@ -24,22 +25,37 @@ int64_t usual_length(const Graph& graph, Dim::Symbol symbol) {
   return usual_length(graph.input_ports()[symbol.input].get_partial_shape(), symbol.axis);
 }
 
-ValueInfo at_usual_size(Value value) {
-  const auto guess = [&](const Dim& dim) -> Dim {
+/// Guesses each length once: a graph has few, and its values repeat them.
+class UsualSizes {
+ public:
+  ValueInfo of(Value value) {
+    ValueInfo info{value.type(), value.shape()};
+    for (Dim& dim : info.shape) {
+      if (dim.is_constant()) continue;
+      const auto [entry, is_new] = guesses_.try_emplace(dim);
+      if (is_new) entry->second = guess(dim, value.graph());
+      dim = entry->second;
+    }
+    return info;
+  }
+
+ private:
+  static Dim guess(const Dim& dim, const Graph& graph) {
     if (!dim.is_determined()) return kUsualLength;
     try {
-      return max(
-          dim.substitute([&](Dim::Symbol symbol) { return usual_length(value.graph(), symbol); }),
-          0);
+      return max(dim.substitute([&](Dim::Symbol symbol) { return usual_length(graph, symbol); }),
+                 0);
     } catch (const Error&) {
-      return kUsualLength;  // usual lengths need not fit each other, as a decoder's past and mask
-                            // must
+      // Usual lengths need not fit each other, as a decoder's past and mask must.
+      return kUsualLength;
     }
+  }
+
+  struct Hash {
+    size_t operator()(const Dim& dim) const { return dim.hash(); }
   };
-  ValueInfo info{value.type(), value.shape()};
-  std::ranges::transform(info.shape, info.shape.begin(), guess);
-  return info;
-}
+  std::unordered_map<Dim, Dim, Hash> guesses_;
+};
 
 double bytes_of(const ValueInfo& info) {
   auto bytes = static_cast<double>(element::size_of(info.type));
@@ -62,22 +78,23 @@ bool is_elementwise(const Op& op) {
 
 }  // namespace
 
-double usual_bytes(Value value) { return bytes_of(at_usual_size(value)); }
+double usual_bytes(Value value) { return bytes_of(UsualSizes().of(value)); }
 
 ModelCost ModelCost::of(const Graph& optimized) {
   ModelCost cost;
   cost.is_nominal = !std::ranges::all_of(
       optimized.nodes(), [](const Node& node) { return is_static(node.outputs[0].shape); });
+  UsualSizes sizes;
   std::vector<ValueInfo> infos(optimized.value_count());
   // Devices apply elementwise operators to a product, or to each other, on its way to memory.
   std::vector<bool> takes_epilogue(optimized.value_count());
   for (const Node& node : optimized.nodes()) {
     double written = 0;
     for (size_t i = 0; i < node.outputs.size(); ++i)
-      written += bytes_of(infos[node.output(i).id()] = at_usual_size(node.output(i)));
+      written += bytes_of(infos[node.output(i).id()] = sizes.of(node.output(i)));
     if (!node.op.has_kernel() || is_encoded_weight(node.output())) continue;
 
-    std::vector<const ValueInfo*> inputs;
+    SmallVector<const ValueInfo*, 8> inputs;
     for (const Value input : node.inputs) inputs.push_back(&infos[input.id()]);
     const Shape shape = to_shape(infos[node.output().id()].shape);
     Step step{flops_of(node.op, {inputs}, shape), written, 0, node.first_value_id};

@@ -5,6 +5,12 @@
 namespace ferrule {
 namespace {
 
+// A small model, or one of a thousand stages, is not worth a mapping and its page tables.
+std::shared_ptr<std::byte> allocate_block(size_t bytes) {
+  constexpr size_t least_mapping = 128 << 10;  // as malloc's own
+  return bytes < least_mapping ? allocate(bytes) : allocate_pages(bytes);
+}
+
 class HostWorkspace final : public Workspace {
  public:
   explicit HostWorkspace(bool is_profiled) : is_profiled_(is_profiled) {}
@@ -22,11 +28,11 @@ class HostWorkspace final : public Workspace {
                                               : outputs_[buffer.position]);
     };
     const Segment& main = segment.outline ? *segment.outline : segment;
-    bind(main, index, allocate_pages, place);
-    if (segment.outline) bind(segment, index + 1, allocate_pages, place);
+    bind(main, index, allocate_block, place);
+    if (segment.outline) bind(segment, index + 1, allocate_block, place);
 
     const int64_t scratch_bytes = std::max(main.scratch_bytes, segment.scratch_bytes);
-    std::byte* scratch = scratch_.at_least(scratch_bytes * (team.size() + 1), allocate_pages);
+    std::byte* scratch = scratch_.at_least(scratch_bytes * (team.size() + 1), allocate_block);
     Frame frame{{}, buffers_.data(), *this, team, scratch, size_t(scratch_bytes)};
     size_t gap = 0, filled = 0;
     for (const Step& step : main.steps) {

@@ -156,15 +156,16 @@ ValueInfo Chain::infer(Inputs inputs) const {
 }
 
 std::unique_ptr<Graph> fuse(const Graph& graph) {
-  const auto quantized =
-      std::ranges::any_of(graph.nodes(), is_quantization) ? fuse_quantized(graph) : nullptr;
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
   constexpr std::array epilogues{
       recognize_rotary,           read_cache_directly,          start_epilogue,
       extend_epilogue<ops::Conv>, extend_epilogue<ops::MatMul>, extend_epilogue<NarrowMatMul>};
   constexpr std::array groups{extend_block, take_means_from_block, extend_chain,
                               preface_convolution};
-  return join_siblings(*rewrite(*rewrite(quantized ? *quantized : graph, epilogues), groups));
+  std::unique_ptr<Graph> layers = std::ranges::any_of(graph.nodes(), is_quantization)
+                                      ? rewrite(fuse_quantized(graph), epilogues)
+                                      : rewrite(graph, epilogues);
+  return join_siblings(rewrite(std::move(layers), groups));
 }
 
 }  // namespace ferrule::cpu

@@ -4,6 +4,7 @@
 
 #include "devices/cpu/narrow_matrix.hpp"
 #include "graph/encoded_weights.hpp"
+#include "graph/graph_copier.hpp"
 #include "ops/formula.hpp"
 #include "ops/indexing.hpp"
 #include "ops/quantization.hpp"
@@ -41,23 +42,16 @@ Value gather_before_decoding(Value root, const Uses& /*uses*/) {
   return graph.add(ops::Dequantize{axis, op->block_size}, inputs);
 }
 
-std::unique_ptr<Graph> merge_narrow_products(const Graph& graph) {
+std::unique_ptr<Graph> merge_narrow_products(std::unique_ptr<Graph> graph) {
   std::multimap<size_t, const Node*> by_left_side;
-  for (const Node& node : graph.nodes()) {
+  for (const Node& node : graph->nodes()) {
     if (node.op.as<NarrowMatMul>() != nullptr) by_left_side.emplace(node.inputs[0].id(), &node);
   }
-  auto merged = std::make_unique<Graph>();
-  Values copies(graph.value_count());
-  for (size_t i = 0; i < graph.inputs().size(); ++i) {
-    copies[graph.inputs()[i].id()] = merged->add_input(graph.input_ports()[i]);
-  }
-  for (const Node& node : graph.nodes()) {
-    if (copies[node.first_value_id]) continue;
-    Values inputs = node.inputs;
-    for (Value& input : inputs) input = copies[input.id()];
-    merged->set_origin(node.origin);
+  GraphCopier copier(std::move(graph));
+  for (const Node& node : copier.source().nodes()) {
+    if (copier.has_copied(node)) continue;
     if (node.op.as<NarrowMatMul>() == nullptr) {
-      std::ranges::copy(merged->add_node(node.op, inputs), &copies[node.first_value_id]);
+      copier.copy(node);
       continue;
     }
     const auto matrix = std::make_shared<NarrowMatrix>(*node.op.as<NarrowMatMul>()->matrix);
@@ -65,22 +59,22 @@ std::unique_ptr<Graph> merge_narrow_products(const Graph& graph) {
     const auto [first, last] = by_left_side.equal_range(node.inputs[0].id());
     for (const auto& [id, sibling] : std::ranges::subrange(first, last)) {
       const NarrowMatrix& next = *sibling->op.as<NarrowMatMul>()->matrix;
-      if (sibling == &node || copies[sibling->first_value_id] || !matrix->can_be_followed_by(next))
+      if (sibling == &node || copier.has_copied(*sibling) || !matrix->can_be_followed_by(next))
         continue;
       columns.emplace_back(sibling,
                            Interval{matrix->columns(), matrix->columns() + next.columns()});
       matrix->append(next);
     }
-    const Value whole = merged->add(NarrowMatMul{matrix}, inputs);
+    copier.graph().set_origin(node.origin);
+    const Value whole = copier.graph().add(
+        NarrowMatMul{matrix}, {copier.copy_of(node.inputs[0]), copier.copy_of(node.inputs[1])});
     for (const auto& [member, own] : columns) {
-      copies[member->first_value_id] =
-          columns.size() == 1 ? whole : slice(whole, whole.rank() - 1, own.begin, own.end);
+      copier.replace(member->output(), columns.size() == 1
+                                           ? whole
+                                           : slice(whole, whole.rank() - 1, own.begin, own.end));
     }
   }
-  for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    merged->add_output(graph.output_names()[i], copies[graph.outputs()[i].id()]);
-  }
-  return merged;
+  return std::move(copier).finish();
 }
 
 }  // namespace ferrule::cpu

@@ -27,6 +27,6 @@ Value gather_before_decoding(Value root, const Uses& uses);
 
 /// Makes one product of those that have the same left side, as queries, keys and values do. The
 /// threads then meet, and the left side is scaled, only once.
-std::unique_ptr<Graph> merge_narrow_products(const Graph& graph);
+std::unique_ptr<Graph> merge_narrow_products(std::unique_ptr<Graph> graph);
 
 }  // namespace ferrule::cpu

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "graph/graph_copier.hpp"
+
 namespace ferrule::cpu {
 namespace {
 
@@ -35,6 +37,24 @@ std::map<const Node*, Family> find_families(const Graph& graph) {
   return families;
 }
 
+void join_family(const Family& family, GraphCopier& copier) {
+  SiblingProducts siblings;
+  Values inputs{family.front()->inputs[0]};
+  for (const Node* member : family) {
+    siblings.members.push_back(*member->op.as<Fused<ops::MatMul>>());
+    inputs.insert(inputs.end(), member->inputs.begin() + 1,
+                  member->inputs.end() - (is_gated(*member) ? 1 : 0));
+  }
+  for (Value& input : inputs) {
+    // A later sibling's constants are needed before their turn.
+    if (!copier.has_copied(input.node())) copier.copy(input.node());
+    input = copier.copy_of(input);
+  }
+  copier.graph().set_origin(family.front()->origin);
+  const Values results = copier.graph().add_node(siblings, inputs);
+  for (size_t i = 0; i < family.size(); ++i) copier.replace(family[i]->output(), results[i]);
+}
+
 }  // namespace
 
 std::vector<ValueInfo> SiblingProducts::infer(Inputs inputs) const {
@@ -48,45 +68,16 @@ std::vector<ValueInfo> SiblingProducts::infer(Inputs inputs) const {
   return results;
 }
 
-std::unique_ptr<Graph> join_siblings(const Graph& graph) {
-  const std::map<const Node*, Family> families = find_families(graph);
-  auto joined = std::make_unique<Graph>();
-  Values copies(graph.value_count());
-  for (size_t i = 0; i < graph.inputs().size(); ++i) {
-    copies[graph.inputs()[i].id()] = joined->add_input(graph.input_ports()[i]);
-  }
-  // A later sibling's constants are needed before their turn.
-  const auto copy_of = [&](Value value) {
-    Value& copy = copies[value.id()];
-    return copy ? copy : copy = joined->add_constant(value.constant());
-  };
-
-  for (const Node& node : graph.nodes()) {
-    if (copies[node.first_value_id]) continue;
-    joined->set_origin(node.origin);
+std::unique_ptr<Graph> join_siblings(std::unique_ptr<Graph> graph) {
+  const std::map<const Node*, Family> families = find_families(*graph);
+  if (families.empty()) return graph;
+  GraphCopier copier(std::move(graph));
+  for (const Node& node : copier.source().nodes()) {
+    if (copier.has_copied(node)) continue;
     const auto family = families.find(&node);
-    Values inputs, originals;
-    SiblingProducts siblings;
-    if (family == families.end()) {
-      inputs = node.inputs;
-      for (size_t i = 0; i < node.outputs.size(); ++i) originals.push_back(node.output(i));
-    } else {
-      inputs = {node.inputs[0]};
-      for (const Node* member : family->second) {
-        siblings.members.push_back(*member->op.as<Fused<ops::MatMul>>());
-        inputs.insert(inputs.end(), member->inputs.begin() + 1,
-                      member->inputs.end() - (is_gated(*member) ? 1 : 0));
-        originals.push_back(member->output());
-      }
-    }
-    std::ranges::transform(inputs, inputs.begin(), copy_of);
-    const Values results = joined->add_node(family == families.end() ? node.op : siblings, inputs);
-    for (size_t i = 0; i < results.size(); ++i) copies[originals[i].id()] = results[i];
+    family == families.end() ? copier.copy(node) : join_family(family->second, copier);
   }
-  for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    joined->add_output(graph.output_names()[i], copies[graph.outputs()[i].id()]);
-  }
-  return joined;
+  return std::move(copier).finish();
 }
 
 }  // namespace ferrule::cpu

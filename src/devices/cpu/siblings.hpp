@@ -17,6 +17,6 @@ struct SiblingProducts {
   bool operator==(const SiblingProducts&) const = default;
 };
 
-std::unique_ptr<Graph> join_siblings(const Graph& graph);
+std::unique_ptr<Graph> join_siblings(std::unique_ptr<Graph> graph);
 
 }  // namespace ferrule::cpu

@@ -132,13 +132,14 @@ void Splitter::record(const Dataflow& flow, const Placement& placement) {
     settings_.remark(line);
     if (!is_opening) settings_.log(log::Level::INFO, line);
   }
-  settings_.place_nodes(node_devices());
+  node_devices_.reset();
   if (is_opening) warn_of_idle_affinities();
 }
 
 void Splitter::record_members(const Pipeline& pipeline, const Partition& parts,
                               std::span<const ModelCost> costs) {
-  erase_if(all_parts_, [](const auto& part) { return part.expired(); });
+  if (all_parts_.size() == all_parts_.capacity())
+    erase_if(all_parts_, [](const auto& part) { return part.expired(); });
   for (size_t part = 0; part < costs.size(); ++part) {
     all_parts_.emplace_back(pipeline.parts[part].executable);
     const size_t member = parts.device_of[part];
@@ -154,16 +155,17 @@ void Splitter::record_members(const Pipeline& pipeline, const Partition& parts,
   }
 }
 
-NodeDevices Splitter::node_devices() const {
+const NodeDevices& Splitter::node_devices() const {
+  if (node_devices_) return *node_devices_;
   NodeDevices placed;
   for (const auto& [node, member] : working_nodes_) placed[node] = members()[member].name();
   for (const std::string& node : later_nodes_) placed.emplace(node, members()[host()].name());
   const std::string fallback = placed.empty() ? members().front().name() : placed.begin()->second;
-  return with_idle_nodes(std::move(placed), operations_, fallback);
+  return node_devices_.emplace(with_idle_nodes(std::move(placed), operations_, fallback));
 }
 
 void Splitter::warn_of_idle_affinities() {
-  const NodeDevices placed = node_devices();
+  const NodeDevices& placed = node_devices();
   std::vector<std::string> names;
   for (const auto& [node, member] : affinities_) {
     const bool is_placed = placed.contains(node) && std::ranges::count(later_nodes_, node) == 0;
@@ -188,6 +190,7 @@ Settings Splitter::settings() const {
   const int64_t streams = useful_streams();
   const std::lock_guard lock(mutex_);
   Settings settings = settings_;
+  settings.place_nodes(node_devices());
   settings.settle(number_of_submodels.name(), part_count_, "placement");
   int64_t widest = 1;
   for (const auto& [member, part] : in_use_) {

@@ -44,7 +44,7 @@ class Splitter {
   void record(const Dataflow& flow, const Placement& placement);
   void record_members(const Pipeline& pipeline, const Partition& parts,
                       std::span<const ModelCost> costs);
-  NodeDevices node_devices() const;
+  const NodeDevices& node_devices() const;
   void warn_of_idle_affinities();
 
   bool is_whole_;
@@ -57,6 +57,8 @@ class Splitter {
   Placer placer_;
   Settings settings_;
   std::map<std::string, size_t> working_nodes_;
+  mutable std::optional<NodeDevices> node_devices_;  // made when asked for, not for every stage
+
   /// Those that are not in the opening. They count as the host's until they are placed.
   std::vector<std::string> later_nodes_;
   /// The first work of each graph that has been described.

@@ -12,10 +12,10 @@ extern const Family kActivationOperators, kAttentionOperators, kBitPackingOperat
     kSortingOperators, kSupportVectorOperators, kTextOperators, kTransformerOperators,
     kTreeModelOperators, kWindowOperators;
 
-const std::map<std::string_view, Lowering>& catalog() {
+const std::unordered_map<std::string_view, Lowering>& catalog() {
   // Never destroyed, so that it needs no place in the order of exit.
   static const auto& lowerings = *[] {
-    auto* all = new std::map<std::string_view, Lowering>();
+    auto* all = new std::unordered_map<std::string_view, Lowering>();
     for (const Family family : {kActivationOperators,
                                 kAttentionOperators,
                                 kBitPackingOperators,

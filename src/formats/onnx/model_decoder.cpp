@@ -38,6 +38,12 @@ std::vector<T>& list_in(std::optional<Attribute>& value) {
   return std::get<std::vector<T>>(*value);
 }
 
+size_t count_fields(Message message, uint32_t field) {
+  size_t count = 0;
+  for (; message.next(field); message.skip()) ++count;
+  return count;
+}
+
 /// What the graphs of one model share while they are decoded.
 struct ModelParts {
   TensorDecoder& tensors;
@@ -57,6 +63,7 @@ class GraphDecoder {
   }
 
   void decode(Message message, ModelBuilder& graph) const {
+    graph.nodes.reserve(count_fields(message, 1));
     std::vector<Declaration> inputs;
     while (message.next()) {
       switch (message.tag_and_type()) {
@@ -81,8 +88,8 @@ class GraphDecoder {
   }
 
  private:
-  std::string value_name(const std::string& name) const {
-    return call_ == nullptr ? name : call_->value_name(name);
+  std::string value_name(std::string name) const {
+    return call_ == nullptr ? std::move(name) : call_->value_name(name);
   }
 
   Declaration declare(Message message) const {
@@ -98,6 +105,7 @@ class GraphDecoder {
 
   void decode_node(Message message, std::vector<OnnxNode>& nodes) const {
     OnnxNode node;
+    node.inputs.reserve(count_fields(message, 1));
     std::string overload;
     while (message.next()) {
       switch (message.tag_and_type()) {
@@ -112,6 +120,7 @@ class GraphDecoder {
       }
     }
     if (call_ != nullptr) node.name = call_->node_name(node);
+    if (model_.functions.empty()) return nodes.push_back(std::move(node));
     const auto function = model_.functions.find({node.domain, node.op_type, overload});
     if (function == model_.functions.end()) return nodes.push_back(std::move(node));
     inline_call(function->second, std::move(node), nodes);

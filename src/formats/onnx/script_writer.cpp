@@ -1,6 +1,7 @@
 #include "formats/onnx/script_writer.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "formats/onnx/catalog.hpp"
@@ -32,8 +33,8 @@ Names names_of(const std::vector<Port>& ports) {
 }
 
 Values read_all(Tracer& tracer, const Slots& slots) {
-  Values values;
-  for (const Slot slot : slots) values.push_back(tracer.read(slot));
+  Values values(slots.size());
+  std::ranges::transform(slots, values.begin(), [&](Slot slot) { return tracer.read(slot); });
   return values;
 }
 
@@ -46,8 +47,11 @@ class Writer {
 
   /// Returns the slots that it reads from the graphs around it.
   Slots write(Routine& routine, const Names& inputs, const Names& outputs) {
+    const std::vector<size_t> needed = topology_.needed_by(outputs);
+    routine.instructions.reserve(needed.size());
+    slots_.reserve(needed.size() + graph_.weights.size());
     routine.parameters = define(inputs);
-    for (const size_t index : topology_.needed_by(outputs)) {
+    for (const size_t index : needed) {
       const OnnxNode& node = graph_.nodes[index];
       Instruction& instruction = routine.instructions.emplace_back();
       instruction.origin = std::make_shared<const Origin>(
@@ -81,8 +85,8 @@ class Writer {
     if (const auto found = slots_.find(name); found != slots_.end()) return found->second;
     const auto weight = graph_.weights.find(name);
     if (weight == graph_.weights.end()) return outer_->find(name);
-    script_.weights.emplace(script_.slot_count, weight->second);
-    return slots_[name] = script_.slot_count++;
+    script_.weights.emplace_hint(script_.weights.end(), script_.slot_count, weight->second);
+    return slots_[weight->first] = script_.slot_count++;
   }
 
   void write(const OnnxNode& node, Instruction& instruction) {
@@ -132,7 +136,8 @@ class Writer {
   const Topology& topology_;
   Writer* outer_;
   const Origin* owner_ = nullptr;  // of the model's own node that is being written
-  std::unordered_map<std::string, Slot> slots_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string_view, Slot> slots_{&memory_};
   Graph unused_;
 };
 

@@ -86,6 +86,7 @@ class Source final : public ModelSource {
 
   std::vector<std::string> missing_operators(
       const std::vector<std::string>& outputs) const override {
+    if (knows_all_operators_) return {};
     std::set<std::string> missing;
     for (const size_t index : topology_.needed_by(outputs)) {
       missing.merge(onnx::missing_operators(model_.nodes[index]));
@@ -102,6 +103,8 @@ class Source final : public ModelSource {
   ModelBuilder model_;
   Topology topology_;
   std::vector<Port> outputs_ = model_.outputs;
+  bool knows_all_operators_ = std::ranges::all_of(
+      model_.nodes, [](const OnnxNode& node) { return onnx::missing_operators(node).empty(); });
 };
 
 }  // namespace

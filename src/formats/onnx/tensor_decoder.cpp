@@ -95,7 +95,7 @@ struct TensorDecoder::Fields {
 
 NamedTensor TensorDecoder::decode(wire::Message message) {
   const Fields fields(message);
-  const std::string subject = fmt::format("tensor '{}'", fields.name);
+  const auto subject = [&] { return fmt::format("tensor '{}'", fields.name); };
   return {fields.name, concerning(subject, [&] { return load(fields); })};
 }
 

@@ -1,5 +1,6 @@
 #include "formats/onnx/topology.hpp"
 
+#include <algorithm>
 #include <ranges>
 #include <set>
 #include <unordered_set>
@@ -22,15 +23,24 @@ NameSet outer_names(const ModelBuilder& graph) {
   for (const OnnxNode& node : graph.nodes) {
     for (const std::string& output : node.outputs) names.erase(output);
   }
+  names.erase("");
   return names;
+}
+
+void visit_names_read_by(const OnnxNode& node, const auto& visit) {
+  for (const std::string& input : node.inputs) {
+    if (!input.empty()) visit(input);
+  }
+  for (const ModelBuilder* subgraph : subgraphs_of(node)) {
+    std::ranges::for_each(outer_names(*subgraph), visit);
+  }
 }
 
 }  // namespace
 
 NameSet names_read_by(const OnnxNode& node) {
-  NameSet names(node.inputs.begin(), node.inputs.end());
-  for (const ModelBuilder* subgraph : subgraphs_of(node)) names.merge(outer_names(*subgraph));
-  names.erase("");
+  NameSet names;
+  visit_names_read_by(node, [&](std::string_view name) { names.insert(name); });
   return names;
 }
 
@@ -44,7 +54,8 @@ std::vector<const ModelBuilder*> subgraphs_of(const OnnxNode& node) {
 }
 
 void name_nodes(std::vector<OnnxNode>& nodes) {
-  std::unordered_set<std::string> taken;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<std::string_view> taken(nodes.size(), &memory);
   std::vector<size_t> unnamed;
   for (size_t i = 0; i < nodes.size(); ++i) {
     if (nodes[i].name.empty() || !taken.insert(nodes[i].name).second) unnamed.push_back(i);
@@ -58,6 +69,7 @@ void name_nodes(std::vector<OnnxNode>& nodes) {
 
 Topology::Topology(const ModelBuilder& model, Nesting nesting) : dependencies_(model.nodes.size()) {
   const std::vector<OnnxNode>& nodes = model.nodes;
+  producers_.reserve(nodes.size() + model.weights.size());
   if (nesting == Nesting::subgraph) {
     for (const std::string_view name : outer_names(model)) define(name, std::nullopt);
   }
@@ -69,10 +81,12 @@ Topology::Topology(const ModelBuilder& model, Nesting nesting) : dependencies_(m
     }
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
-    for (const std::string_view name : names_read_by(nodes[i])) {
-      if (!defines(name)) fail("{} reads '{}', which nothing defines", describe(nodes[i]), name);
-      if (const auto producer = producers_.at(name)) dependencies_[i].push_back(*producer);
-    }
+    visit_names_read_by(nodes[i], [&](std::string_view name) {
+      const auto found = producers_.find(name);
+      if (found == producers_.end())
+        fail("{} reads '{}', which nothing defines", describe(nodes[i]), name);
+      if (found->second) dependencies_[i].push_back(*found->second);
+    });
   }
   for (const Port& output : model.outputs) {
     require(defines(output.get_any_name()), "nothing defines the output '{}'",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <optional>
 #include <set>
 #include <string>
@@ -33,7 +34,8 @@ class Topology {
   bool defines(std::string_view value) const { return producers_.contains(value); }
   /// The index of the node that makes a value, if one does.
   std::optional<size_t> producer_of(std::string_view value) const {
-    return defines(value) ? producers_.at(value) : std::nullopt;
+    const auto found = producers_.find(value);
+    return found != producers_.end() ? found->second : std::nullopt;
   }
   /// The indices of the nodes that these values need, each after those that it needs.
   std::vector<size_t> needed_by(const std::vector<std::string>& values) const;
@@ -42,8 +44,10 @@ class Topology {
   void define(std::string_view value, std::optional<size_t> producer);
   void sort(const std::vector<OnnxNode>& nodes);
 
-  std::unordered_map<std::string_view, std::optional<size_t>> producers_;  // none for a leaf
-  std::vector<std::vector<size_t>> dependencies_;
+  std::pmr::monotonic_buffer_resource memory_;
+  // None for a leaf.
+  std::pmr::unordered_map<std::string_view, std::optional<size_t>> producers_{&memory_};
+  std::vector<SmallVector<size_t, 2>> dependencies_;
   std::vector<size_t> order_;
 };
 
