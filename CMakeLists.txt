@@ -26,6 +26,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+add_link_options(LINKER:--build-id) # by which the model cache tells builds apart
 add_subdirectory(src)
 target_link_libraries(ferrule_onnx PRIVATE protozero::protozero)
 include(cmake/package.cmake)

@@ -1,10 +1,11 @@
-# A library is the installed package if there is one, and otherwise a pinned release. hwloc and
-# libzip always come from the system.
+# A library is the installed package if there is one, and otherwise a pinned release. hwloc,
+# xxHash and libzip always come from the system.
 include(FetchContent)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
 set(FMT_INSTALL OFF CACHE BOOL "")
 FetchContent_Declare(fmt

@@ -22,5 +22,7 @@ void bind_compiled_model(nb::module_& module);
 void bind_infer_queue(nb::module_& module);
 void bind_properties(nb::module_& module);
 void bind_core(nb::module_& module);
+/// Adds to Core and CompiledModel.
+void bind_exports(nb::module_& module);
 
 }  // namespace ferrule::python

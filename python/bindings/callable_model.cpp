@@ -9,6 +9,17 @@ namespace ferrule::python {
 
 using namespace nb::literals;
 
+namespace {
+
+// It quotes paths, which need not be UTF-8.
+nb::str explain_as_text(const CallableModel& model) {
+  const std::string text = model.explain();
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+}  // namespace
+
 Results CallableModel::call(const Inputs& inputs) {
   if (idle_requests_.empty()) idle_requests_.emplace_back(*this);
   Request request = std::move(idle_requests_.back());
@@ -41,7 +52,7 @@ void bind_compiled_model(nb::module_& module) {
       .def(
           "get_runtime_model", [](const CallableModel& self) { return *self.get_runtime_model(); },
           "A copy of the model, in which each node's 'affinity' is the device that runs it.")
-      .def("explain", &CallableModel::explain,
+      .def("explain", explain_as_text,
            "Each property's value and origin, and why the hint chose what it did.");
 }
 

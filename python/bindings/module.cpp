@@ -52,4 +52,5 @@ NB_MODULE(_bindings, module) {
   bind_infer_queue(module);
   bind_properties(module);
   bind_core(module);
+  bind_exports(module);
 }

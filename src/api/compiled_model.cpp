@@ -6,6 +6,9 @@ namespace ferrule {
 Settings CompiledModel::State::settings() const {
   Settings settings = executable->settings();
   settings.settle(model_name.name(), model.get_metadata().name, "model");
+  settings.settle(loaded_from_cache.name(), is_from_cache, "cache");
+  for (const std::string& remark : remarks) settings.remark(remark);
+  for (const std::string& warning : warnings) settings.warn(warning);
   config.report_skipped(settings);
   return settings;
 }

@@ -1,8 +1,8 @@
 #include "ferrule/core.hpp"
 
 #include "api/compiled_model_state.hpp"
-#include "api/known_operators.hpp"
-#include "api/ports.hpp"
+#include "api/exports.hpp"
+#include "base/tensor_access.hpp"
 #include "config/device_name.hpp"
 #include "devices/auto/device.hpp"
 #include "devices/batch/device.hpp"
@@ -12,6 +12,15 @@
 #include "formats/onnx/onnx.hpp"
 
 namespace ferrule {
+namespace {
+
+// The model cache relies on every file that is read being in the log.
+std::shared_ptr<Model> read_model_file(const std::filesystem::path& path, FileLog& files) {
+  if (is_export(path)) return read_export(path, files);
+  return std::make_shared<Model>(onnx::make_source(onnx::read(path, files)));
+}
+
+}  // namespace
 
 std::string_view get_version() { return FERRULE_VERSION; }
 
@@ -39,12 +48,20 @@ struct Core::State {
     return config;
   }
 
-  Target open(const std::string& device, const AnyMap& argument, const log::Sink& sink) {
+  Config config_for(const std::string& device, const AnyMap& argument, const log::Sink& sink) {
     devices->open(device, {});  // a mistake in the name comes before those in its settings
     Config whole = config();
     whole.add_compile_argument(argument, device);
     whole.set_log_sink(sink);
-    return devices->open(device, whole);
+    return whole;
+  }
+
+  CompiledModel compile(const ModelInput& input, const std::string& device, const AnyMap& argument,
+                        const log::Sink& sink) {
+    const auto compiled = std::make_shared<const CompiledModel::State>(CompiledModel::State{
+        compile_input(input, *devices, device, config_for(device, argument, sink))});
+    compiled->settings().log();
+    return CompiledModel(compiled);
   }
 
   Settings describe(const std::string& device, const Config& config) const {
@@ -66,11 +83,13 @@ Core Core::with_log_sink(log::Sink sink) const {
 }
 
 std::shared_ptr<Model> Core::read_model(const std::filesystem::path& path) const {
-  return std::make_shared<Model>(onnx::make_source(onnx::read(path)));
+  FileLog files;
+  return read_model_file(path, files);
 }
 
 std::shared_ptr<Model> Core::read_model(std::span<const std::byte> bytes,
                                         const std::filesystem::path& data_folder) const {
+  if (is_export(bytes)) return read_export(bytes);
   return std::make_shared<Model>(onnx::make_source(onnx::read(bytes, data_folder)));
 }
 
@@ -82,31 +101,51 @@ std::shared_ptr<Model> Core::read_model(const std::string& bytes, const Tensor& 
 CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
                                   const std::string& device, const AnyMap& config) const {
   require(model != nullptr, "there is no model to compile");
-  const Target target = state_->open(device, config, log_sink_);
-  require_known_operators(*model->source_, Ports{model->outputs()}.names());
-  const auto traced = std::make_shared<const TracedModel>(
-      model->source_, model->inputs(), model->outputs(), model->get_affinities());
-  const auto compiled = std::make_shared<const CompiledModel::State>(
-      CompiledModel::State{*model, target.config, target.compile(traced)});
-  compiled->settings().log();
-  return CompiledModel(compiled);
+  return state_->compile({{}, [&](FileLog&) { return model; }}, device, config, log_sink_);
 }
 
 CompiledModel Core::compile_model(const std::filesystem::path& path, const std::string& device,
                                   const AnyMap& config) const {
-  return compile_model(read_model(path), device, config);
+  const auto read = [&](FileLog& files) { return read_model_file(path, files); };
+  return state_->compile({path, read}, device, config, log_sink_);
 }
 
 CompiledModel Core::compile_model(std::span<const std::byte> bytes, const std::string& device,
                                   const AnyMap& config) const {
-  return compile_model(read_model(bytes), device, config);
+  const auto read = [&](FileLog&) { return read_model(bytes); };
+  return state_->compile({bytes, read}, device, config, log_sink_);
+}
+
+CompiledModel Core::import_model(std::istream& stream, const std::string& device,
+                                 const AnyMap& config) const {
+  return compile_model(read_export(stream), device, config);
+}
+
+CompiledModel Core::import_model(const std::filesystem::path& path, const std::string& device,
+                                 const AnyMap& config) const {
+  require_export(path);
+  return compile_model(path, device, config);
+}
+
+CompiledModel Core::import_model(std::span<const std::byte> bytes, const std::string& device,
+                                 const AnyMap& config) const {
+  require_export(bytes);
+  return compile_model(bytes, device, config);
+}
+
+CompiledModel Core::import_model(const Tensor& bytes, const std::string& device,
+                                 const AnyMap& config) const {
+  const Tensor dense = continuous(bytes);
+  return import_model(Bytes(static_cast<const std::byte*>(dense.data()), dense.get_byte_size()),
+                      device, config);
 }
 
 std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const Model>& model,
                                                      const std::string& device,
                                                      const AnyMap& config) const {
   require(model != nullptr, "there is no model to query");
-  const Target target = state_->open(device, config, log_sink_);
+  const Target target =
+      state_->devices->open(device, state_->config_for(device, config, log_sink_));
   target.describe();  // a bad setting is an error, even if it would not change the answer
   return target.query(TracedModel(model->source_, model->inputs(), model->outputs(), {}));
 }

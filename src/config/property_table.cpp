@@ -136,10 +136,10 @@ std::vector<PropertyRow> make_table() {
               "The least precision allowed. It reads back as the one in use."),
       only_on("CPU", automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO",
                                "Which kernels to run.")),
-      on_all(setting(
-          cache_dir, {"a folder", parse_folder}, "",
-          "Where a GPU keeps its compiled kernels for later runs. It has no effect on the CPU "
-          "yet.")),
+      on_all(setting(cache_dir, {"a folder", parse_folder}, "",
+                     "Where models, and a GPU's compiled kernels, are kept for later runs.")),
+      on_all(setting(cache_size_limit, count, int64_t{16} << 30,
+                     "The most bytes that Ferrule keeps there; 0 for no limit.")),
       on_all(setting(enable_profiling, yes_or_no, false,
                      "Times each step, for a request's profiling info.")),
       on_all(setting(log::level, {listed(spellings(log::Level())), parse_log_level}, log::Level::NO,
@@ -174,7 +174,7 @@ std::vector<PropertyRow> make_table() {
       fact(available_devices, "list", "Of a device: the numbers of its instances."),
       on_all(fact(device::full_name, "text", "Of a device: its product name.")),
       fact(device::capabilities, "list",
-           "Of a device: the arithmetic that it has fast kernels for."),
+           "Of a device: the arithmetic that it has fast kernels for, and EXPORT_IMPORT."),
       only_on("CPU", fact(device::max_threads, "number",
                           "Of a device: the hardware threads that this process may use.")),
       only_on("GPU", fact(device::type, "discrete, integrated",
@@ -188,6 +188,8 @@ std::vector<PropertyRow> make_table() {
               "Of a compiled model: how many of its inferences, as one batch, would "
               "fill the device.")),
       on_all(fact(execution_devices, "list", "Of a compiled model: where it runs.")),
+      on_all(fact(loaded_from_cache, "YES, NO",
+                  "Of a compiled model: whether it was found under CACHE_DIR.")),
       on_all(fact(model_name, "text", "Of a compiled model: the name in its file.")),
       on_virtual(fact(device::properties, "map",
                       "Of a compiled model: each device in use, with its values in force.")),

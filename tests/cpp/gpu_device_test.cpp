@@ -84,22 +84,27 @@ class CountingDriver final : public gpu::Driver {
 
 class GpuKernelCache : public ::testing::Test {
  protected:
-  void SetUp() override { prepare_folder(folder_); }
-  void TearDown() override { fs::remove_all(folder_); }
+  void SetUp() override { prepare_folder(folder_.path()); }
+  void TearDown() override { fs::remove_all(folder_.path()); }
 
   /// As a new process would.
   void get(const std::string& source) {
     EXPECT_TRUE(std::ranges::equal(gpu::KernelCache(driver_).get(source, folder_)->binary(),
                                    std::as_bytes(std::span(source))));
   }
-  fs::path only_file() const { return fs::directory_iterator(folder_)->path(); }
+  fs::path only_file() const { return fs::directory_iterator(folder_.path())->path(); }
+  void replace_entry(const std::string& text) const {
+    replace_file(only_file(), FileUse::cached,
+                 [&](const ByteSink& sink) { sink(bytes_of_text(text)); });
+  }
   std::string only_entry() const {
     std::ifstream file(only_file(), std::ios::binary);
     return {std::istreambuf_iterator(file), {}};
   }
 
   std::shared_ptr<CountingDriver> driver_ = std::make_shared<CountingDriver>();
-  fs::path folder_ = fs::temp_directory_path() / ("ferrule-kernels-" + std::to_string(getpid()));
+  CacheFolder folder_{fs::temp_directory_path() / ("ferrule-kernels-" + std::to_string(getpid())),
+                      0};
 };
 
 TEST_F(GpuKernelCache, CompilesOnceAndSavesWhatAnEarlierModelCompiled) {
@@ -118,7 +123,7 @@ TEST_F(GpuKernelCache, NeverLoadsADamagedEntry) {
     std::string flipped = whole;
     flipped[i] ^= 1;
     for (const std::string& damaged : {flipped, whole.substr(0, i), whole + whole[i]}) {
-      replace_file(only_file(), damaged);
+      replace_entry(damaged);
       get("one");
       ASSERT_EQ(only_entry(), whole);
     }
@@ -133,7 +138,7 @@ TEST_F(GpuKernelCache, NeverLoadsAnotherSourcesOrCompilersEntry) {
     fs::remove(only_file());
     driver_->described.compiler = compiler;
     get(source);
-    replace_file(only_file(), foreign);
+    replace_entry(foreign);
     get(source);
   }
   EXPECT_EQ(driver_->loaded, 0);

@@ -79,7 +79,7 @@ for name in ("GPU", "GPU.1"):
 
 def test_using_the_cpu_loads_nothing_of_opencl(in_new_process):
     assert in_new_process("""
-core.set_property({"PERFORMANCE_HINT": "THROUGHPUT", "CACHE_DIR": "unused"})
+core.set_property({"PERFORMANCE_HINT": "THROUGHPUT", "CACHE_DIR": model + ".cache"})
 core.compile_model(model, "CPU", ferrule.load_config('{"GPU": {"NUM_STREAMS": 2}}'))(x)
 print("OpenCL" in open("/proc/self/maps").read())
 core.available_devices
@@ -152,7 +152,7 @@ def test_every_supported_property_can_be_read(core, compile_with):
     of_device = core.get_property("GPU", properties.supported_properties)
     facts = {key: core.get_property("GPU", key) for key in of_device}
     assert min(facts[device.compute_units], facts[device.memory_bytes]) > 0
-    assert facts[device.capabilities] == ["FP32", "FP16"]
+    assert facts[device.capabilities] == ["FP32", "FP16", "EXPORT_IMPORT"]
 
     compiled = compile_with()
     of_model = compiled.get_property(properties.supported_properties)
@@ -233,11 +233,12 @@ def test_cache_dir_keeps_kernels_and_replaces_a_damaged_one(negate_model, tmp_pa
     def run_on_new_core():
         compiled = ferrule.Core().compile_model(negate_model, "GPU", {properties.cache_dir: folder})
         assert_same(compiled(X)[0], -X)
-        (entry,) = folder.iterdir()
+        (entry,) = folder.glob("*.kernel")
         return entry, entry.stat().st_ino
 
     entry, inode = run_on_new_core()
     assert run_on_new_core() == (entry, inode)
+    entry.chmod(0o600)
     entry.write_bytes(entry.read_bytes()[:-100])
     assert run_on_new_core()[1] != inode
 
@@ -246,12 +247,6 @@ def test_a_cache_dir_that_cannot_be_written_is_a_warning(compile_with, negate_mo
     compiled = compile_with({"CACHE_DIR": negate_model / "kernels", "LOG_LEVEL": "WARNING"})
     assert_same(compiled(X)[0], -X)
     assert "CACHE_DIR: new kernels cannot be kept" in capfd.readouterr().err
-
-
-def test_cache_dir_has_no_effect_on_the_cpu(core, negate_model, tmp_path):
-    compiled = core.compile_model(negate_model, "CPU", {"CACHE_DIR": tmp_path / "kernels"})
-    assert "CACHE_DIR has no effect" in compiled.explain()
-    assert not (tmp_path / "kernels").exists()
 
 
 def test_the_command_uses_the_gpu(cli, cli_error, negate_model, tmp_path):

@@ -44,7 +44,7 @@ def test_the_gpu_takes_its_own_section(options, precision):
 def test_the_gpu_fills_the_cache_folder(save_graph, tmp_path):
     model = save_graph("g (float[3] x) => (float[3] y) { y = Asinh(x) }")
     open_session(model, device_type="GPU", cache_dir=tmp_path / "kernels")
-    assert list((tmp_path / "kernels").iterdir())
+    assert list((tmp_path / "kernels").glob("*.kernel"))
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ class CpuDevice final : public HardwareDevice {
     };
     state(available_devices, std::vector<std::string>{""});
     state(device::full_name, machine_.name);
-    state(device::capabilities, std::vector<std::string>{"FP32", "INT16", "INT8", "WINOGRAD"});
+    state(device::capabilities, std::vector<std::string>{"FP32", "INT16", "INT8", "WINOGRAD",
+                                                         device::capability::EXPORT_IMPORT});
     state(device::max_threads, machine_.within_limits().cpu_count());
     choose_instruction_set(settings);
   }
@@ -52,8 +53,6 @@ class CpuDevice final : public HardwareDevice {
     hardware.allows_int16 = choose_precision(hardware, *fused, cost, settings) == element::i16;
     const auto seats =
         place_streams(machine_.within_limits(), cost, hardware.kernels->lanes, settings);
-    if (!settings.get(cache_dir).empty())
-      settings.remark(fmt::format("{} has no effect on the CPU yet.", cache_dir.name()));
     settings.settle(execution_devices.name(), std::vector<std::string>{"CPU"}, "device");
 
     std::vector<std::shared_ptr<ThreadPool>> pools(seats.size());

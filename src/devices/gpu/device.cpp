@@ -14,14 +14,12 @@
 namespace ferrule::gpu {
 namespace {
 
-// Absolute, since a model with dynamic shapes may compile kernels after a change of directory.
-std::filesystem::path open_cache_folder(Settings& settings) {
+std::optional<CacheFolder> open_cache_folder(Settings& settings) {
   const std::string given = settings.get(cache_dir);
   if (given.empty()) return {};
-  std::error_code ignored;
-  std::filesystem::path folder = std::filesystem::absolute(given, ignored);
+  CacheFolder folder(given, settings.get(cache_size_limit));
   try {
-    prepare_folder(folder);
+    prepare_folder(folder.path());
   } catch (const Error& error) {
     settings.warn(fmt::format("{}: new kernels cannot be kept in '{}': {}.", cache_dir.name(),
                               given, error.what()));
@@ -43,6 +41,7 @@ class GpuDevice final : public HardwareDevice {
     const Limits& limits = driver_->limits();
     std::vector<std::string> capabilities{"FP32"};
     if (limits.has_f16) capabilities.emplace_back("FP16");
+    capabilities.emplace_back(device::capability::EXPORT_IMPORT);
     state(available_devices, numbers_);
     state(device::full_name, limits.name);
     state(device::capabilities, capabilities);

@@ -1,61 +1,35 @@
 #include "devices/gpu/kernel_cache.hpp"
 
 #include "base/error.hpp"
-#include "base/file_writing.hpp"
-#include "base/mapped_file.hpp"
 
 namespace ferrule::gpu {
 namespace {
 
-constexpr size_t kDigestLength = 16;
-
-// FNV-1a, which unlike std::hash is the same in every build.
-std::string digest_of(std::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3;
-  return fmt::format("{:0{}x}", hash, kDigestLength);
-}
-
-std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-/// Holds the compiler's description and the source in full, then the binary's digest, then the
-/// binary. Drivers crash on damaged binaries, so all of it is checked first.
+/// Drivers crash on damaged binaries, but the folder gives back only what it has checked.
 class KernelFile {
  public:
-  KernelFile(Driver& driver, const std::string& source, const std::filesystem::path& folder)
-      : driver_(driver),
-        heading_(fmt::format("Ferrule kernel 1\n{}\n{}{}", driver.limits().compiler, source, '\0')),
-        path_(folder / (digest_of(heading_) + ".kernel")) {}
+  KernelFile(Driver& driver, const std::string& source, const CacheFolder& folder)
+      : driver_(driver), folder_(folder), question_(driver.limits().compiler + '\0' + source) {}
 
   /// Null if it is missing, damaged, or another kernel's.
-  std::shared_ptr<const Kernel> load() const {
-    try {
-      const MappedFile file(path_);
-      const std::string_view text = as_text(file.bytes());
-      const size_t start = heading_.size() + kDigestLength;
-      if (text.size() <= start || !text.starts_with(heading_ + digest_of(text.substr(start))))
-        return nullptr;
-      return driver_.load(file.bytes().subspan(start));
-    } catch (const Error&) {
-      return nullptr;
-    }
+  std::shared_ptr<const Kernel> load() const try {
+    const std::optional<std::string> binary = folder_.recall(CacheFolder::Kind::kernel, question_);
+    return binary ? driver_.load(bytes_of_text(*binary)) : nullptr;
+  } catch (const Error&) {
+    return nullptr;
   }
 
-  void save(const Kernel& kernel) const {
-    try {
-      const std::vector<std::byte> binary = kernel.binary();
-      replace_file(path_, (heading_ + digest_of(as_text(binary))).append(as_text(binary)));
-    } catch (const Error&) {
-      return;  // which only costs the next run a compilation
-    }
+  void save(const Kernel& kernel) const try {
+    folder_.remember(CacheFolder::Kind::kernel, question_, text_of_bytes(kernel.binary()));
+    folder_.trim();
+  } catch (const Error&) {
+    return;  // which only costs the next run a compilation
   }
 
  private:
   Driver& driver_;
-  std::string heading_;
-  std::filesystem::path path_;
+  const CacheFolder& folder_;
+  std::string question_;
 };
 
 }  // namespace
@@ -66,17 +40,17 @@ KernelCache::Entry& KernelCache::entry_for(const std::string& source) {
 }
 
 std::shared_ptr<const Kernel> KernelCache::get(const std::string& source,
-                                               const std::filesystem::path& folder) {
+                                               const std::optional<CacheFolder>& folder) {
   Entry& entry = entry_for(source);
   const std::lock_guard lock(entry.mutex);
-  if (entry.kernel && (folder.empty() || entry.folders.contains(folder))) return entry.kernel;
-  if (folder.empty()) return entry.kernel = driver_->compile(source);
+  if (entry.kernel && (!folder || entry.folders.contains(folder->path()))) return entry.kernel;
+  if (!folder) return entry.kernel = driver_->compile(source);
 
-  const KernelFile file(*driver_, source, folder);
+  const KernelFile file(*driver_, source, *folder);
   const std::shared_ptr<const Kernel> stored = file.load();
   if (!entry.kernel) entry.kernel = stored ? stored : driver_->compile(source);
   if (!stored) file.save(*entry.kernel);
-  entry.folders.insert(folder);
+  entry.folders.insert(folder->path());
   return entry.kernel;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/cache_folder.hpp"
 #include "devices/gpu/driver.hpp"
 
 namespace ferrule::gpu {
@@ -14,9 +15,10 @@ class KernelCache {
  public:
   explicit KernelCache(std::shared_ptr<Driver> driver) : driver_(std::move(driver)) {}
 
-  /// Unless `folder` is empty, the kernel is looked for there and kept there. No trouble with the
+  /// If there is a `folder`, the kernel is looked for there and kept there. No trouble with the
   /// folder or its files is an error: the source is compiled again.
-  std::shared_ptr<const Kernel> get(const std::string& source, const std::filesystem::path& folder);
+  std::shared_ptr<const Kernel> get(const std::string& source,
+                                    const std::optional<CacheFolder>& folder);
 
  private:
   struct Entry {

@@ -1,5 +1,6 @@
 #include "formats/onnx/element_types.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.hpp"
@@ -45,11 +46,15 @@ constexpr auto kDataTypes = std::to_array<DataType>({
     {"FLOAT6E3M2", element::f6e3m2},
 });
 
+// ONNX has no such type, so stored models give it a number far past ONNX's own.
+constexpr int64_t kStoredNf4 = 1001;
+
 bool is_listed(int64_t code) { return code >= 0 && code < std::ssize(kDataTypes); }
 
 }  // namespace
 
 std::optional<element::Type> find_element_type(int64_t code) {
+  if (code == kStoredNf4) return element::nf4;
   return is_listed(code) ? kDataTypes[code].type : std::nullopt;
 }
 
@@ -57,6 +62,11 @@ element::Type element_type(int64_t code) {
   if (const auto type = find_element_type(code)) return *type;
   if (is_listed(code)) fail("the element type {} is not supported", kDataTypes[code].name);
   fail("the element type with the number {} is not supported", code);
+}
+
+int64_t code_of_type(element::Type type) {
+  if (type == element::nf4) return kStoredNf4;
+  return std::ranges::find(kDataTypes, std::optional(type), &DataType::type) - kDataTypes.begin();
 }
 
 }  // namespace ferrule::onnx

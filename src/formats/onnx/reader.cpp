@@ -27,17 +27,23 @@ ModelBuilder decode(std::span<const std::byte> bytes, TensorDecoder tensors) {
 
 }  // namespace
 
-ModelBuilder read(const std::filesystem::path& path) {
+ModelBuilder read(const std::filesystem::path& path, FileLog& files) {
   return concerning(fmt::format("cannot read '{}'", path.string()), [&] {
+    files.add(path);
     const MappedFile file(path);
     // Links are not resolved: external data lies beside the name that the model was opened by.
-    return decode(file.bytes(), {file, path.has_parent_path() ? path.parent_path() : "."});
+    return decode(file.bytes(), {file, path.has_parent_path() ? path.parent_path() : ".", &files});
   });
 }
 
 ModelBuilder read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
-  return concerning("cannot read the model's bytes",
-                    [&] { return decode(bytes, {bytes, data_folder}); });
+  return concerning("cannot read the model's bytes", [&] {
+    return decode(bytes, {bytes, data_folder});
+  });
+}
+
+ModelBuilder read_encoded(std::span<const std::byte> bytes, FetchTensor fetch) {
+  return decode(bytes, TensorDecoder(bytes, std::move(fetch)));
 }
 
 }  // namespace ferrule::onnx

@@ -102,6 +102,7 @@ NamedTensor TensorDecoder::decode(wire::Message message) {
 Tensor TensorDecoder::load(const Fields& fields) {
   const size_t rank = fields.shape.size();
   require(rank <= kMaxRank, "rank {} is past the limit of {}", rank, kMaxRank);
+  if (fields.is_external && fetch_) return fetch_(fields.type(), fields.shape, fields.external);
   if (fields.is_external) return load_external(fields);
   return fields.raw.empty() ? loader_.add(fields.from_typed_field())
                             : load_raw(fields, fields.raw, model_);
@@ -143,6 +144,7 @@ const MappedFile& TensorDecoder::data_file(const std::filesystem::path& location
     finish();
     data_files_.clear();
   }
+  if (log_ != nullptr && !data_files_.contains(location)) log_->add(data_folder_ / location);
   const MappedFile& file = data_files_.try_emplace(location, data_folder_ / location).first->second;
   refuse_lfs_pointer(file.bytes());
   return file;

@@ -4,8 +4,10 @@
 #include <map>
 #include <string>
 
+#include "base/open_file.hpp"
 #include "base/weight_loader.hpp"
 #include "ferrule/tensor.hpp"
+#include "formats/onnx/external_data.hpp"
 #include "formats/onnx/wire.hpp"
 
 namespace ferrule::onnx {
@@ -19,8 +21,11 @@ struct NamedTensor {
 class TensorDecoder {
  public:
   /// The messages lie in `model`. An empty `data_folder` refuses external data.
-  TensorDecoder(WeightLoader::Source model, std::filesystem::path data_folder)
-      : model_(model), data_folder_(std::move(data_folder)) {}
+  TensorDecoder(WeightLoader::Source model, std::filesystem::path data_folder,
+                FileLog* log = nullptr)
+      : model_(model), data_folder_(std::move(data_folder)), log_(log) {}
+  /// With external data that is not in files.
+  TensorDecoder(Bytes model, FetchTensor fetch) : model_(model), fetch_(std::move(fetch)) {}
 
   /// Takes a TensorProto. A large tensor has its elements only after `finish`.
   NamedTensor decode(wire::Message message);
@@ -38,6 +43,8 @@ class TensorDecoder {
   WeightLoader::Source model_;
   WeightLoader loader_;
   std::filesystem::path data_folder_;
+  FileLog* log_ = nullptr;
+  FetchTensor fetch_;
   std::map<std::filesystem::path, MappedFile> data_files_;
 };
 

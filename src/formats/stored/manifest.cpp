@@ -1,0 +1,180 @@
+#include "formats/stored/manifest.hpp"
+
+#include <charconv>
+
+#include "base/error.hpp"
+#include "base/tensor_access.hpp"
+
+namespace ferrule::stored {
+namespace {
+
+std::string unescape(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<uint8_t>(text[i]);
+    if (byte == '%') {
+      const std::string_view digits = text.substr(i + 1, 2);
+      std::from_chars(digits.begin(), digits.end(), byte, 16);
+      i += 2;
+    }
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+std::string text_from(const Json& json) { return unescape(json.get_ref<const std::string&>()); }
+
+Json json_of_texts(const std::vector<std::string>& texts) {
+  Json json = Json::array();
+  for (const std::string& text : texts) json.push_back(escape(text));
+  return json;
+}
+
+std::vector<std::string> texts_from(const Json& json) {
+  std::vector<std::string> texts;
+  for (const Json& text : json) texts.push_back(text_from(text));
+  return texts;
+}
+
+Json json_of_value(const Any& value) {
+  if (value.is<bool>()) return value.as<bool>();
+  if (value.is<int64_t>()) return value.as<int64_t>();
+  if (value.is<AnyMap>()) return json_of(value.as<AnyMap>());
+  if (value.is<std::vector<std::string>>())
+    return json_of_texts(value.as<std::vector<std::string>>());
+  return escape(value.as<std::string>());
+}
+
+Any value_from(const Json& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number()) return json.get<int64_t>();
+  if (json.is_object()) return map_from(json);
+  if (json.is_array()) return texts_from(json);
+  return text_from(json);
+}
+
+// An axis is a length, a name for any length, or a range.
+Json json_of_shape(const PartialShape& shape) {
+  if (!shape.has_rank()) return nullptr;
+  Json json = Json::array();
+  for (const Dimension& axis : shape) {
+    if (axis.is_static()) {
+      json.push_back(axis.get_length());
+    } else if (axis == Dimension()) {
+      json.push_back(escape(axis.get_name()));
+    } else {
+      json.push_back(Json::array({axis.get_min_length(), axis.get_max_length()}));
+    }
+  }
+  return json;
+}
+
+PartialShape shape_from(const Json& json) {
+  if (json.is_null()) return PartialShape::dynamic();
+  std::vector<Dimension> axes;
+  for (const Json& axis : json) {
+    if (axis.is_number()) {
+      axes.emplace_back(axis.get<int64_t>());
+    } else if (axis.is_string()) {
+      axes.emplace_back(text_from(axis));
+    } else {
+      axes.emplace_back(axis.at(0).get<int64_t>(), axis.at(1).get<int64_t>());
+    }
+  }
+  return axes;
+}
+
+Json json_of_port(const Port& port) {
+  Json json;
+  json["name"] = escape(port.get_any_name());
+  json["type"] = std::string(element::to_string(port.get_element_type()));
+  json["shape"] = json_of_shape(port.get_partial_shape());
+  const auto& [is_sequence, is_optional, keys] = port.get_form();
+  if (is_sequence) json["sequence"] = true;
+  if (is_optional) json["optional"] = true;
+  if (keys) {
+    json["keys"] = keys.get_element_type() == element::string ? json_of_texts(keys.get_strings())
+                                                              : Json(to_vector<int64_t>(keys));
+  }
+  const auto& [aliases, layout, node] = port.get_labels();
+  if (!aliases.empty()) json["aliases"] = json_of_texts(aliases);
+  if (!layout.empty()) json["layout"] = layout.to_string();
+  if (!node.empty()) json["node"] = escape(node);
+  return json;
+}
+
+Port port_from(const Json& json) {
+  PortForm form{json.contains("sequence"), json.contains("optional")};
+  if (const auto keys = json.find("keys"); keys != json.end()) {
+    const Shape count{std::ssize(*keys)};
+    form.keys = keys->empty() || keys->front().is_string()
+                    ? Tensor::of_strings(count, texts_from(*keys))
+                    : make_tensor(count, keys->get<std::vector<int64_t>>());
+  }
+  PortLabels labels;
+  if (json.contains("aliases")) labels.aliases = texts_from(json["aliases"]);
+  if (json.contains("layout")) labels.layout = text_from(json["layout"]);
+  if (json.contains("node")) labels.node = text_from(json["node"]);
+  return {text_from(json.at("name")), Any(text_from(json.at("type"))).as<element::Type>(),
+          shape_from(json.at("shape")), std::move(form), std::move(labels)};
+}
+
+}  // namespace
+
+std::string escape(std::string_view text) {
+  std::string ascii;
+  for (const char character : text) {
+    const auto byte = static_cast<uint8_t>(character);
+    if (byte < 0x80 && byte != '%') {
+      ascii += character;
+    } else {
+      ascii += fmt::format("%{:02X}", byte);
+    }
+  }
+  return ascii;
+}
+
+Json json_of(const AnyMap& map) {
+  Json json = Json::object();
+  for (const auto& [key, value] : map) json[escape(key)] = json_of_value(value);
+  return json;
+}
+
+AnyMap map_from(const Json& json) {
+  AnyMap map;
+  for (const auto& [key, value] : json.get_ref<const Json::object_t&>())
+    map[unescape(key)] = value_from(value);
+  return map;
+}
+
+Json json_of(const std::vector<Port>& ports) {
+  Json json = Json::array();
+  for (const Port& port : ports) json.push_back(json_of_port(port));
+  return json;
+}
+
+std::vector<Port> ports_from(const Json& json) {
+  std::vector<Port> ports;
+  for (const Json& port : json) ports.push_back(port_from(port));
+  return ports;
+}
+
+Json json_of(const std::vector<GivenSection>& sections) {
+  Json json = Json::array();
+  for (const auto& [rank, device, scope, settings] : sections) {
+    json.push_back(json_of(
+        AnyMap{{"rank", rank}, {"device", device}, {"scope", scope}, {"settings", settings}}));
+  }
+  return json;
+}
+
+std::vector<GivenSection> sections_from(const Json& json) {
+  std::vector<GivenSection> sections;
+  for (const Json& section : json) {
+    sections.push_back({section.at("rank").get<int64_t>(), text_from(section.at("device")),
+                        texts_from(section.at("scope")), map_from(section.at("settings"))});
+  }
+  return sections;
+}
+
+}  // namespace ferrule::stored
