@@ -11,12 +11,17 @@ namespace ferrule {
 namespace {
 
 // It is still in the second level of cache when it is summarised.
-constexpr size_t kPieceBytes = size_t{256} << 10;
+constexpr int64_t kPieceBytes = 256 << 10;
 // Starting a thread takes as long as copying a tenth of this. More than eight only wait for memory.
 constexpr size_t kLeastBytesPerThread = size_t{4} << 20;
 constexpr size_t kMostLoadingThreads = 8;
 
 }  // namespace
+
+uint64_t new_weight_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
 
 Tensor WeightLoader::add(element::Type type, Shape shape, std::span<const std::byte> elements,
                          const Source& source) {
@@ -29,13 +34,13 @@ Tensor WeightLoader::add(element::Type type, Shape shape, std::span<const std::b
       place(elements.size(), std::to_address(source.bytes.end()) - elements.data());
   std::byte* first = memory.get();
   const Tensor tensor = WeightBlock::make(type, std::move(shape), std::move(memory),
-                                          WeightBlock::Pages::owned, {++last_id_});
+                                          WeightBlock::Pages::owned, {new_weight_id()});
   pending_.push_back({tensor, first, elements, source.file});
   return tensor;
 }
 
 Tensor WeightLoader::add(const Tensor& decoded) {
-  return WeightBlock::adopt(decoded, WeightBlock::Pages::owned, ++last_id_);
+  return WeightBlock::adopt(decoded, WeightBlock::Pages::owned, new_weight_id());
 }
 
 // A huge page is free again only when all of it is, so those that keep their pages lie elsewhere.
@@ -54,15 +59,16 @@ std::shared_ptr<std::byte> WeightLoader::place(size_t bytes, size_t bytes_to_com
 void WeightLoader::finish() {
   struct Piece {
     const Pending* weight;
-    size_t offset;
+    Interval bytes;
     WeightSummary summary = {};
   };
   std::vector<Piece> pieces;
   size_t total = 0;
   const MappedFile* last_file = nullptr;
   for (const Pending& weight : pending_) {
-    for (size_t at = 0; at < weight.elements.size(); at += kPieceBytes)
-      pieces.push_back({&weight, at});
+    const int64_t size = std::ssize(weight.elements), count = ceil_div(size, kPieceBytes);
+    for (int64_t i = 0; i < count; ++i)
+      pieces.push_back({&weight, even_part(size, count, i, kCacheLine)});
     total += weight.elements.size();
     // What was mapped to find the weights would otherwise be resident beside their copies.
     if (weight.file != nullptr && std::exchange(last_file, weight.file) != weight.file)
@@ -71,16 +77,15 @@ void WeightLoader::finish() {
 
   std::atomic<bool> is_whole = true;
   const auto load = [&](int64_t index, int /*thread*/) {
-    auto& [weight, offset, summary] = pieces[index];
-    const auto from =
-        weight->elements.subspan(offset, std::min(kPieceBytes, weight->elements.size() - offset));
+    auto& [weight, bytes, summary] = pieces[index];
+    const auto from = weight->elements.subspan(bytes.begin, bytes.size());
+    std::byte* to = weight->memory + bytes.begin;
     if (weight->file == nullptr) {
-      std::ranges::copy(from, weight->memory + offset);
-    } else if (!weight->file->read(from, weight->memory + offset)) {
+      std::ranges::copy(from, to);
+    } else if (!weight->file->read(from, to)) {
       is_whole = false;
     }
-    summary = WeightSummary::of(weight->tensor.get_element_type(),
-                                {weight->memory + offset, from.size()});
+    summary = WeightSummary::of(weight->tensor.get_element_type(), {to, from.size()});
   };
   const CpuList cpus = allowed_cpus();
   const size_t threads = std::min({cpus.size(), kMostLoadingThreads, total / kLeastBytesPerThread});

@@ -8,6 +8,9 @@
 
 namespace ferrule {
 
+/// For a `WeightBlock` that is one of a model's own weights.
+uint64_t new_weight_id();
+
 /// Copies a model's tensors into memory of its own, where nothing that later happens to the file
 /// can reach them. The large ones become `WeightBlock`s, and are copied together, on several cores.
 class WeightLoader {
@@ -41,7 +44,6 @@ class WeightLoader {
   std::shared_ptr<std::byte> place(size_t bytes, size_t bytes_to_come);
 
   std::vector<Pending> pending_;
-  uint64_t last_id_ = 0;
   /// The last has room left.
   std::vector<std::pair<std::shared_ptr<std::byte>, size_t>> slabs_;
   size_t used_ = 0;

@@ -50,10 +50,12 @@ WeightSummary summarize_floats(std::span<const std::byte> bytes) {
     huge |= size + carries_huge_to_sign;
     zeros -= std::bit_cast<FourWords>(size == 0);
   });
+  const bool fits_bf16 = (any_lane(used) & past_bf16) == 0;
   return {.zeros = int64_t{zeros[0]} + zeros[1] + zeros[2] + zeros[3] - padding,
           .has_huge = (any_lane(huge) & kSignBit) != 0,
-          .fits_bf16 = (any_lane(used) & past_bf16) == 0,
-          .fits_f16 = (any_lane(used) & past_f16) == 0 && are_in_range_of_f16(bytes)};
+          .fits_bf16 = fits_bf16,
+          .fits_f16 = any_lane(used) == 0 || (!fits_bf16 && (any_lane(used) & past_f16) == 0 &&
+                                              are_in_range_of_f16(bytes))};
 }
 
 WeightSummary summarize_halves(std::span<const std::byte> bytes) {

@@ -12,27 +12,35 @@ constexpr float kWeightHeadroom = 0x1p35F;
 constexpr hn::Repartition<double, Floats> kDoubles;
 using Doubles = hn::Vec<decltype(kDoubles)>;
 
-HWY_INLINE void add_squares(Vec x, Doubles& lower, Doubles& upper) {
+HWY_INLINE void add_products(Vec a, Vec b, Doubles& lower, Doubles& upper) {
   constexpr hn::Half<Floats> half;
-  const Doubles a = hn::PromoteTo(kDoubles, hn::LowerHalf(half, x));
-  const Doubles b = hn::PromoteTo(kDoubles, hn::UpperHalf(half, x));
-  lower = hn::MulAdd(a, a, lower);
-  upper = hn::MulAdd(b, b, upper);
+  lower = hn::MulAdd(hn::PromoteTo(kDoubles, hn::LowerHalf(half, a)),
+                     hn::PromoteTo(kDoubles, hn::LowerHalf(half, b)), lower);
+  upper = hn::MulAdd(hn::PromoteTo(kDoubles, hn::UpperHalf(half, a)),
+                     hn::PromoteTo(kDoubles, hn::UpperHalf(half, b)), upper);
 }
 
-// In four chains, whose sums round less than one's would.
+HWY_INLINE void add_squares(Vec x, Doubles& lower, Doubles& upper) {
+  add_products(x, x, lower, upper);
+}
+
+// Floats are summed in doubles, since this error would be in every result of its column.
 template <Arithmetic kArithmetic>
 HWY_INLINE Vec cross_terms(Source words, int64_t count) {
-  using Word = Words<kArithmetic>;
-  const auto word = [&](int64_t k) FERRULE_INLINE { return Whole().load(words.at(k, 0).data); };
-  Vec a = splat(0), b = a, c = a, d = a;
+  Vec sums = splat(0);
+  Doubles lower = hn::Zero(kDoubles), upper = lower;
   for (int64_t k = 0; is_paired(kArithmetic) && k + kPairedRound <= count; k += kPairedRound) {
-    Word::multiply_add(a, word(k), word(k + 1));
-    Word::multiply_add(b, word(k + 2), word(k + 3));
-    const Vec first = a, second = b;
-    a = c, b = d, c = first, d = second;
+    for (const int64_t first : {k, k + 2}) {
+      const Vec a = Whole().load(words.at(first, 0).data);
+      const Vec b = Whole().load(words.at(first + 1, 0).data);
+      is_int16(kArithmetic) ? Words<kArithmetic>::multiply_add(sums, a, b)
+                            : add_products(a, b, lower, upper);
+    }
   }
-  return Word::add_sums(Word::add_sums(a, b), Word::add_sums(c, d));
+  constexpr hn::Half<Floats> half;
+  return is_int16(kArithmetic)
+             ? sums
+             : hn::Combine(kFloats, hn::DemoteTo(half, upper), hn::DemoteTo(half, lower));
 }
 
 template <Arithmetic kArithmetic>
@@ -51,6 +59,8 @@ HWY_NOINLINE bool scale_vector_of_columns(const ColumnScaling& block, int64_t co
   Vec squares = splat(0), largest = squares;
   for (int64_t k = 0; k < depth; ++k) {
     given[k] = lanes.load(weights.at(k, 0).data);
+    // The hardware does not follow a column. On Zen 5 this saves a third of the loop.
+    __builtin_prefetch(weights.at(k, 2 * kLineFloats).data, 0, 1);
     const Vec square = value_at(k) * value_at(k);
     squares += square;
     largest = hn::Max(largest, square);
