@@ -5,6 +5,8 @@
 #include <set>
 #include <unordered_set>
 
+#include "context.hpp"
+
 namespace ferrule::ort {
 namespace {
 
@@ -85,7 +87,10 @@ Claim make_claim(Ort::ConstGraph graph, const Target& target) {
   const Support support(graph, target);
   // Subgraphs are offered first, and a node can be taken whole only if they are still untouched.
   if (host_release >= kReleaseWithCaptures && support.runs_parent()) return {};
-  if (host_release < kReleaseWithPartitionsInSubgraphs && is_subgraph(graph)) return {};
+  // An EPContext model has nodes only for the partitions of its main graph.
+  if ((host_release < kReleaseWithPartitionsInSubgraphs || target.options.context.is_written) &&
+      is_subgraph(graph))
+    return {};
 
   Claim claim;
   NodeIds left;
@@ -96,6 +101,9 @@ Claim make_claim(Ort::ConstGraph graph, const Target& target) {
   for (const Ort::ConstNode& node : pending) {
     if (!node.GetEpName().empty()) {
       left.insert(node.GetId());
+    } else if (is_context(node)) {
+      left.insert(node.GetId());
+      claim.partitions.push_back({node});
     } else if (host_release < kReleaseWithCaptures && !node.GetSubgraphs().empty()) {
       leave({node, "taking a node with subgraphs needs ONNX Runtime 1.27"});
     }

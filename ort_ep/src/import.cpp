@@ -6,13 +6,6 @@
 namespace ferrule::ort {
 namespace {
 
-std::vector<std::string> names_of(const ValueInfos& values) {
-  std::vector<std::string> names;
-  names.reserve(values.size());
-  for (const Ort::ConstValueInfo& value : values) names.push_back(value ? value.GetName() : "");
-  return names;
-}
-
 // For a value whose type is inferred, so that what is declared may be anything.
 Port unchecked_port(Ort::ConstValueInfo value) try { return to_port(value); } catch (const Error&) {
   return {value.GetName(), element::f32, PartialShape::dynamic()};
@@ -105,6 +98,13 @@ ValueInfos without_absent(ValueInfos values) {
 }
 
 }  // namespace
+
+std::vector<std::string> names_of(const ValueInfos& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const Ort::ConstValueInfo& value : values) names.push_back(value ? value.GetName() : "");
+  return names;
+}
 
 ValueInfos values_read_by(Ort::ConstNode node) {
   ValueInfos values = node.GetInputs();

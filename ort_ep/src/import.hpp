@@ -13,6 +13,9 @@ namespace ferrule::ort {
 using Nodes = std::vector<Ort::ConstNode>;
 using ValueInfos = std::vector<Ort::ConstValueInfo>;
 
+/// An optional one that is left out has an empty name.
+std::vector<std::string> names_of(const ValueInfos& values);
+
 /// With those that its subgraphs read from around it, and without optional ones that are left out.
 ValueInfos values_read_by(Ort::ConstNode node);
 ValueInfos values_made_by(Ort::ConstNode node);

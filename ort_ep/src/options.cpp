@@ -149,10 +149,11 @@ std::map<std::string, std::string> own_entries(Ort::ConstSessionOptions session)
 }  // namespace
 
 Options read_options(Ort::ConstSessionOptions session) {
-  if (session.GetConfigEntryOrDefault(kOrtSessionOptionEpContextEnable, "0") == "1") {
-    throw Error("ep.context_enable is set, but the provider cannot write EPContext models");
-  }
-  Options options;
+  const auto entry_of = [&](const char* key) { return session.GetConfigEntryOrDefault(key, ""); };
+  Options options{.context = {entry_of(kOrtSessionOptionEpContextEnable) == "1",
+                              entry_of(kOrtSessionOptionEpContextEmbedMode) == "1",
+                              entry_of(kOrtSessionOptionEpContextFilePath),
+                              entry_of(kOrtSessionOptionEpContextNodeNamePrefix)}};
   std::map<std::string, std::string> entries = own_entries(session);
   for (const Option& option : kOptions) {
     const auto entry = entries.extract(std::string(option.key));

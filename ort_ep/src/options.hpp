@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -10,6 +11,15 @@
 
 namespace ferrule::ort {
 
+/// ONNX Runtime's own options for EPContext models.
+struct ContextOptions {
+  bool is_written = false;
+  bool embeds = false;
+  /// Of the EPContext model, if it is given.
+  std::filesystem::path path;
+  std::string name_prefix;
+};
+
 /// What a session asks of Ferrule.
 struct Options {
   std::string device = "CPU";  // as in the OpenVINO provider
@@ -19,6 +29,7 @@ struct Options {
   bool compiles_for_each_shape = false;
   /// ONNX Runtime's threads keep their cores for a while after each of its nodes.
   bool host_threads_spin = true;
+  ContextOptions context;
   std::vector<std::string> warnings;
 };
 

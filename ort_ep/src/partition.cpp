@@ -10,18 +10,13 @@ constexpr size_t kMaxVariants = 4;
 
 }  // namespace
 
-Partition::Partition(Ort::ConstGraph graph, Ort::ConstNode fused_node, const Target& target)
-    : OrtNodeComputeInfo{.ort_version_supported = kOldestRelease}, target_(target) {
-  // The fused node gives the order in which a run has them.
-  const Piece piece{graph, graph.GetNodes(), fused_node.GetInputs(), fused_node.GetOutputs()};
-  // ONNX Runtime frees its weights once they are all compiled.
-  model_ = import_model(piece, target.options, Ownership::copied);
-  for (const Ort::ConstValueInfo& output : piece.outputs) {
-    output_types_.push_back(to_port(output).get_element_type());
-  }
-  general_ = std::make_shared<RequestPool>(target.compile(model_), output_types_);
-  has_variants_ = target.options.compiles_for_each_shape && model_->is_dynamic();
-
+Partition::Partition(const CompiledModel& compiled, Wiring wiring, const Target& target)
+    : OrtNodeComputeInfo{.ort_version_supported = kOldestRelease},
+      target_(target),
+      wiring_(std::move(wiring)),
+      general_(std::make_shared<RequestPool>(compiled, wiring_)),
+      has_variants_(target.options.compiles_for_each_shape &&
+                    compiled.get_runtime_model()->is_dynamic()) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) noexcept {
     *state = nullptr;
     return OrtStatusPtr();
@@ -39,8 +34,9 @@ CompiledModel Partition::compiled() const {
 
 void Partition::run(Ort::KernelContext context) {
   if (!has_variants_) return general_->run(context);
-  std::vector<Shape> shapes(model_->inputs().size());
-  for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = shape_of(context.GetInput(i));
+  std::vector<Shape> shapes(wiring_.inputs.size());
+  for (size_t i = 0; i < shapes.size(); ++i)
+    shapes[i] = shape_of(context.GetInput(wiring_.inputs[i]));
   pool_for(shapes)->run(context);
 }
 
@@ -53,14 +49,12 @@ std::shared_ptr<RequestPool> Partition::pool_for(const std::vector<Shape>& shape
   }
   std::map<std::string, PartialShape> by_name;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const Port& input = model_->input(i);
+    const Port& input = general_->compiled().input(i);
     if (!input.get_partial_shape().accepts(shapes[i])) return general_;  // which says what is wrong
     by_name[input.get_any_name()] = shapes[i];
   }
-  const auto fixed = std::make_shared<Model>(*model_);
-  fixed->reshape(by_name);
-  variants_.push_front(
-      {shapes, std::make_shared<RequestPool>(target_.compile(fixed), output_types_)});
+  const CompiledModel fixed = target_.compile_reshaped(general_->compiled(), by_name);
+  variants_.push_front({shapes, std::make_shared<RequestPool>(fixed, wiring_)});
   if (variants_.size() > kMaxVariants) variants_.pop_back();
   return variants_.front().pool;
 }

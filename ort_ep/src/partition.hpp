@@ -5,7 +5,6 @@
 #include <mutex>
 #include <vector>
 
-#include "import.hpp"
 #include "request_pool.hpp"
 #include "target.hpp"
 
@@ -14,9 +13,8 @@ namespace ferrule::ort {
 /// The nodes that ONNX Runtime has fused into one, compiled.
 class Partition : public OrtNodeComputeInfo {
  public:
-  Partition(Ort::ConstGraph graph, Ort::ConstNode fused_node, const Target& target);
+  Partition(const CompiledModel& compiled, Wiring wiring, const Target& target);
 
-  const Model& model() const { return *model_; }
   /// Under disable_dynamic_shapes, that for the latest run's shapes.
   CompiledModel compiled() const;
 
@@ -30,8 +28,7 @@ class Partition : public OrtNodeComputeInfo {
   std::shared_ptr<RequestPool> pool_for(const std::vector<Shape>& shapes);
 
   const Target& target_;
-  std::shared_ptr<const Model> model_;
-  std::vector<element::Type> output_types_;
+  Wiring wiring_;
   std::shared_ptr<RequestPool> general_;
   bool has_variants_;
   mutable std::mutex mutex_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "claim.hpp"
+#include "context.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/model_builder.hpp"
 #include "report.hpp"
@@ -88,11 +89,11 @@ Provider::Provider(Ort::ConstSessionOptions session, const OrtLogger* logger)
     return guarded([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), answer); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
-               OrtNodeComputeInfo** partitions, OrtNode** /*context_nodes*/) noexcept {
+               OrtNodeComputeInfo** partitions, OrtNode** contexts) noexcept {
     return guarded([&] {
       for (size_t i = 0; i < count; ++i) {
-        partitions[i] = static_cast<Provider*>(self)->compile(Ort::ConstGraph(graphs[i]),
-                                                              Ort::ConstNode(fused_nodes[i]));
+        partitions[i] = static_cast<Provider*>(self)->compile(
+            Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused_nodes[i]), contexts + i);
       }
     });
   };
@@ -121,8 +122,10 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* answer) {
   std::vector<Nodes> groups;
   keep_failure([&] { groups = choose_partitions(graph); });
   if (failure_) groups = any_free_node(graph);
-  const OrtNodeFusionOptions fusion{kOldestRelease, /*drop_constant_initializers=*/true};
   for (const Nodes& group : groups) {
+    // An export takes each of its inputs, even one that ONNX Runtime has since folded.
+    const OrtNodeFusionOptions fusion{kOldestRelease,
+                                      /*drop_constant_initializers=*/!is_context(group.front())};
     const std::vector<const OrtNode*> nodes(group.begin(), group.end());
     Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(answer, nodes.data(),
                                                                         nodes.size(), &fusion));
@@ -148,7 +151,7 @@ std::vector<Nodes> Provider::choose_partitions(Ort::ConstGraph graph) {
   return std::move(claim.partitions);
 }
 
-Partition* Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused_node) {
+Partition* Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused_node, OrtNode** context) {
   throw_failure();
   if (shares_graph_ && std::exchange(target_.options.host_threads_spin, false)) {
     log_.write(
@@ -156,7 +159,21 @@ Partition* Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused_node) {
         "ONNX Runtime runs a part of this model, and its idle threads spin on the cores that "
         "Ferrule needs. Set session.intra_op.allow_spinning to 0.");
   }
-  partitions_.push_back(std::make_unique<Partition>(graph, fused_node, target_));
+  Piece piece{graph, graph.GetNodes(), fused_node.GetInputs(), fused_node.GetOutputs()};
+  CompiledModel compiled;
+  if (const Ort::ConstNode node = piece.nodes.front(); is_context(node)) {
+    piece.inputs = values_read_by(node);
+    piece.outputs = values_made_by(node);
+    compiled = load_context(piece, target_);
+  } else {
+    // ONNX Runtime frees its weights once they are all compiled.
+    compiled = target_.compile(import_model(piece, target_.options, Ownership::copied));
+  }
+  if (const ContextOptions& options = target_.options.context; options.is_written) {
+    *context =
+        write_context(compiled, piece, fused_node.GetName(), partitions_.size(), options).release();
+  }
+  partitions_.push_back(std::make_unique<Partition>(compiled, Wiring(piece, fused_node), target_));
   log_.flush();
   return partitions_.back().get();
 }

@@ -22,7 +22,8 @@ class Provider : public OrtEp {
   void keep_failure(const auto& action);
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* answer);
   std::vector<Nodes> choose_partitions(Ort::ConstGraph graph);
-  Partition* compile(Ort::ConstGraph graph, Ort::ConstNode fused_node);
+  /// `context` is for the node that stands for it, if an EPContext model is being written.
+  Partition* compile(Ort::ConstGraph graph, Ort::ConstNode fused_node, OrtNode** context);
   void throw_failure() const;
 
   SessionLog log_;

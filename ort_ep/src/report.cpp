@@ -27,7 +27,7 @@ Json as_json(const Any& any) {
 Json describe(const Partition& partition) {
   const CompiledModel compiled = partition.compiled();
   Json json{{"explanation", compiled.explain()}};
-  for (const Operation& operation : partition.model().get_ops()) {
+  for (const Operation& operation : compiled.get_runtime_model()->get_ops()) {
     json["nodes"].push_back(operation.name);
   }
   for (const PropertyName& key : compiled.get_property(supported_properties)) {

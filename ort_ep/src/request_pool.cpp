@@ -21,19 +21,22 @@ void give_strings(const Tensor& tensor, Ort::KernelContext context, size_t index
 
 }  // namespace
 
-RequestPool::RequestPool(CompiledModel compiled, std::vector<element::Type> output_types)
-    : compiled_(std::move(compiled)), output_types_(std::move(output_types)) {}
+RequestPool::RequestPool(CompiledModel compiled, Wiring wiring)
+    : compiled_(std::move(compiled)), wiring_(std::move(wiring)) {}
 
 void RequestPool::run(Ort::KernelContext context) {
   std::unique_ptr<Caller> caller = take_caller();
   caller->context = context;
   InferRequest& request = caller->request;
-  for (size_t i = 0, count = compiled_.inputs().size(); i < count; ++i) {
-    request.set_input_tensor(i, to_tensor(context.GetInput(i), Ownership::borrowed));
+  for (size_t i = 0; i < wiring_.inputs.size(); ++i) {
+    request.set_input_tensor(i,
+                             to_tensor(context.GetInput(wiring_.inputs[i]), Ownership::borrowed));
   }
   request.infer();
-  for (size_t i = 0; i < output_types_.size(); ++i) {
-    if (output_types_[i] == element::string) give_strings(request.get_output_tensor(i), context, i);
+  for (size_t i = 0; i < wiring_.outputs.size(); ++i) {
+    const auto& [position, type] = wiring_.outputs[i];
+    if (position && type == element::string)
+      give_strings(request.get_output_tensor(i), context, *position);
   }
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(caller));
@@ -54,14 +57,16 @@ std::unique_ptr<RequestPool::Caller> RequestPool::take_caller() {
 
 Tensor RequestPool::allocate_output(Ort::KernelContext context, size_t index, element::Type type,
                                     const Shape& shape) const {
-  if (type != output_types_[index]) {
+  const auto& [position, expected] = wiring_.outputs[index];
+  if (!position) return {type, shape};
+  if (type != expected) {
     throw Error(fmt::format("output '{}' is {}, but ONNX Runtime expects {}",
                             compiled_.output(index).get_any_name(), to_string(type),
-                            to_string(output_types_[index])));
+                            to_string(expected)));
   }
   if (type == element::string) return {type, shape};
   return {type, shape,
-          context.GetOutput(index, shape.data(), shape.size()).GetTensorMutableRawData()};
+          context.GetOutput(*position, shape.data(), shape.size()).GetTensorMutableRawData()};
 }
 
 }  // namespace ferrule::ort

@@ -5,15 +5,14 @@
 #include <vector>
 
 #include "ferrule/compiled_model.hpp"
-#include "ort.hpp"
+#include "wiring.hpp"
 
 namespace ferrule::ort {
 
 /// Runs a compiled model on ONNX Runtime's tensors, from any number of threads.
 class RequestPool {
  public:
-  /// ONNX Runtime allocates the outputs, with the `output_types` that it has inferred.
-  RequestPool(CompiledModel compiled, std::vector<element::Type> output_types);
+  RequestPool(CompiledModel compiled, Wiring wiring);
 
   const CompiledModel& compiled() const { return compiled_; }
   void run(Ort::KernelContext context);
@@ -29,7 +28,7 @@ class RequestPool {
                          const Shape& shape) const;
 
   const CompiledModel compiled_;
-  const std::vector<element::Type> output_types_;
+  const Wiring wiring_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Caller>> idle_;
 };

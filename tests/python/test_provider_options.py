@@ -146,11 +146,6 @@ def test_a_wrong_option_fails_a_model_that_ferrule_would_not_touch(save_graph):
         by_devices(model, {"speed": "high"})
 
 
-def test_context_models_are_refused(negate_model):
-    with pytest.raises(Exception, match=r"Ferrule: ep\.context_enable"):
-        open_session(negate_model, {"ep.context_enable": "1"})
-
-
 @pytest.mark.parametrize(
     "options",
     [
