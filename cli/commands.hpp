@@ -5,6 +5,7 @@
 
 #include "bench/options.hpp"
 #include "ferrule/core.hpp"
+#include "setup.hpp"
 
 // Each subcommand has a file of its name. Only main.cpp sees CLI11, which is slow to compile.
 namespace ferrule::cli {
@@ -32,14 +33,13 @@ struct CheckOptions {
   double seconds = 1;
 };
 
+struct CompileOptions {
+  Setup setup;
+  std::string output;
+};
+
 struct ExplainOptions {
-  std::string model;
-  /// Each is KEY=VALUE.
-  std::vector<std::string> settings;
-  std::string device = kDefaultDevice;
-  std::string hint;
-  std::string config_file;
-  std::string shape;
+  Setup setup;
   /// Where to draw the placed graph, if anywhere.
   std::string dot_file;
 };
@@ -65,6 +65,7 @@ void info(const std::string& model_file);
 void bench(const BenchOptions& options);
 void tune(const TuneOptions& options);
 void explain(const ExplainOptions& options);
+void compile(const CompileOptions& options);
 void devices();
 void properties();
 

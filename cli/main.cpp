@@ -30,7 +30,7 @@ constexpr int64_t kMaxRequests = 4096;
 CLI::Range at_least(int least) { return {least, std::numeric_limits<int>::max()}; }
 
 void add_model(CLI::App& command, std::string& model, const std::string& names = "model") {
-  command.add_option(names, model, "An ONNX file")->required()->type_name("FILE");
+  command.add_option(names, model, "A model or an export")->required()->type_name("FILE");
 }
 
 void add_input_files(CLI::App& command, std::vector<std::string>& files) {
@@ -99,7 +99,7 @@ void add_device_flags(CLI::App& command, DeviceOptions& options) {
   command.add_option("--pin,--infer_threads_pinning", options.pinning, "Pin threads: YES or NO");
   command.add_option("--infer_precision", options.precision,
                      "The type to compute in: f32, or CPU:f32,GPU:f16");
-  command.add_option("--cdir,--cache_dir", options.cache_folder, "Where a GPU keeps its kernels")
+  command.add_option("--cdir,--cache_dir", options.cache_folder, "Where to cache models")
       ->type_name("FOLDER");
   add_load_config(command, options.config_file);
 }
@@ -188,15 +188,29 @@ void add_tune(CLI::App& app) {
   command->callback([options] { tune(*options); });
 }
 
+void add_setup(CLI::App& command, Setup& setup) {
+  add_model(command, setup.model);
+  command.add_option("settings", setup.settings, "Properties to set")->type_name("KEY=VALUE");
+  add_device(command, setup.device);
+  add_hint(command, setup.hint);
+  add_load_config(command, setup.config_file);
+  add_shape(command, setup.shape);
+}
+
+void add_compile(CLI::App& app) {
+  const auto options = std::make_shared<CompileOptions>();
+  CLI::App* command = app.add_subcommand("compile", "Export a model, with its settings");
+  add_setup(*command, options->setup);
+  command->add_option("-o,--output", options->output, "Where to write the export")
+      ->required()
+      ->type_name("FILE");
+  command->callback([options] { compile(*options); });
+}
+
 void add_explain(CLI::App& app) {
   const auto options = std::make_shared<ExplainOptions>();
   CLI::App* command = app.add_subcommand("explain", "Show a model's settings, and their reasons");
-  add_model(*command, options->model);
-  command->add_option("settings", options->settings, "Properties to set")->type_name("KEY=VALUE");
-  add_device(*command, options->device);
-  add_hint(*command, options->hint);
-  add_load_config(*command, options->config_file);
-  add_shape(*command, options->shape);
+  add_setup(*command, options->setup);
   command->add_option("--dot", options->dot_file, "Draw the nodes and their devices, for Graphviz")
       ->type_name("FILE.dot");
   command->callback([options] { explain(*options); });
@@ -277,6 +291,7 @@ int dispatch(int argc, char** argv) {
   add_bench(app);
   add_tune(app);
   add_explain(app);
+  add_compile(app);
   app.add_subcommand("devices", "List this machine's devices")->callback(devices);
   app.add_subcommand("properties", "List the properties and their values")->callback(properties);
 

@@ -10,6 +10,7 @@
 #include "check/divergence.hpp"
 #include "check/side.hpp"
 #include "commands.hpp"
+#include "ferrule/model_builder.hpp"
 #include "input_files.hpp"
 #include "text.hpp"
 
@@ -155,12 +156,19 @@ void print_divergence(const Divergence& divergence) {
                 rows);
 }
 
+// Those of an export would reach both sides, and could make them one.
+std::shared_ptr<Model> without_settings(const Model& model) {
+  std::shared_ptr<Model> plain = model.get_definition().build();
+  plain->set_affinities(model.get_affinities());
+  return plain;
+}
+
 }  // namespace
 
 bool check(const CheckOptions& options) {
   const Both<Side> sides = choose_sides(options);
   const Core core;
-  const std::shared_ptr<Model> model = core.read_model(options.model);
+  const std::shared_ptr<Model> model = without_settings(*core.read_model(options.model));
   const CheckedInputs inputs = choose_inputs(*model, options);
   const auto run_both = [&](const std::shared_ptr<const Model>& version) {
     return Both<Side::Run>{sides[0].run(core, version, inputs.tensors),

@@ -114,7 +114,8 @@ def test_a_path_its_bytes_and_its_model_share_an_entry(core, hits, model, folder
 
 
 @pytest.mark.parametrize(
-    "device", ["AUTO", "AUTO:CPU", "MULTI:CPU", "HETERO:CPU", "BATCH:CPU(2)", "GPU", "HETERO:GPU,CPU"]
+    "device",
+    ["AUTO", "AUTO:CPU", "MULTI:CPU", "HETERO:CPU", "BATCH:CPU(2)", "GPU", "HETERO:GPU,CPU"],
 )
 def test_every_device_has_the_cache(pocl, save_graph, folder, device):
     model = save_graph("g (float[1, 3] x) => (float[1, 3] y) { y = Neg(x) }")
