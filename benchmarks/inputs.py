@@ -47,12 +47,17 @@ def sentences(lengths: Sequence[int]) -> Feed:
     }
 
 
-def _prose() -> list[int]:
-    """The opening of Python's "Data model", in the vocabulary that BERT and MiniLM share."""
+def bert_tokenizer() -> Any:
+    """For the vocabulary that BERT and MiniLM share."""
     source = f"{RECIPES['bert_base'].source}/tokenizer.json"
     file = made_file("bert_tokenizer.json", Recipe("published:download", source))
+    return Tokenizer.from_file(str(file))
+
+
+def _prose() -> list[int]:
+    """The opening of Python's "Data model"."""
     _title, text = topics["objects"].split("\n\n", maxsplit=1)
-    return list(Tokenizer.from_file(str(file)).encode(text).ids)
+    return list(bert_tokenizer().encode(text).ids)
 
 
 def mixed_sentences(count: int) -> Feed:
