@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import logging
 import os
 import re
 import signal
@@ -162,6 +163,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # Ray's own processes inherit this, so they take their time from the same cores.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:NODES])
+    logging.getLogger("ray.data").setLevel(logging.WARNING)
     sentences = make_sentences(arguments.sentences)
     hint, call_size = min(
         itertools.product(HINTS, CALL_SIZES),
@@ -179,10 +181,10 @@ def main() -> None:
 
     whole = [statistics.median(run.seconds for run in runs) for runs in (alone, spread)]
     running = [statistics.median(r.seconds - r.start_up for r in runs) for runs in (alone, spread)]
-    print(
-        f"Ray has {whole[0] / whole[1]:.0%} of one process's throughput with the workers' start-up,"
-        f" and {running[0] / running[1]:.0%} without. The cluster's own start is in neither."
-    )
+    print("Ray's share of one process's median throughput, not counting the cluster's own start:")
+    print(f"  {running[0] / running[1]:.0%} from the first sentence to the last")
+    print(f"  {whole[0] / whole[1]:.0%} with sending the model and starting the workers")
+    print(f"  {whole[0] / spread[0].seconds:.0%} in the first job, which starts Ray Data too")
 
 
 if __name__ == "__main__":
