@@ -105,40 +105,44 @@ class CachedCompilation {
     return {devices_, device_, config_, exported};
   }
 
-  CacheEntry entry_for(const Fingerprint& fingerprint, const Destination& to) const {
+  std::shared_ptr<CacheEntry> entry_for(const Fingerprint& fingerprint,
+                                        const Destination& to) const {
     AnyMap identity = cache_circumstances(to.config(), devices_);
     identity["model"] = fingerprint.digest;
-    return {folder_, std::move(identity)};
+    return std::make_shared<CacheEntry>(folder_, std::move(identity));
   }
 
   // A model that has been `read` keeps all but its weights, such as its nodes' notes.
   std::optional<Compiled> load(const Fingerprint& fingerprint, const Model* read) {
     const Destination to = destination(fingerprint.exported_settings);
-    const CacheEntry entry = entry_for(fingerprint, to);
-    std::optional<CacheEntry::Contents> contents;
+    const std::shared_ptr<CacheEntry> entry = entry_for(fingerprint, to);
+    std::optional<stored::StoredModel> contents;
     try {
-      contents = entry.open();
+      contents = entry->open();
     } catch (const Error& error) {
       why_unusable_ = error.what();
     }
     if (!contents) return std::nullopt;
-    contents->model.settings = fingerprint.exported_settings;
-    Model model = read != nullptr ? *read : *ModelInternals::from_stored(contents->model);
-    ModelInternals::replace_source(model, contents->model.source);
+    contents->settings = fingerprint.exported_settings;
+    Model model = read != nullptr ? *read : *ModelInternals::from_stored(*contents);
+    ModelInternals::replace_source(model, contents->source);
     Compiled compiled = to.compile(model);
     compiled.is_from_cache = true;
-    compiled.remarks.push_back(fmt::format("Cache hit: loaded from '{}'.", entry.path().string()));
+    compiled.cache_entry = entry;
+    compiled.remarks.push_back(fmt::format("Cache hit: loaded from '{}'.", entry->path().string()));
     return compiled;
   }
 
-  // After compiling, so that a model that fails leaves no entry.
-  Compiled store(const CacheEntry& entry, Compiled compiled) const {
+  // After compiling, so that a model that fails leaves no entry->
+  Compiled store(const std::shared_ptr<CacheEntry>& entry, Compiled compiled) const {
     compiled.remarks.push_back(
-        why_unusable_.empty() ? fmt::format("Cache miss: there was no '{}'.", entry.path().string())
-                              : fmt::format("Cache miss: '{}' had to be rebuilt, since {}.",
-                                            entry.path().string(), why_unusable_));
+        why_unusable_.empty()
+            ? fmt::format("Cache miss: there was no '{}'.", entry->path().string())
+            : fmt::format("Cache miss: '{}' had to be rebuilt, since {}.", entry->path().string(),
+                          why_unusable_));
     try {
-      entry.write(ModelInternals::to_stored(compiled.model));
+      entry->write(ModelInternals::to_stored(compiled.model));
+      compiled.cache_entry = entry;
     } catch (const Error& error) {
       return with_warning(std::move(compiled), error);
     }
@@ -163,6 +167,17 @@ class CachedCompilation {
 };
 
 }  // namespace
+
+void Compiled::update_cache() const noexcept {
+  try {
+    if (cache_entry) cache_entry->add_new_forms();
+  } catch (const std::exception& error) {
+    config.settings().log(
+        log::Level::WARNING,
+        fmt::format("{}: the packed weights cannot be kept in '{}': {}.", cache_dir.name(),
+                    cache_entry->path().string(), error.what()));
+  }
+}
 
 Compiled compile_input(const ModelInput& input, DeviceRegistry& devices, const std::string& device,
                        const Config& config) {

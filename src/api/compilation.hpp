@@ -12,6 +12,8 @@
 
 namespace ferrule {
 
+class CacheEntry;
+
 /// A model to compile, which the cache may save from being read.
 struct ModelInput {
   /// Nothing for a `Model`.
@@ -29,6 +31,10 @@ struct Compiled {
   /// Of the cache and of an export's settings, beside what the device says.
   std::vector<std::string> remarks;
   std::vector<std::string> warnings;
+  std::shared_ptr<CacheEntry> cache_entry = {};
+
+  /// After an inference, which may have packed weights for its shapes. A failure is logged.
+  void update_cache() const noexcept;
 };
 
 /// By way of the model cache, if the device has one. `config` is the user's, for no device yet.

@@ -53,6 +53,7 @@ struct InferRequest::State final : Runner::Listener {
 
   /// Returns the error that the user is to see.
   std::exception_ptr complete(const std::exception_ptr& outcome) noexcept {
+    compiled->update_cache();
     try {
       tensors.take_back(outcome);
       return nullptr;

@@ -15,8 +15,10 @@ class MappedFile {
   explicit MappedFile(const std::filesystem::path& path) : file_(path), mapping_(file_.map()) {}
 
   std::span<const std::byte> bytes() const { return mapping_.bytes; }
-  /// Copies a part of `bytes` without mapping its pages. False if the file no longer has it.
-  bool read(std::span<const std::byte> part, std::byte* destination) const;
+  /// Copies a part of `bytes` without mapping its pages. Throws if the file no longer has it.
+  void read(std::span<const std::byte> part, std::byte* destination) const {
+    file_.read(part.data() - bytes().data(), {destination, part.size()});
+  }
 
  private:
   OpenFile file_;

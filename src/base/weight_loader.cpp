@@ -3,18 +3,14 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
-#include "base/error.hpp"
+#include "base/bulk_work.hpp"
 #include "base/memory.hpp"
-#include "base/thread_pool.hpp"
 
 namespace ferrule {
 namespace {
 
 // It is still in the second level of cache when it is summarised.
 constexpr int64_t kPieceBytes = 256 << 10;
-// Starting a thread takes as long as copying a tenth of this. More than eight only wait for memory.
-constexpr size_t kLeastBytesPerThread = size_t{4} << 20;
-constexpr size_t kMostLoadingThreads = 8;
 
 }  // namespace
 
@@ -75,23 +71,17 @@ void WeightLoader::finish() {
       release_pages(weight.file->bytes());
   }
 
-  std::atomic<bool> is_whole = true;
-  const auto load = [&](int64_t index, int /*thread*/) {
+  share_bulk_work(total, std::ssize(pieces), [&](int64_t index) {
     auto& [weight, bytes, summary] = pieces[index];
     const auto from = weight->elements.subspan(bytes.begin, bytes.size());
     std::byte* to = weight->memory + bytes.begin;
-    if (weight->file == nullptr) {
+    if (weight->file != nullptr) {
+      weight->file->read(from, to);
+    } else {
       std::ranges::copy(from, to);
-    } else if (!weight->file->read(from, to)) {
-      is_whole = false;
     }
     summary = WeightSummary::of(weight->tensor.get_element_type(), {to, from.size()});
-  };
-  const CpuList cpus = allowed_cpus();
-  const size_t threads = std::min({cpus.size(), kMostLoadingThreads, total / kLeastBytesPerThread});
-  ThreadPool pool(ThreadPool::Seats(std::max<size_t>(threads, 1), cpus));
-  Team(pool).for_each(std::ssize(pieces), load);
-  require(is_whole, "a file was cut short, or failed, while it was being read");
+  });
 
   auto piece = pieces.begin();
   for (const Pending& weight : pending_) {

@@ -1,0 +1,89 @@
+#include "api/cached_weights.hpp"
+
+#include "base/arithmetic.hpp"
+#include "base/memory.hpp"
+#include "base/tensor_access.hpp"
+#include "base/weight_loader.hpp"
+#include "devices/cpu/unpackers.hpp"
+
+namespace ferrule {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WeightSummary, zeros, has_huge, fits_bf16, fits_f16)
+
+stored::TensorNote WeightWriter::note(const Tensor& tensor, stored::ContainerWriter& container) {
+  if (tensor.get_byte_size() < WeightBlock::kLeastBytes) return {};
+  const WeightBlock* block = tensor.is_continuous() ? WeightBlock::of_whole(tensor) : nullptr;
+  // It gets a block when the entry is opened, and forms from the process that opens it.
+  if (block == nullptr) return {stored::Json{{"id", new_weight_id()}}.dump()};
+  if (notes_.contains(block)) return notes_.at(block);
+
+  const WeightBlock::Record record = block->record();
+  stored::Json note{{"id", record.id}};
+  if (record.summary) note["summary"] = *record.summary;
+  for (const auto& [key, form] : record.forms)
+    note["forms"].push_back({key, place(form, container)});
+  if (const std::optional<StandIn>& stand_in = record.stand_in) {
+    note["stand_in"] = {stand_in->unpacker->name, std::vector<int64_t>(stand_in->parameters),
+                        place(stand_in->form, container)};
+  }
+  weights_.push_back(tensor);
+  form_count_ += record.forms.size();
+  return notes_[block] = {note.dump(), record.stand_in.has_value()};
+}
+
+stored::Json WeightWriter::place(const PackedForm& form, stored::ContainerWriter& container) {
+  const auto [entry, is_new] = offsets_.try_emplace(form.memory.get());
+  const auto fetch = [form] { return SharedBytes{{form.memory.get(), form.size}, form.memory}; };
+  if (is_new) entry->second = container.add_blob(form.size, fetch).offset;
+  return {entry->second, form.size};
+}
+
+Tensor WeightReader::supply(element::Type type, const Shape& shape, const std::string& text,
+                            const SharedBytes& elements) {
+  if (text.empty()) return stored::tensor_in_place(type, shape, text, elements);
+  const stored::Json note = stored::Json::parse(text);
+  WeightBlock::Record record{note.at("id")};
+  Tensor& weight = by_id_[record.id];
+  if (weight) return with_view(weight, View::dense(shape));
+
+  if (note.contains("summary")) record.summary = note["summary"].get<WeightSummary>();
+  for (const stored::Json& form : note.value("forms", stored::Json::array()))
+    record.forms[form.at(0)] = form_at(form.at(1));
+  if (note.contains("stand_in")) {
+    const stored::Json& stand_in = note["stand_in"];
+    record.stand_in = {&cpu::unpacker_named(stand_in.at(0).get<std::string>()),
+                       stand_in.at(1).get<std::vector<int64_t>>(), form_at(stand_in.at(2))};
+    return weight = WeightBlock::make(type, shape,
+                                      room_for(element_count(shape) * element::size_of(type)),
+                                      WeightBlock::Pages::absent, std::move(record));
+  }
+  require(elements.owner != nullptr, "a weight has neither elements nor a stand-in");
+  return weight = WeightBlock::make(type, shape,
+                                    {elements.owner, const_cast<std::byte*>(elements.bytes.data())},
+                                    WeightBlock::Pages::mapped, std::move(record));
+}
+
+std::vector<Tensor> WeightReader::weights() const {
+  std::vector<Tensor> weights;
+  for (const auto& [id, weight] : by_id_) weights.push_back(weight);
+  return weights;
+}
+
+PackedForm WeightReader::form_at(const stored::Json& extent) const {
+  const Bytes bytes = container_.blob({extent.at(0), extent.at(1)});
+  return {{container_.file().owner, bytes.data()}, bytes.size()};
+}
+
+// Only addresses, unless a weight is ever brought back.
+std::shared_ptr<std::byte> WeightReader::room_for(size_t bytes) {
+  bytes = round_up(static_cast<int64_t>(bytes), page_size());
+  if (room_used_ + bytes > room_size_) {
+    room_size_ = std::max(bytes, container_.file().bytes.size());
+    room_ = allocate_pages(room_size_);
+    stop_huge_pages({room_.get(), room_size_});
+    room_used_ = 0;
+  }
+  return {room_, room_.get() + std::exchange(room_used_, room_used_ + bytes)};
+}
+
+}  // namespace ferrule
