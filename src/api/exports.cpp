@@ -33,7 +33,7 @@ class WeightAdopter {
  public:
   Tensor operator()(element::Type type, const Shape& shape, const std::string& note,
                     const SharedBytes& elements) {
-    const Tensor tensor = stored::tensor_in_place(type, shape, note, elements);
+    Tensor tensor = stored::tensor_in_place(type, shape, note, elements);
     if (elements.bytes.size() < WeightBlock::kLeastBytes) return tensor;
     Tensor& first = adopted_[elements.bytes.data()];
     if (!first)
@@ -108,7 +108,7 @@ void CompiledModel::export_model(std::ostream& stream) const {
       require(!written.fail(), "writing to the stream failed");
     };
     pack_export(model(), state().config).write([&](Bytes bytes) {
-      require_sound(stream.write(text_of_bytes(bytes).data(), std::ssize(bytes)));
+      require_sound(stream.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)));
     });
     require_sound(stream.flush());
   });

@@ -83,7 +83,7 @@ void replace_kept_file(const std::filesystem::path& given, const FileContents& c
   if (!error) path = std::filesystem::weakly_canonical(path, error);
   require(!error, "{}", error.message());
   require(std::filesystem::is_directory(path.parent_path(), error), "there is no such folder");
-  struct stat old {};
+  struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
   require(!exists || S_ISREG(old.st_mode), "it is not a regular file");
   require_system_call(!exists || access(path.c_str(), W_OK) == 0);

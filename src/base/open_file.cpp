@@ -34,7 +34,7 @@ void require_system_call(bool succeeded) {
 }
 
 void FileLog::add(const std::filesystem::path& path) {
-  struct stat status {};
+  struct stat status{};
   const bool exists = stat(path.c_str(), &status) == 0;
   entries.push_back({path, exists ? std::optional(identity_in(status)) : std::nullopt});
 }
@@ -46,7 +46,7 @@ FileDescriptor::~FileDescriptor() {
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 OpenFile::OpenFile(const std::filesystem::path& path)
     : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  struct stat status {};
+  struct stat status{};
   require_system_call(descriptor() >= 0 && fstat(descriptor(), &status) == 0);
   require(!S_ISDIR(status.st_mode), "it is a folder, not a file");
   require(S_ISREG(status.st_mode), "it is not a regular file");
@@ -55,7 +55,7 @@ OpenFile::OpenFile(const std::filesystem::path& path)
 }
 
 FileIdentity OpenFile::identity() const {
-  struct stat status {};
+  struct stat status{};
   require_system_call(fstat(descriptor(), &status) == 0);
   return identity_in(status);
 }

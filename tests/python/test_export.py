@@ -118,7 +118,7 @@ def port(name, shape):
 
 
 def lay_out(version=1, settings=None, offset="64"):
-    """MODEL in version 1 of the format, from docs/caching.md alone. Never change what this writes."""
+    """MODEL in version 1, from docs/caching.md alone. What this writes must always open."""
     graph = onnx.ModelProto.FromString(MODEL)
     (weight,) = graph.graph.initializer
     weight.ClearField("raw_data")
