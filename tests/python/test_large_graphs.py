@@ -1,4 +1,4 @@
-"""Graphs of thousands of nodes give the right results, on a stack too small to recurse over them."""
+"""Graphs of thousands of nodes are right, on a stack that is too small to recurse over them."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
