@@ -131,18 +131,20 @@ std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const
 PlannedProgram::SegmentPointer PlannedProgram::find_or_plan(
     const Key& key, ThreadPool& pool, const std::function<Segment(Team&)>& plan) const {
   const std::lock_guard lock(planning_mutex_);
-  const auto found =
-      std::ranges::find(segments_, key, [](auto& entry) -> auto& { return entry.first; });
-  if (found != segments_.end()) {
-    segments_.splice(segments_.begin(), segments_, found);
-  } else {
+  const size_t hash = std::hash<Key>()(key);
+  auto found = std::ranges::find_if(
+      segments_, [&](const Remembered& entry) { return entry.hash == hash && entry.key == key; });
+  if (found == segments_.end()) {
+    // First, so that the new plan takes over memory that has just been in the cache.
+    if (segments_.size() == kMaxSegments)
+      segments_.erase(std::ranges::min_element(segments_, {}, &Remembered::last_use));
     Team team(pool);
     auto segment = std::make_shared<const Segment>(plan(team));
     if (segment->outline) return segment;  // cheap to make, and seldom needed again
-    segments_.emplace_front(key, std::move(segment));
-    if (segments_.size() > kMaxSegments) segments_.pop_back();
+    found = segments_.insert(segments_.end(), {hash, 0, key, std::move(segment)});
   }
-  return segments_.front().second;
+  found->last_use = ++uses_;
+  return found->segment;
 }
 
 }  // namespace ferrule

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <list>
-#include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "config/settings.hpp"
 #include "runtime/planner.hpp"
@@ -48,6 +47,12 @@ class PlannedProgram final : public Program {
   /// The bytes of the number of threads, of the input shapes, of the caches that grow, and of each
   /// probe that has been read.
   using Key = std::string;
+  struct Remembered {
+    size_t hash;
+    uint64_t last_use;
+    Key key;
+    SegmentPointer segment;
+  };
 
   SegmentPointer find_or_plan(const Key& key, ThreadPool& pool,
                               const std::function<Segment(Team&)>& plan) const;
@@ -61,7 +66,8 @@ class PlannedProgram final : public Program {
 
   mutable std::mutex planning_mutex_;
   mutable Planner planner_;
-  mutable std::list<std::pair<Key, SegmentPointer>> segments_;  // the last used first
+  mutable std::vector<Remembered> segments_;
+  mutable uint64_t uses_ = 0;
 
   Streams streams_;
 };

@@ -39,6 +39,8 @@ class PackedProducts {
         matrix_index_(
             loop_over_products(layers[0], View::dense(batch_of(layers[0].weights).shape))),
         operands_{input} {
+    members_.reserve(layers.size());
+    results_.reserve(layers.size());
     std::vector<float> common_factors;
     for (const Layer& layer : layers) add(planning, layer, common_factors);
     const auto panel_width = [](const Member& member) { return member.multiplier.panel_width(); };

@@ -65,21 +65,24 @@ void Packer::pack(const float* matrix, float* packed, Interval panels) const {
 
 Packing::Packing(const Planning& planning, const View& matrices, size_t batch_axes,
                  std::optional<int64_t> width)
-    : form_(followed_by_view(
-          {planning.hardware.kernels->lanes, width.value_or(planning.hardware.kernels->panel_width),
-           static_cast<int64_t>(batch_axes)},
-          matrices)),
-      packer_(matrices.axes(batch_axes, matrices.rank()), *planning.hardware.kernels, width),
-      batches_{matrices.axes(0, batch_axes)},
+    : kernels_(planning.hardware.kernels),
+      matrices_(matrices),
+      batch_axes_(batch_axes),
+      width_(width.value_or(kernels_->panel_width)),
+      count_(element_count(std::span(matrices.shape).first(batch_axes))),
+      depth_(element_count({matrices.shape.begin() + batch_axes, matrices.shape.end() - 1})),
+      matrix_size_(packed_size(depth_, matrices.shape.back(), *kernels_)),
       tasks_(planning.tasks_for(Hardware::cycles_to_stream(2 * size()))) {}
 
 void Packing::run(Team& team, const float* source, float* packed) const {
+  const Packer packer(matrices_.axes(batch_axes_, matrices_.rank()), *kernels_, width_);
+  const StridedLoop batches{matrices_.axes(0, batch_axes_)};
   team.for_each(tasks_, [&](int64_t task, int /*thread*/) {
-    const Interval share = even_part(batches_.size() * packer_.panel_count(), tasks_, task);
+    const Interval share = even_part(count_ * packer.panel_count(), tasks_, task);
     for (int64_t index = share.begin; index < share.end; ++index) {
-      const auto [batch, panel] = std::div(index, packer_.panel_count());
-      packer_.pack(source + batches_.offsets_at(batch)[0], packed + batch * packer_.packed_size(),
-                   {panel, panel + 1});
+      const auto [batch, panel] = std::div(index, packer.panel_count());
+      packer.pack(source + batches.offsets_at(batch)[0], packed + batch * matrix_size_,
+                  {panel, panel + 1});
     }
   });
 }
@@ -87,11 +90,13 @@ void Packing::run(Team& team, const float* source, float* packed) const {
 Operand Packing::plan(const Planning& planning, const Operand& source) const {
   StepBuilder& steps = planning.steps;
   if (source.weight) {
+    const Shape form =
+        followed_by_view({kernels_->lanes, width_, static_cast<int64_t>(batch_axes_)}, matrices_);
     const auto fill = [&](void* packed) {
       run(steps.team(), on_loan(source.weight).data<float>(), static_cast<float*>(packed));
-      steps.stand_in_for(source.weight, kPanelUnpacker, form_);
+      steps.stand_in_for(source.weight, kPanelUnpacker, form);
     };
-    return steps.prepared(source.weight, {kPanelUnpacker.name, form_}, View::dense({size()}), fill);
+    return steps.prepared(source.weight, {kPanelUnpacker.name, form}, View::dense({size()}), fill);
   }
   Operand packed = planning.allocate(View::dense({size()}));
   steps.add_step("pack", {source, packed}, [packing = *this](const Frame& frame) {

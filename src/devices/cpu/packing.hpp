@@ -47,18 +47,23 @@ class Packing {
           std::optional<int64_t> width = {});
 
   /// In floats.
-  int64_t size() const { return batches_.size() * packer_.packed_size(); }
+  int64_t size() const { return count_ * matrix_size_; }
   Panels panels(const float* packed, int64_t matrix) const {
-    return packer_.panels(packed + matrix * packer_.packed_size());
+    return {packed + matrix * matrix_size_, depth_, matrices_.shape.back()};
   }
   void run(Team& team, const float* source, float* packed) const;
   /// The packed form of `source`: made once if it is a weight, and otherwise by a step.
   Operand plan(const Planning& planning, const Operand& source) const;
 
  private:
-  Shape form_;
-  Packer packer_;
-  StridedLoop batches_;
+  // Every plan has one for each layer, and seldom runs it, so it makes its `Packer` only then.
+  const Kernels* kernels_;
+  View matrices_;
+  size_t batch_axes_;
+  int64_t width_;
+  int64_t count_;
+  int64_t depth_;
+  int64_t matrix_size_;
   int64_t tasks_;
 };
 
