@@ -13,6 +13,16 @@
 
 namespace ferrule {
 
+namespace {
+
+void require_item(element::Type type, const Tensor& item) {
+  require(!item.is_sequence(), "a sequence cannot hold another");
+  require(item.get_element_type() == type, "a sequence of {} cannot hold {}", type,
+          item.get_element_type());
+}
+
+}  // namespace
+
 struct Tensor::State {
   element::Type type;
   Shape shape;
@@ -92,11 +102,7 @@ Tensor Tensor::of_strings(Shape shape, std::vector<std::string> strings) {
 }
 
 Tensor Tensor::of_items(element::Type type, std::vector<Tensor> items) {
-  for (const Tensor& item : items) {
-    require(!item.is_sequence(), "a sequence cannot hold another");
-    require(item.get_element_type() == type, "a sequence of {} cannot hold {}", type,
-            item.get_element_type());
-  }
+  for (const Tensor& item : items) require_item(type, item);
   Tensor sequence(type, {0});
   sequence.state_->items = std::move(items);
   return sequence;
@@ -124,6 +130,15 @@ void* Tensor::data() const {
 
 void* TensorInternals::address(const Tensor& tensor) { return tensor.state().data; }
 WeightBlock*& TensorInternals::block(const Tensor& tensor) { return tensor.state().block; }
+
+Tensor TensorInternals::with_item(Tensor sequence, int64_t position, const Tensor& item) {
+  const element::Type type = sequence.get_element_type();
+  require_item(type, item);
+  if (sequence.state_.use_count() > 1) sequence = Tensor::of_items(type, sequence.get_items());
+  std::vector<Tensor>& items = sequence.state().items.value();
+  items.insert(items.begin() + position, item);
+  return sequence;
+}
 
 Strides Tensor::get_strides() const {
   if (!is_continuous()) return state().strides;

@@ -10,6 +10,8 @@ struct TensorInternals {
   static void* address(const Tensor& tensor);
   /// The tensor's owner keeps it alive.
   static WeightBlock*& block(const Tensor& tensor);
+  /// The sequence with one more item. It is changed in place if this is its only handle.
+  static Tensor with_item(Tensor sequence, int64_t position, const Tensor& item);
 };
 
 }  // namespace ferrule

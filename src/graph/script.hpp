@@ -50,6 +50,8 @@ struct Routine;
 class Host {
  public:
   virtual Variable& operator[](Slot slot) = 0;
+  /// A copy, or the variable itself if nothing reads it after the instruction at hand.
+  virtual Variable take(Slot slot) = 0;
   /// The routine finds its parameters, and leaves its results, in their slots.
   virtual void run(const Routine& routine) = 0;
 

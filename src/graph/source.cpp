@@ -34,11 +34,14 @@ std::vector<Port> ModelSource::infer_outputs(const std::vector<Port>& inputs,
 
 std::unique_ptr<TracedScript> ModelSource::trace(const std::vector<Port>& inputs,
                                                  const std::vector<Port>& outputs) const {
-  if (const std::lock_guard lock(mutex_);
-      kept_ && std::ranges::equal(kept_->inputs, inputs, are_same_ports) &&
-      std::ranges::equal(kept_->opening.outputs, outputs, are_same_ports)) {
-    return std::move(kept_);
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<TracedScript> kept = std::move(kept_);
+  lock.unlock();
+  if (kept && std::ranges::equal(kept->inputs, inputs, are_same_ports) &&
+      std::ranges::equal(kept->opening.outputs, outputs, are_same_ports)) {
+    return kept;
   }
+  kept.reset();  // it holds the constants that have folded
   auto traced = std::make_unique<TracedScript>(
       TracedScript{inputs, script(names_of(inputs), names_of(outputs))});
   traced->opening = Tracer::trace_opening(traced->script, inputs, outputs);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "runtime/stages.hpp"
 
@@ -88,6 +89,11 @@ class Interpreter::Run final : public Execution, Host {
 
   Variable& operator[](Slot slot) override { return variables_[slot]; }
 
+  Variable take(Slot slot) override {
+    if (std::ranges::count(executing_->expiring, slot) == 0) return variables_[slot];
+    return std::exchange(variables_[slot], {});
+  }
+
   void run(const Routine& routine) override {
     call_->throw_if_cancelled();
     for (size_t next = 0; next < routine.instructions.size();) {
@@ -102,6 +108,7 @@ class Interpreter::Run final : public Execution, Host {
     const Instruction& instruction = routine.instructions[first];
     const bool is_opening = &routine == &script_.main && first == 0 && program_.opens_with_a_stage_;
     if (instruction.execute && !is_opening) {
+      executing_ = &instruction;
       concerning(*instruction.origin, [&] { instruction.execute(*this); });
       return first + 1;
     }
@@ -151,7 +158,8 @@ class Interpreter::Run final : public Execution, Host {
   std::unordered_map<const Instruction*, Recent> recent_;
 
   const Call* call_ = nullptr;
-  std::vector<bool> is_in_place_;  // by output
+  const Instruction* executing_ = nullptr;  // the last to have started
+  std::vector<bool> is_in_place_;           // by output
   std::vector<Tensor> arguments_;
 };
 

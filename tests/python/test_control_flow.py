@@ -235,6 +235,24 @@ def test_a_sequence_is_built_in_a_loop_and_joined():
     check(text, {"n": np.array(4), "x": noise(2, 2)}, {"n": np.array(0), "x": noise(3, 2)})
 
 
+def test_a_sequence_grows_in_place_only_where_nothing_else_can_see_it():
+    text = """
+    g (int64 n, seq(float[2]) start, float[2] x) => (seq(float[2]) built, seq(float[2]) longer,
+                                                     int64[N] lengths, int64 first) {
+      built, lengths = Loop(n, "", start) <body = b (int64 i, bool c, seq(float[2]) s)
+                                                   => (bool more, seq(float[2]) u, int64 length) {
+        more = Identity(c)
+        t = SequenceInsert(s, x)
+        u = SequenceInsert(t, x, i)
+        length = SequenceLength(t)
+      }>
+      longer = SequenceInsert(built, x)
+      first = SequenceLength(start)
+    }"""
+    feed = {"n": np.array(50), "start": [noise(2) + 1], "x": noise(2)}
+    check(text, feed, feed)
+
+
 @pytest.mark.parametrize(
     ("split", "given"),
     [("x", ""), ("x, by", "int64 by = {4},"), ("x, by", "int64[3] by = {1, 2, 3},")],

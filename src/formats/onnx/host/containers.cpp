@@ -1,6 +1,7 @@
 // Sequences and optional values.
 #include <numeric>
 
+#include "base/tensor_internals.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/host/host_node.hpp"
 #include "ops/indexing.hpp"
@@ -27,13 +28,11 @@ void write_insert(const HostNode& node) {
   node.take_inputs(3);
   node.computes([sequence = node.input(0), item = node.input(1),
                  position = node.optional_input(2)](Host& host) {
-    const Tensor& before = sequence_in(host, sequence);
-    std::vector<Tensor> items = before.get_items();
-    const int64_t end = std::ssize(items);
+    const int64_t end = std::ssize(sequence_in(host, sequence).get_items());
     const int64_t index = position == kNoSlot ? end : integer_in(host, position);
-    items.insert(items.begin() + (index == end ? end : ops::position_of(index, end)),
-                 array_in(host, item));
-    return Tensor::of_items(before.get_element_type(), std::move(items));
+    const Tensor& added = array_in(host, item);
+    return TensorInternals::with_item(host.take(sequence).tensor,
+                                      index == end ? end : ops::position_of(index, end), added);
   });
 }
 

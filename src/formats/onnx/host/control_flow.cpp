@@ -20,6 +20,12 @@ BodyPointer checked_body(const HostNode& node, std::string_view name, size_t inp
   return body;
 }
 
+bool writes(const Body& body, Slot slot) {
+  return std::ranges::any_of(body.instructions, [&](const Instruction& instruction) {
+    return std::ranges::count(instruction.writes, slot) > 0;
+  });
+}
+
 // No length of a result is taken as fixed: a loop may well change it on every turn.
 Variables call(Host& host, const Body& body, Variables arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) host[body.parameters[i]] = std::move(arguments[i]);
@@ -36,11 +42,9 @@ void write_if(const HostNode& node) {
   const std::array branches{checked_body(node, "else_branch", 0, outputs.size()),
                             checked_body(node, "then_branch", 0, outputs.size())};
   for (const BodyPointer& branch : branches) {
-    for (const Instruction& instruction : branch->instructions) {
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        if (std::ranges::count(instruction.writes, branch->results[i]) == 0) continue;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (writes(*branch, branch->results[i]))
         node.script.successors.emplace(branch->results[i], outputs[i]);
-      }
     }
   }
   node.instruction.lower = [=](Tracer& tracer) {
@@ -91,10 +95,12 @@ void write_loop(const HostNode& node) {
   for (size_t i = 0; i < carried; ++i) node.input(2 + i);
   require(node.outputs.size() >= carried, "it carries {} values, but has {} outputs", carried,
           node.outputs.size());
-  node.instruction.execute = [body =
-                                  checked_body(node, "body", 2 + carried, 1 + node.outputs.size()),
-                              limit = node.optional_input(0), condition = node.optional_input(1),
-                              inputs = node.inputs, outputs = node.outputs, carried](Host& host) {
+  const BodyPointer body = checked_body(node, "body", 2 + carried, 1 + node.outputs.size());
+  Slots own_results = body->results;
+  erase_if(own_results, [&](Slot slot) { return !writes(*body, slot); });
+  node.instruction.execute = [body, own_results, limit = node.optional_input(0),
+                              condition = node.optional_input(1), inputs = node.inputs,
+                              outputs = node.outputs, carried](Host& host) {
     const int64_t turns =
         limit == kNoSlot ? std::numeric_limits<int64_t>::max() : integer_in(host, limit);
     bool goes_on = condition == kNoSlot || integer_in(host, condition) != 0;
@@ -115,6 +121,8 @@ void write_loop(const HostNode& node) {
         series[i].add(host, body->results[1 + carried + i]);
       // As in ONNX Runtime, the body can stop a loop that was given no condition.
       goes_on = integer_in(host, body->results.front()) != 0;
+      // A carried sequence then has one handle, and so can grow in place.
+      for (const Slot slot : own_results) host[slot] = {};
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       assign(host, outputs[i],
