@@ -22,7 +22,8 @@ ferrule_compile_in_batches(
   ferrule_cpu ferrule_gpu ferrule_virtual ferrule_auto ferrule_hetero ferrule_batch ferrule_stored
   ferrule_api)
 
-target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}"
+  FERRULE_VERSION_NUMBERS=${PROJECT_VERSION_MAJOR},${PROJECT_VERSION_MINOR},${PROJECT_VERSION_PATCH})
 # Reference kernels are plain loops, which only -O3 vectorises.
 target_compile_options(ferrule_ops PRIVATE $<$<CONFIG:Release>:-O3> -fno-math-errno)
 

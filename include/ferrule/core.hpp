@@ -20,6 +20,12 @@ class DeviceRegistry;
 
 inline constexpr const char* kDefaultDevice = "AUTO";
 
+struct Version {
+  std::string buildNumber;  // NOLINT(readability-identifier-naming): as OpenVINO spells it
+  std::string description;
+  int major, minor, patch;
+};
+
 FERRULE_API std::string_view get_version();
 /// The ONNX operators that Ferrule runs, sorted and spelt as in `Operation::type`.
 FERRULE_API std::vector<std::string> get_supported_operators();
@@ -99,6 +105,8 @@ class FERRULE_API Core {
                                                  const AnyMap& config = {}) const;
 
   std::vector<std::string> get_available_devices() const;
+  /// For each device that the name mentions. All are parts of one library.
+  std::map<std::string, Version> get_versions(const std::string& device) const;
 
   /// Defaults for the models that are compiled from now on, for one device or, with none named, for
   /// all. If any entry is refused, it throws and nothing changes.

@@ -14,6 +14,7 @@
 #include "ferrule/model_builder.hpp"
 #include "ferrule/onnx_tensor.hpp"
 #include "ferrule/port.hpp"
+#include "ferrule/preprocess.hpp"
 #include "ferrule/profiling_info.hpp"
 #include "ferrule/properties.hpp"
 #include "ferrule/shape.hpp"

@@ -152,6 +152,18 @@ std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const
 
 std::vector<std::string> Core::get_available_devices() const { return state_->devices->names(); }
 
+std::map<std::string, Version> Core::get_versions(const std::string& device) const {
+  state_->devices->open(device, {});  // which checks the name
+  const std::string kind(kind_of(device));
+  std::map<std::string, Version> versions{
+      {kind, {FERRULE_VERSION, "Ferrule's " + kind + " device", FERRULE_VERSION_NUMBERS}}};
+  if (!is_virtual(device) || device == kind) return versions;
+  for (const ListedDevice& member : parse_device_list(kind, device.substr(kind.size() + 1))) {
+    if (!member.is_excluded) versions.merge(get_versions(member.name));
+  }
+  return versions;
+}
+
 void Core::set_property(const std::string& device, const AnyMap& properties) {
   const std::lock_guard lock(state_->mutex);
   // Other devices than the CPU are not woken to be asked about what is for all.
@@ -164,7 +176,7 @@ void Core::set_property(const std::string& device, const AnyMap& properties) {
 }
 
 Any Core::get_property(const std::string& device, const std::string& key) const {
-  return state_->describe(device, state_->config()).look_up(key, true);
+  return state_->describe(device.empty() ? "CPU" : device, state_->config()).look_up(key, true);
 }
 
 }  // namespace ferrule

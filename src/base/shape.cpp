@@ -31,7 +31,7 @@ bool Dimension::refines(const Dimension& other) const {
 
 std::string Dimension::to_string() const {
   if (is_static()) return std::to_string(min_);
-  if (max_ != kUnbounded) return fmt::format("{}..{}", min_, max_);
+  if (max_ != kUnbounded) return fmt::format("{}..{}", min_ > 0 ? std::to_string(min_) : "", max_);
   if (min_ > 0) return fmt::format("{}..", min_);
   return name_.empty() ? "?" : name_;
 }

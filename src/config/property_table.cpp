@@ -93,6 +93,8 @@ PropertyRow staying_writable(PropertyRow row) {
 
 constexpr auto kPrecisions =
     std::to_array<std::string_view>({"f32", "bf16", "f16", "i16", "dynamic", "undefined"});
+constexpr auto kCachePrecisions =
+    std::to_array<std::string_view>({"dynamic", "f32", "bf16", "f16", "i8", "u8", "u4"});
 constexpr auto kInstructionSets = std::to_array<std::string_view>(
     {"AUTO", "AVX512_VNNI", "AVX512", "AVX2_VNNI", "AVX2", "SSSE3", "NEON"});
 
@@ -134,6 +136,12 @@ std::vector<PropertyRow> make_table() {
                      "weights on a GPU.")),
       setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
               "The least precision allowed. It reads back as the one in use."),
+      setting(hint::kv_cache_precision, one_of<kCachePrecisions>(), "dynamic",
+              "The least precision allowed for a decoder's cache. It reads back as dynamic: the "
+              "model's own."),
+      setting(hint::dynamic_quantization_group_size, count, 0,
+              "Allows activations to be quantised in groups of this size. It reads back as 0: they "
+              "never are."),
       only_on("CPU", automatic(cpu_instruction_set, one_of<kInstructionSets>(), "AUTO",
                                "Which kernels to run.")),
       on_all(setting(cache_dir, {"a folder", parse_folder}, "",
@@ -177,8 +185,10 @@ std::vector<PropertyRow> make_table() {
            "Of a device: the arithmetic that it has fast kernels for, and EXPORT_IMPORT."),
       only_on("CPU", fact(device::max_threads, "number",
                           "Of a device: the hardware threads that this process may use.")),
-      only_on("GPU", fact(device::type, "discrete, integrated",
-                          "Of a device: whether it has its own memory or shares the host's.")),
+      only_on("CPU", fact(device::architecture, "intel64, arm64",
+                          "Of a device: its family of instruction sets.")),
+      fact(device::type, "discrete, integrated",
+           "Of a device: whether it has its own memory or shares the host's."),
       only_on("GPU", fact(device::compute_units, "number", "Of a device: its compute units.")),
       only_on("GPU", fact(device::memory_bytes, "number", "Of a device: its memory, in bytes.")),
       on_all(fact(optimal_number_of_infer_requests, "number",

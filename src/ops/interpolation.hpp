@@ -24,11 +24,11 @@ struct Blend {
   int64_t count;
 
   /// `kWidth` adjacent sums, which stay in registers.
-  template <int kWidth>
-  [[gnu::always_inline]] void apply(const T* source, T* output) const {
+  template <int kWidth, class Source>
+  [[gnu::always_inline]] void apply(const Source* source, T* output) const {
     std::array<T, kWidth> sums{};
     for (int64_t tap = 0; tap < count; ++tap) {
-      const T* place = source + offsets[tap];
+      const Source* place = source + offsets[tap];
 #pragma GCC unroll 32
       for (int i = 0; i < kWidth; ++i) sums[i] += weights[tap] * place[i];
     }
@@ -37,7 +37,8 @@ struct Blend {
   }
 
   /// One sum for each of `length` adjacent elements.
-  void apply(const T* source, T* output, int64_t length) const {
+  template <class Source>
+  void apply(const Source* source, T* output, int64_t length) const {
     int64_t i = 0;
     for (; i + 32 <= length; i += 32) apply<32>(source + i, output + i);
     for (; i + 4 <= length; i += 4) apply<4>(source + i, output + i);

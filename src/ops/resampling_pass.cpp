@@ -27,8 +27,8 @@ void pick(const LineFilter& filter, const T* line, T* output, Interval positions
   }
 }
 
-template <class T>
-void interpolate(const LineFilter& filter, const T* line, T* output, Interval positions) {
+template <class T, class Source>
+void interpolate(const LineFilter& filter, const Source* line, T* output, Interval positions) {
   const T* weights = filter.weights.data<T>();
   const auto each_position = [&](auto taps, auto apply) {
     for (int64_t i = positions.begin; i < positions.end; ++i, output += filter.block) {
@@ -36,8 +36,10 @@ void interpolate(const LineFilter& filter, const T* line, T* output, Interval po
     }
   };
   const auto element = [&](const Blend<T>& blend) { blend.template apply<1>(line, output); };
+  const auto pixel = [&](const Blend<T>& blend) { blend.template apply<3>(line, output); };
   const auto block = [&](const Blend<T>& blend) { blend.apply(line, output, filter.block); };
   const auto with_taps = [&](auto taps) {
+    if (filter.block == 3) return each_position(taps, pixel);
     filter.block == 1 ? each_position(taps, element) : each_position(taps, block);
   };
   if (filter.taps == 2) return with_taps(std::integral_constant<int64_t, 2>());
@@ -47,6 +49,9 @@ void interpolate(const LineFilter& filter, const T* line, T* output, Interval po
 
 // `output` is at the first of `positions`.
 void filter_line(const LineFilter& filter, const void* line, void* output, Interval positions) {
+  if (filter.reads_bytes)
+    return interpolate(filter, static_cast<const uint8_t*>(line), static_cast<float*>(output),
+                       positions);
   const Interval inside{std::clamp(filter.inside.begin, positions.begin, positions.end),
                         std::clamp(filter.inside.end, positions.begin, positions.end)};
   const int64_t first = (inside.begin - positions.begin) * filter.block;
@@ -72,7 +77,9 @@ int64_t bytes_of(const LineFilter& filter, int64_t positions) {
 int64_t ResamplingPass::scratch_bytes() const { return columns ? bytes_of(rows, 1) : 0; }
 
 void ResamplingPass::run(const void* input, void* output, Interval pieces, void* scratch) const {
-  const int64_t line_bytes = bytes_of(rows, rows.length), row_bytes = bytes_of(rows, 1);
+  const int64_t line_bytes =
+      rows.reads_bytes ? rows.length * rows.block : bytes_of(rows, rows.length);
+  const int64_t row_bytes = bytes_of(rows, 1);
   const int64_t piece_bytes = columns ? bytes_of(*columns, columns->new_length) : row_bytes;
   const bool copies_rows = rows.taps == 1 && !rows.filler;
   for (int64_t piece = pieces.begin; piece < pieces.end;) {

@@ -20,6 +20,8 @@ struct LineFilter {
   Tensor filler;
   /// Each position only appears twice, which is the commonest filter of all.
   bool doubles = false;
+  /// The old line is u8. Only for a filter of f32 that has several taps and no filler.
+  bool reads_bytes = false;
 };
 
 /// Filters one axis of a dense array, or two adjacent ones while the data is in the cache.

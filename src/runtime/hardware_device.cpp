@@ -78,6 +78,9 @@ NodeDevices HardwareDevice::query(const TracedModel& model, const Config& config
 std::unique_ptr<Executable> HardwareDevice::compile(const SharedModel& model,
                                                     const Config& config) {
   Settings settings = config.settings();
+  // These only give leave to round, which no device takes.
+  settings.settle(hint::kv_cache_precision.name(), "dynamic", "device");
+  settings.settle(hint::dynamic_quantization_group_size.name(), 0, "device");
   if (!supports_everything()) {
     const std::string refusals = describe_refusals(*model, query(*model, config));
     require(refusals.empty(),

@@ -1,5 +1,7 @@
 #include "devices/cpu/device.hpp"
 
+#include <hwy/detect_compiler_arch.h>
+
 #include "devices/cpu/placement.hpp"
 #include "devices/cpu/planners.hpp"
 #include "devices/cpu/precision.hpp"
@@ -33,6 +35,8 @@ class CpuDevice final : public HardwareDevice {
     state(device::full_name, machine_.name);
     state(device::capabilities, std::vector<std::string>{"FP32", "INT16", "INT8", "WINOGRAD",
                                                          device::capability::EXPORT_IMPORT});
+    state(device::type, "integrated");
+    state(device::architecture, HWY_ARCH_X86 ? "intel64" : "arm64");
     state(device::max_threads, machine_.within_limits().cpu_count());
     choose_instruction_set(settings);
   }

@@ -9,6 +9,7 @@
 #include "devices/cpu/multiplier.hpp"
 #include "devices/cpu/narrow_fusion.hpp"
 #include "devices/cpu/narrow_matrix.hpp"
+#include "devices/cpu/pixels.hpp"
 #include "devices/cpu/prologue.hpp"
 #include "devices/cpu/quantized_fusion.hpp"
 #include "devices/cpu/rotary.hpp"
@@ -157,9 +158,14 @@ ValueInfo Chain::infer(Inputs inputs) const {
 
 std::unique_ptr<Graph> fuse(const Graph& graph) {
   // Epilogues cost nothing, so they have the first pick of the elementwise operators.
-  constexpr std::array epilogues{
-      recognize_rotary,           read_cache_directly,          start_epilogue,
-      extend_epilogue<ops::Conv>, extend_epilogue<ops::MatMul>, extend_epilogue<NarrowMatMul>};
+  constexpr std::array epilogues{resize_bytes,
+                                 recognize_pixels,
+                                 recognize_rotary,
+                                 read_cache_directly,
+                                 start_epilogue,
+                                 extend_epilogue<ops::Conv>,
+                                 extend_epilogue<ops::MatMul>,
+                                 extend_epilogue<NarrowMatMul>};
   constexpr std::array groups{extend_block, take_means_from_block, extend_chain,
                               preface_convolution};
   std::unique_ptr<Graph> layers = std::ranges::any_of(graph.nodes(), is_quantization)

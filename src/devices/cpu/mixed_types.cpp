@@ -14,13 +14,20 @@ namespace {
 constexpr int64_t kSlowCycles = 20;
 
 // The reference kernel of an operator with one input.
-ops::BlockLoop::Function reference_function(const NodeTask& node) {
-  return [op = node.op, from = node.inputs[0].type, to = node.outputs[0].type](
-             const ops::Arguments& inputs, void* output, int64_t count) {
+ops::BlockLoop::Function reference_function(const Op& op, element::Type from, element::Type to) {
+  return [=](const ops::Arguments& inputs, void* output, int64_t count) {
     const Array input{from, {&count, 1}, const_cast<void*>(inputs[0])},
         result{to, {&count, 1}, output};
     op.evaluate({&input, 1}, {&result, 1});
   };
+}
+
+MapFunction cast_function(const Kernels& kernels, element::Type from, element::Type to) {
+  const Conversion conversion = kernels.conversion(from, to);
+  if (conversion == nullptr) return {reference_function(ops::Cast{to}, from, to), 1};
+  return {[=](const ops::Arguments& inputs, void* output, int64_t count) {
+    conversion(inputs[0], output, count);
+  }};
 }
 
 std::optional<MapFunction> function_for(const Kernels& kernels, const NodeTask& node) {
@@ -33,14 +40,11 @@ std::optional<MapFunction> function_for(const Kernels& kernels, const NodeTask& 
     return {{dense_function(*op, node.inputs[0].type), is_slow ? kSlowCycles : 0}};
   }
   if (const auto* op = node.op.as<ops::Unary>()) {
-    return {{reference_function(node), op->kind > ops::Unary::Kind::clip ? kSlowCycles : 0}};
+    return {{reference_function(node.op, node.inputs[0].type, node.outputs[0].type),
+             op->kind > ops::Unary::Kind::clip ? kSlowCycles : 0}};
   }
   if (const auto* op = node.op.as<ops::Cast>()) {
-    const Conversion conversion = kernels.conversion(node.inputs[0].type, op->to);
-    if (conversion == nullptr) return {{reference_function(node), 1}};
-    return {{[=](const ops::Arguments& inputs, void* output, int64_t count) {
-      conversion(inputs[0], output, count);
-    }}};
+    return cast_function(kernels, node.inputs[0].type, op->to);
   }
   return std::nullopt;
 }
@@ -68,6 +72,11 @@ Operand plan_map(const Planning& planning, std::string_view kernel, MapFunction 
     });
   });
   return output;
+}
+
+Operand plan_cast(const Planning& planning, const Operand& input, element::Type type) {
+  return plan_map(planning, "map", cast_function(*planning.hardware.kernels, input.type, type),
+                  {&input, 1}, type, input.shape());
 }
 
 std::vector<Operand> plan_mixed_types(const Planning& planning, const NodeTask& node) {

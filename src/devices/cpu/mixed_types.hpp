@@ -14,5 +14,6 @@ struct MapFunction {
 /// A step that applies a function to inputs that broadcast to `shape`, and follows their layout.
 Operand plan_map(const Planning& planning, std::string_view kernel, MapFunction function,
                  std::span<const Operand> inputs, element::Type type, const Shape& shape);
+Operand plan_cast(const Planning& planning, const Operand& input, element::Type type);
 
 }  // namespace ferrule::cpu

@@ -1,5 +1,7 @@
 // Operators whose reference kernels can compute any part of the result. The steps here choose a
 // layout for them, and share the parts out.
+#include "devices/cpu/mixed_types.hpp"
+#include "devices/cpu/pixels.hpp"
 #include "devices/cpu/sliding.hpp"
 #include "ops/fold.hpp"
 #include "ops/pool_indices.hpp"
@@ -79,19 +81,25 @@ std::vector<Operand> plan_resize(const Planning& planning, const ops::Resize& op
   const Axes order = order_for_resize(node.inputs[0].view, shape);
   const Operand& input = node.inputs[0];
   std::vector<ops::ResamplingPass> passes =
-      op.passes(input.type, input.shape(), shape, order, arrays);
+      op.passes(node.outputs[0].type, input.shape(), shape, order, arrays);
   const auto repeats_runs = [](const ops::ResamplingPass& pass) {
     const ops::LineFilter& inner = pass.columns ? *pass.columns : pass.rows;
     return inner.block >= kLineFloats && only_repeats(pass.rows) && only_repeats(inner);
   };
-  if (!passes.empty() && 2 * order.size() <= kMaxRank &&
+  const bool is_widened = input.type != node.outputs[0].type;
+  if (!is_widened && !passes.empty() && 2 * order.size() <= kMaxRank &&
       std::ranges::all_of(passes, repeats_runs)) {
     return {plan_repeats(planning, node, order)};
   }
   Operand data = planning.steps.in_order(input, order);
+  if (is_widened && !passes.empty() && passes[0].rows.taps > 1 && !passes[0].rows.filler) {
+    passes[0].rows.reads_bytes = true;
+  } else if (is_widened) {
+    data = plan_cast(planning, data, element::f32);
+  }
   for (ops::ResamplingPass& pass : passes) {
     const Operand result =
-        planning.steps.allocate(data.type, View::dense(pass.output_shape, order));
+        planning.steps.allocate(pass.rows.type, View::dense(pass.output_shape, order));
     const Pieces pieces(planning, pass.pieces(), result.view.size() * pass.rows.taps / 2);
     const int64_t scratch_bytes = pass.scratch_bytes();
     auto run = [pieces, pass = std::move(pass)](const Frame& frame) {
@@ -197,6 +205,7 @@ Operand plan_fourier(const Planning& planning, const ops::Fourier& op, const Nod
 std::vector<Operand> plan_resampling(const Planning& planning, const NodeTask& node) {
   const Op& op = node.op;
   if (const auto* resize = op.as<ops::Resize>()) return plan_resize(planning, *resize, node);
+  if (const auto* bytes = op.as<ResizeOfBytes>()) return plan_resize(planning, bytes->resize, node);
   if (const auto* grid = op.as<ops::GridSample>()) return {plan_grid_sample(planning, *grid, node)};
   if (const auto* pool = op.as<ops::RegionPool>()) return {plan_region_pool(planning, *pool, node)};
   if (const auto* max = op.as<ops::PoolIndices>()) return {plan_by_channel(planning, *max, node)};

@@ -7,6 +7,7 @@
 #include "devices/cpu/destination.hpp"
 #include "devices/cpu/narrow_fusion.hpp"
 #include "devices/cpu/narrow_product.hpp"
+#include "devices/cpu/pixels.hpp"
 #include "devices/cpu/rotary.hpp"
 #include "devices/cpu/siblings.hpp"
 #include "devices/cpu/winograd.hpp"
@@ -242,7 +243,7 @@ std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
   for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,
-                          plan_recurrence, plan_quantized, plan_forest, plan_rotary}) {
+                          plan_recurrence, plan_quantized, plan_forest, plan_rotary, plan_pixels}) {
     if (std::vector<Operand> results = plan(planning, node); !results.empty()) return results;
   }
   return plan_reference_kernel(planning.steps, node);

@@ -8,10 +8,13 @@
 namespace ferrule::onnx {
 
 inline constexpr const char* kStandardDomain = "ai.onnx";
+/// The standard operators as of one opset, for nodes that are added to a model of any other.
+inline constexpr const char* kPinnedDomain = "ferrule.onnx19";
+inline constexpr int64_t kPinnedOpset = 19;
 
-/// Files may spell the standard domain either way.
+/// Files may leave the standard domain empty.
 inline bool is_standard(std::string_view domain) {
-  return domain.empty() || domain == kStandardDomain;
+  return domain.empty() || domain == kStandardDomain || domain == kPinnedDomain;
 }
 
 /// A layer of OpenVINO's IR is a node whose domain is its version, such as "opset8". This is that

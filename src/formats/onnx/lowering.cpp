@@ -39,6 +39,7 @@ Value widen(Value half, const OnnxNode& reader) {
 }  // namespace
 
 int64_t opset_of(const OnnxNode& node, const Opsets& opsets) {
+  if (node.domain == kPinnedDomain) return kPinnedOpset;
   const std::string domain = is_standard(node.domain) ? kStandardDomain : node.domain;
   const auto found = opsets.find(domain);
   // ONNX Runtime's optimiser forgets to import its own domain, which has only ever had one version.

@@ -211,6 +211,9 @@ ModelBuilder decode_model(Message message, TensorDecoder& tensors) {
     }
   }
   if (!producer_version.empty()) metadata.producer += " " + producer_version;
+  if (!metadata.properties.empty()) {  // where OpenVINO puts them
+    metadata.rt_info["framework"] = AnyMap(metadata.properties.begin(), metadata.properties.end());
+  }
   // A file that is cut between two fields is still a valid message.
   if (!graph) fail("it has no graph, so it is truncated or not an ONNX model");
   require(!metadata.opsets.empty(), "it names no opset, so it is truncated or not an ONNX model");

@@ -50,6 +50,17 @@ struct AverageFactors {
   const float* by_column;
 };
 
+/// A plane of reals is `(x + shift) * factor`, for one channel `x` of an image.
+struct PlaneRecipe {
+  static constexpr int64_t kMostChannels = 4;
+
+  int64_t channel;
+  float shift = 0;
+  float factor = 1;
+
+  bool operator==(const PlaneRecipe&) const = default;
+};
+
 class ImageKernels {
  public:
   virtual void depthwise(const SlidingRows& rows, const DepthwiseFilter& filter) const = 0;
@@ -63,6 +74,11 @@ class ImageKernels {
   /// output = rows * matrix, as dot products. `columns` has a row for each column of the matrix.
   virtual void multiply_by_columns(const Rows& rows, Source columns, int64_t count,
                                    Target output) const = 0;
+  /// From `count` pixels of interleaved channels, a row of `planes` for each recipe.
+  virtual void make_planes(const uint8_t* pixels, int64_t count, int64_t channels,
+                           std::span<const PlaneRecipe> recipes, Target planes) const = 0;
+  virtual void make_planes(const float* pixels, int64_t count, int64_t channels,
+                           std::span<const PlaneRecipe> recipes, Target planes) const = 0;
 
  protected:
   ~ImageKernels() = default;

@@ -16,6 +16,10 @@ class SimdImageKernels final : public ImageKernels {
                   float* output) const override;
   void multiply_by_columns(const Rows& rows, Source columns, int64_t count,
                            Target output) const override;
+  void make_planes(const uint8_t* pixels, int64_t count, int64_t channels,
+                   std::span<const PlaneRecipe> recipes, Target planes) const override;
+  void make_planes(const float* pixels, int64_t count, int64_t channels,
+                   std::span<const PlaneRecipe> recipes, Target planes) const override;
 };
 
 }  // namespace ferrule::cpu::FERRULE_ISA
