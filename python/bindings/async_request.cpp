@@ -23,6 +23,7 @@ AsyncRequest::AsyncRequest(const CompiledModel& model, std::shared_ptr<EventCoun
 
 void AsyncRequest::listen_for_ends() {
   request_.set_callback([this](const std::exception_ptr& /*thrown again by wait*/) {
+    ended_at_ = std::chrono::steady_clock::now();
     job_has_ended_ = true;
     events_->notify();
     collector::wake();
@@ -31,7 +32,11 @@ void AsyncRequest::listen_for_ends() {
 
 Results AsyncRequest::infer(const Inputs& inputs) {
   if (!inputs.is_none()) unset_job_inputs();
-  return Request::infer(inputs);
+  const auto start = std::chrono::steady_clock::now();
+  Results results = Request::infer(inputs);
+  started_at_ = start;
+  ended_at_ = std::chrono::steady_clock::now();
+  return results;
 }
 
 void AsyncRequest::start(InputTensors inputs, Userdata userdata) {
@@ -46,6 +51,7 @@ void AsyncRequest::start(InputTensors inputs, Userdata userdata) {
     }
   }
   has_results_ = false;
+  started_at_ = std::chrono::steady_clock::now();
   request.start_async();
   running_ = has_job_ = true;
   std::swap(userdata_, userdata);

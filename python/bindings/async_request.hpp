@@ -41,6 +41,11 @@ class AsyncRequest : public Request {
   void wait();
   bool wait_for(double milliseconds);
 
+  /// Of the last inference, with its wait for a stream.
+  std::chrono::duration<double, std::milli> latency() const {
+    return ended_at_.load() - started_at_;
+  }
+
   void set_callback(nb::object callback, CallbackArguments arguments);
   void set_userdata(Userdata userdata) { userdata_ = std::move(userdata); }
   Userdata userdata() const { return userdata_; }
@@ -78,8 +83,10 @@ class AsyncRequest : public Request {
   nb::handle self_;
   std::shared_ptr<EventCount> events_;
   std::atomic<bool> job_has_ended_;
+  std::atomic<std::chrono::steady_clock::time_point> ended_at_;
 
   // The GIL guards the rest.
+  std::chrono::steady_clock::time_point started_at_;
   bool has_job_ = false;
   InputTensors job_inputs_;
   nb::object callback_;

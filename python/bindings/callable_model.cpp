@@ -37,14 +37,20 @@ void bind_compiled_model(nb::module_& module) {
   nb::class_<CallableModel> model(module, "CompiledModel", "A model that is ready to run.");
   bind_model_interface(model);
   model
-      .def("__call__", &CallableModel::call, "inputs"_a = nb::none(),
-           "Runs the model. Any number of threads may call at once.")
+      .def(
+          "__call__",
+          [](CallableModel& self, const Inputs& inputs, bool /*share_inputs*/,
+             bool /*share_outputs*/) { return self.call(inputs); },
+          "inputs"_a = nb::none(), "share_inputs"_a = true, "share_outputs"_a = false,
+          "Runs the model. Any number of threads may call at once. Nothing is copied, whatever the "
+          "flags.")
+      .def("infer_new_request", &CallableModel::call, "inputs"_a = nb::none())
       .def("create_infer_request",
            [](const CallableModel& self) { return AsyncRequest::create(self); })
       .def(
           "get_property",
           [](const CallableModel& self, const std::string& key) { return self.get_property(key); },
-          "key"_a, "The value in force.")
+          "property"_a, "The value in force.")
       .def(
           "set_property",
           [](CallableModel& self, const Config& config) { self.set_property(to_settings(config)); },

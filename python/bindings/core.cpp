@@ -22,6 +22,12 @@ namespace {
 using namespace nb::literals;
 using std::filesystem::path;
 
+bool is_memory_file(PyObject* object) { return nb::hasattr(object, "getvalue"); }
+
+class MemoryFile : public nb::object {
+  NB_OBJECT_DEFAULT(MemoryFile, object, "io.BytesIO", is_memory_file)
+};
+
 std::span<const std::byte> as_span(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }
@@ -54,12 +60,13 @@ std::shared_ptr<const Model> to_source(const Model& model) {
 }
 
 template <class Source>
-CallableModel compile(const Core& core, const Source& model, const std::string& device,
+CallableModel compile(const Core& core, const Source& model,
+                      const std::optional<std::string>& device,
                       const std::optional<Config>& config) {
   const AnyMap settings = config ? to_settings(*config) : AnyMap();
   const auto source = to_source(model);
   const GilRelease released;
-  return CallableModel(core.compile_model(source, device, settings));
+  return CallableModel(core.compile_model(source, device.value_or(kDefaultDevice), settings));
 }
 
 std::map<std::string, std::string> query_model(const Core& core, const Model& model,
@@ -73,31 +80,53 @@ std::map<std::string, std::string> query_model(const Core& core, const Model& mo
 
 template <class Source>
 void bind_compile(nb::class_<Core>& core) {
-  core.def("compile_model", compile<Source>, "model"_a, "device_name"_a = kDefaultDevice,
+  core.def("compile_model", compile<Source>, "model"_a, "device_name"_a.none() = kDefaultDevice,
            "config"_a = nb::none());
 }
 
 }  // namespace
 
 void bind_core(nb::module_& module) {
+  nb::class_<Version>(module, "Version")
+      .def_ro("build_number", &Version::buildNumber)
+      .def_ro("description", &Version::description)
+      .def_ro("major", &Version::major)
+      .def_ro("minor", &Version::minor)
+      .def_ro("patch", &Version::patch);
+
   nb::class_<Core> core(module, "Core", "Reads models and compiles them for devices.");
   core.def(nb::init<>())
-      .def_prop_ro("available_devices", &Core::get_available_devices)
+      .def("get_versions", &Core::get_versions, "device_name"_a,
+           "Of each device that the name mentions.")
       .def("query_model", query_model, "model"_a, "device_name"_a, "config"_a = nb::none(),
            "From the name of each node that the device can run to the device's name.")
-      .def("get_property", get_property, "device_name"_a, "key"_a,
+      .def("get_property", get_property, "device_name"_a, "property"_a,
            "A fact about the device, or what `set_property` gave, or else the default.")
+      .def(
+          "get_property",
+          [](const Core& self, const std::string& key) { return self.get_property("", key); },
+          "property"_a, "The same, for a setting of every device.")
       .def("set_property", set_property, "device_name"_a, "properties"_a,
            "Defaults for the models that are compiled from now on. An error changes nothing.")
       .def(
           "set_property", [](Core& self, const Config& config) { set_property(self, "", config); },
           "properties"_a, "The same, for every device.");
 
+  def_getter(core, "available_devices", &Core::get_available_devices);
+
   // Bytes come before paths, which would take them for a file's name.
   core.def("read_model", read_bytes, "model"_a, "data_folder"_a = nb::none(),
            "Reads ONNX from memory. External data needs `data_folder`.")
       .def("read_model", read_file, "model"_a,
            "Reads an ONNX file, and any external data that it names beside it.");
+  core.def(
+      "read_model",
+      [](nb::handle self, const MemoryFile& file, const nb::args& others,
+         const nb::kwargs& keywords) {
+        return nb::cast<Model>(
+            self.attr("read_model")(file.attr("getvalue")(), *others, **keywords));
+      },
+      "model"_a, "args"_a, "kwargs"_a);
   bind_compile<Model>(core);
   bind_compile<nb::bytes>(core);
   bind_compile<path>(core);

@@ -44,8 +44,13 @@ NB_MODULE(_bindings, module) {
   module.def("get_supported_operators", ferrule::get_supported_operators);
   bind_error(module);
   bind_shapes(module);
+  bind_layout(module);
+  bind_element_type(module);
+  bind_port(module);
   bind_tensor(module);
+  bind_runtime_info(module);
   bind_model(module);
+  bind_preprocess(module);
   bind_results(module);
   bind_request(module);
   bind_compiled_model(module);

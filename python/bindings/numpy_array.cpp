@@ -74,20 +74,6 @@ bool has_type(nb::handle array, element::Type type) {
   return PyArray_EquivTypes(PyArray_DESCR(as_numpy(array)), as_descr(to_dtype(type)));
 }
 
-element::Type element_type_of(const Array& array) {
-  if (std::string_view("OSTU").find(PyArray_DESCR(as_numpy(array))->kind) != std::string::npos) {
-    return element::string;
-  }
-  for (const BuiltinType& builtin : kBuiltinTypes) {
-    if (has_type(array, builtin.type)) return builtin.type;
-  }
-  for (const ExtensionType& extension : kExtensionTypes) {
-    if (has_type(array, extension.type)) return extension.type;
-  }
-  throw Error(
-      fmt::format("a tensor cannot hold {}", nb::str(array.attr("dtype").attr("name")).c_str()));
-}
-
 Shape shape_of(const Array& array) {
   const npy_intp* lengths = PyArray_DIMS(as_numpy(array));
   return {lengths, lengths + PyArray_NDIM(as_numpy(array))};
@@ -196,10 +182,18 @@ DType to_dtype(element::Type type) {
   return nb::borrow<DType>(nb::module_::import_("numpy").attr("dtype")(scalar_type));
 }
 
-ShapeTuple to_tuple(const Shape& shape) {
-  nb::list lengths;
-  for (const int64_t length : shape) lengths.append(length);
-  return nb::tuple(lengths);
+element::Type element_type_of(const Array& array) {
+  if (std::string_view("OSTU").find(PyArray_DESCR(as_numpy(array))->kind) != std::string::npos) {
+    return element::string;
+  }
+  for (const BuiltinType& builtin : kBuiltinTypes) {
+    if (has_type(array, builtin.type)) return builtin.type;
+  }
+  for (const ExtensionType& extension : kExtensionTypes) {
+    if (has_type(array, extension.type)) return extension.type;
+  }
+  throw Error(
+      fmt::format("a tensor cannot hold {}", nb::str(array.attr("dtype").attr("name")).c_str()));
 }
 
 Array view_as_array(const Tensor& tensor) {

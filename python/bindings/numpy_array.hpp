@@ -19,13 +19,14 @@ class ArrayLike : public nb::object {
 class DType : public nb::object {
   NB_OBJECT_DEFAULT(DType, object, "numpy.dtype[typing.Any]", is_anything)
 };
-using ShapeTuple = nb::typed<nb::tuple, int64_t, nb::ellipsis>;
 
 /// Comes before any other call in this header.
 void import_numpy();
 
 DType to_dtype(element::Type type);
-ShapeTuple to_tuple(const Shape& shape);
+element::Type from_dtype(nb::handle dtype);
+/// Throws if a tensor cannot hold the elements.
+element::Type element_type_of(const Array& array);
 
 /// A view of the tensor's elements, which it keeps alive. Here and below, strings are copied.
 Array view_as_array(const Tensor& tensor);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -11,6 +12,7 @@
 
 #include "bindings.hpp"
 #include "ferrule/model.hpp"
+#include "port.hpp"
 
 namespace ferrule::python {
 
@@ -35,37 +37,44 @@ size_t output_index(const auto& model, const PortKey& key) {
   return &find_output(model, key) - model.outputs().data();
 }
 
-/// Adds what Model and CompiledModel have in common. Python gets copies, since a reshape or a new
-/// choice of outputs replaces the model's own.
+/// Adds what Model and CompiledModel have in common.
 template <class Class>
 void bind_model_interface(nb::class_<Class>& model) {
-  model.def_prop_ro("inputs", [](const Class& self) { return self.inputs(); })
-      .def_prop_ro("outputs", [](const Class& self) { return self.outputs(); })
+  using Self = const Class&;
+  static constexpr auto owner = [](Self self) {
+    return std::same_as<Class, Model> ? nb::find(self) : nb::object();
+  };
+  model
+      .def_prop_ro("inputs", [](Self self) { return to_handles(self.inputs(), true, owner(self)); })
+      .def_prop_ro("outputs",
+                   [](Self self) { return to_handles(self.outputs(), false, owner(self)); })
       .def(
-          "input", [](const Class& self) { return self.input(); }, "The only input.")
+          "input",
+          [](Self self, const std::optional<PortKey>& key) {
+            return PortHandle{key ? find_input(self, *key) : self.input(), true, owner(self)};
+          },
+          nb::arg("key") = nb::none(), "By position or name, or else the only input.")
       .def(
-          "input", [](const Class& self, const PortKey& key) { return find_input(self, key); },
-          nb::arg("key"))
-      .def(
-          "output", [](const Class& self) { return self.output(); }, "The only output.")
-      .def(
-          "output", [](const Class& self, const PortKey& key) { return find_output(self, key); },
-          nb::arg("key"))
-      .def_prop_ro("metadata", [](const Class& self) { return self.get_metadata(); });
+          "output",
+          [](Self self, const std::optional<PortKey>& key) {
+            return PortHandle{key ? find_output(self, *key) : self.output(), false, owner(self)};
+          },
+          nb::arg("key") = nb::none(), "By position or name, or else the only output.")
+      .def_prop_ro("metadata", [](Self self) { return self.get_metadata(); });
 }
 
 }  // namespace ferrule::python
 
 template <>
 struct nanobind::detail::type_caster<ferrule::python::PortKey> {
-  using Spelling = std::variant<size_t, std::string, ferrule::Port>;
+  using Spelling = std::variant<size_t, std::string, ferrule::python::PortHandle>;
   NB_TYPE_CASTER(ferrule::python::PortKey, make_caster<Spelling>::Name)
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    if (!isinstance<ferrule::Port>(source)) {
+    if (!isinstance<ferrule::python::PortHandle>(source)) {
       return try_cast(source, value.value);
     }
-    value.value = inst_ptr<ferrule::Port>(source)->get_any_name();
+    value.value = inst_ptr<ferrule::python::PortHandle>(source)->name();
     return true;
   }
 };

@@ -1,5 +1,6 @@
 #include "request.hpp"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -77,7 +78,17 @@ Results Request::results() {
   for (size_t index = 0; index < results.values.size(); ++index) {
     results.values[index] = output_value(request.get_output_tensor(index), model_.output(index));
   }
+  for (const size_t index : reused_outputs_)
+    results.values[index] = results.values[index].attr("copy")();
   return results;
+}
+
+Tensor Request::output_tensor(size_t index) {
+  const Tensor tensor = idle().get_output_tensor(index);
+  if (has_results_ || !tensor || tensor.is_sequence()) return tensor;
+  request_.set_output_tensor(index, tensor);
+  if (std::ranges::count(reused_outputs_, index) == 0) reused_outputs_.push_back(index);
+  return tensor;
 }
 
 InferRequest& Request::idle() {

@@ -17,6 +17,8 @@ class Request {
   /// Views of the last inference's outputs.
   Results results();
   const CompiledModel& model() const { return model_; }
+  /// One that is taken before there are results serves every later inference.
+  Tensor output_tensor(size_t index);
   void cancel() { request_.cancel(); }
   /// Throws while an inference runs.
   InferRequest& idle();
@@ -26,6 +28,8 @@ class Request {
   InferRequest request_;
   bool running_ = false;  // guarded by the GIL
   bool has_results_ = false;
+  /// The outputs that `output_tensor` has fixed.
+  std::vector<size_t> reused_outputs_;
 };
 
 }  // namespace ferrule::python

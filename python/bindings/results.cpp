@@ -35,21 +35,29 @@ std::optional<PortValue> find(const Results& results, const PortKey& key) {
   }
 }
 
-std::vector<Port> keys(const Results& results) { return results.model.outputs(); }
+std::vector<PortHandle> keys(const Results& results) {
+  return to_handles(results.model.outputs(), false);
+}
 
-std::vector<std::pair<Port, PortValue>> items(const Results& results) {
-  std::vector<std::pair<Port, PortValue>> pairs;
+std::vector<std::pair<PortHandle, PortValue>> items(const Results& results) {
+  std::vector<std::pair<PortHandle, PortValue>> pairs;
   pairs.reserve(results.values.size());
   for (const PortValue& value : results.values) {
-    pairs.emplace_back(results.model.output(pairs.size()), value);
+    pairs.emplace_back(PortHandle{results.model.output(pairs.size())}, value);
   }
   return pairs;
 }
 
 nb::typed<nb::dict, nb::str, PortValue> by_name(const Results& results) {
   nb::dict values;
-  for (const auto& [port, value] : items(results)) values[nb::cast(port.get_any_name())] = value;
+  for (const auto& [port, value] : items(results)) values[nb::cast(port.name())] = value;
   return values;
+}
+
+nb::typed<nb::tuple, nb::typed<nb::set, nb::str>, nb::ellipsis> names(const Results& results) {
+  nb::list sets;
+  for (const Port& port : results.model.outputs()) sets.append(nb::set(nb::cast(port.get_names())));
+  return nb::tuple(sets);
 }
 
 }  // namespace
@@ -60,12 +68,17 @@ void bind_results(nb::module_& module) {
                               "names as keys.");
   results.def("__getitem__", at_position, "position"_a)
       .def("__getitem__", at_key, "key"_a)
-      .def("get", find, "key"_a)
+      .def(
+          "get",
+          [](const Results& self, const PortKey& key, const PortValue& otherwise) {
+            return find(self, key).value_or(otherwise);
+          },
+          "key"_a, "default"_a = nb::none())
       .def("__contains__",
            [](const Results& self, const PortKey& key) { return find(self, key).has_value(); })
       .def("__len__", [](const Results& self) { return self.values.size(); })
       .def("__iter__",
-           [](const Results& self) -> nb::typed<nb::iterator, Port> {
+           [](const Results& self) -> nb::typed<nb::iterator, PortHandle> {
              return nb::iter(nb::cast(keys(self)));
            })
       .def("keys", keys)
@@ -75,6 +88,13 @@ void bind_results(nb::module_& module) {
            [](const Results& self) -> nb::typed<nb::tuple, PortValue, nb::ellipsis> {
              return nb::tuple(nb::cast(self.values));
            })
+      .def("to_dict",
+           [](const Results& self) -> nb::typed<nb::dict, PortHandle, PortValue> {
+             nb::dict values;
+             for (const auto& [port, value] : items(self)) values[nb::cast(port)] = value;
+             return values;
+           })
+      .def("names", names)
       .def("by_name", by_name, "The arrays in a plain dict, under their outputs' names.")
       .def("__repr__", [](const Results& self) { return nb::repr(by_name(self)); });
   nb::module_::import_("collections.abc").attr("Mapping").attr("register")(results);

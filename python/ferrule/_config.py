@@ -38,6 +38,8 @@ def _convert_value(key: str, value: object) -> object:
             return os.fsdecode(value)
         case Mapping():
             return convert_config(value)
+        case set() if len(value) <= 1:  # as OpenVINO takes MODEL_DISTRIBUTION_POLICY
+            return "".join(map(str, value))
         case [*items] if all(isinstance(item, str) for item in items):
             return items
     raise Error(

@@ -85,7 +85,7 @@ def test_partial_shapes():
     assert shape == [-1, (1, 8), 3]
     assert shape[-1] == 3
     assert PartialShape(np.array([2, 3])).to_shape() == (2, 3)
-    assert PartialShape.dynamic().rank is None
+    assert PartialShape.dynamic().rank.is_dynamic
     with pytest.raises(IndexError):
         shape[3]
     with pytest.raises(ferrule.Error):
@@ -98,7 +98,7 @@ def test_reshape_reaches_the_outputs(core, negate_model):
     model.reshape([2, 5])
     assert not model.is_dynamic()
     assert model.output().shape == (2, 5)
-    assert before.partial_shape.is_dynamic
+    assert before.shape == (2, 5)
 
 
 def test_reshape_by_key_bounds_the_inputs(core, arithmetic_model):

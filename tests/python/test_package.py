@@ -24,7 +24,12 @@ def test_every_class_is_exported_and_has_a_stub():
     assert (PACKAGE / "py.typed").exists()
     stub = ast.parse((PACKAGE / "_bindings.pyi").read_text())
     classes = {node.name for node in stub.body if isinstance(node, ast.ClassDef)}
-    assert classes == {name for name in ferrule.__all__ if name[0].isupper()}
+    exported = [getattr(m, name) for m in (ferrule, ferrule.preprocess) for name in m.__all__]
+    assert classes == {
+        member.__name__
+        for member in exported
+        if isinstance(member, type) and member.__module__ == "ferrule._bindings"
+    }
 
 
 def test_the_library_exports_only_its_own_symbols():

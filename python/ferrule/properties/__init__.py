@@ -2,7 +2,7 @@
 
 import os
 
-from ferrule.properties import device, hetero, hint, intel_auto, log, streams
+from ferrule.properties import device, hetero, hint, intel_auto, intel_cpu, intel_gpu, log, streams
 from ferrule.properties._keys import Key, ReadOnlyKey
 
 num_streams = streams.num
@@ -34,6 +34,8 @@ __all__ = [
     "hint",
     "inference_num_threads",
     "intel_auto",
+    "intel_cpu",
+    "intel_gpu",
     "loaded_from_cache",
     "log",
     "model_name",

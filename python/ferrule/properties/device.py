@@ -3,9 +3,27 @@
 from collections.abc import Mapping
 from typing import Any, overload
 
-from ferrule.properties._keys import Key, ReadOnlyKey
+from ferrule.properties._keys import Key, ReadOnlyKey, Word
 
 Settings = Mapping[Any, object]
+
+
+class Type(Word):
+    INTEGRATED = "integrated"
+    DISCRETE = "discrete"
+
+
+class Capability:
+    """What OPTIMIZATION_CAPABILITIES may list."""
+
+    FP32 = "FP32"
+    FP16 = "FP16"
+    BF16 = "BF16"
+    INT16 = "INT16"
+    INT8 = "INT8"
+    BIN = "BIN"
+    WINOGRAD = "WINOGRAD"
+    EXPORT_IMPORT = "EXPORT_IMPORT"
 
 
 class PropertiesKey(str):
@@ -29,6 +47,7 @@ properties = PropertiesKey("DEVICE_PROPERTIES")
 priorities = Key[str]("MULTI_DEVICE_PRIORITIES")
 full_name = ReadOnlyKey("FULL_DEVICE_NAME")
 capabilities = ReadOnlyKey("OPTIMIZATION_CAPABILITIES")
+architecture = ReadOnlyKey("DEVICE_ARCHITECTURE")
 max_threads = ReadOnlyKey("MAX_NUM_THREADS")
 type = ReadOnlyKey("DEVICE_TYPE")
 compute_units = ReadOnlyKey("GPU_EXECUTION_UNITS_COUNT")

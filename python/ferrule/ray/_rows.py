@@ -37,7 +37,7 @@ def cut_into_calls(
     ports: list[Port], values: Mapping[str, Any], count: int, call_size: int
 ) -> Iterator[Call]:
     columns = {port.any_name: _as_column(values[port.any_name], port, count) for port in ports}
-    axes = [port.partial_shape[0] for port in ports if port.partial_shape.rank]
+    axes = [port.partial_shape[0] for port in ports if len(port.partial_shape)]
     least = max((axis.min_length for axis in axes), default=1)
     most = max(least, min([call_size, *(axis.max_length for axis in axes if axis.max_length > 0)]))
     for alike in _group_by_shapes(columns, count):
