@@ -6,6 +6,7 @@ option(FERRULE_BUILD_CLI "Build the ferrule command" ON)
 option(FERRULE_BUILD_PROVIDER "Build the execution provider for ONNX Runtime" OFF)
 option(FERRULE_BUILD_PYTHON "Build the Python module, as pip does" OFF)
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
+option(FERRULE_READ_IMAGES "Let the command read image files, which needs GdkPixbuf" ON)
 option(FERRULE_UNITY_BUILD "Compile files in batches: faster from clean, slower after one edit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)

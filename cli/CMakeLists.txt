@@ -4,6 +4,10 @@ target_include_directories(ferrule_cli PRIVATE .)
 target_link_libraries(ferrule_cli PRIVATE
   ferrule::ferrule CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::libzip
   Threads::Threads)
+if(FERRULE_READ_IMAGES)
+  target_link_libraries(ferrule_cli PRIVATE PkgConfig::gdk_pixbuf)
+  target_compile_definitions(ferrule_cli PRIVATE FERRULE_READ_IMAGES)
+endif()
 set_target_properties(ferrule_cli PROPERTIES
   OUTPUT_NAME ferrule
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})

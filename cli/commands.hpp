@@ -16,6 +16,7 @@ struct RunOptions {
   std::vector<std::string> inputs;
   /// Empty for a printed summary.
   std::string output;
+  PreprocessingOptions preprocessing;
   std::string device = kDefaultDevice;
   std::string config_file;
 };

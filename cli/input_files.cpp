@@ -7,7 +7,9 @@
 #include "conversion.hpp"
 #include "ferrule/error.hpp"
 #include "files.hpp"
+#include "images.hpp"
 #include "npy.hpp"
+#include "preprocessing.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -16,6 +18,12 @@ namespace {
 bool is_positional(const std::string& name, const Model& model) {
   return name.starts_with("arr_") &&
          std::ranges::count(model.inputs(), name, &Port::get_any_name) == 0;
+}
+
+Tensor as_only_image(const Tensor& image, const Port& input) {
+  Shape shape = shape_for_image(image, input).get_min_shape();
+  std::ranges::replace(shape, 0, 1);
+  return fit_image(image, input, shape);
 }
 
 }  // namespace
@@ -28,8 +36,10 @@ InputFile::InputFile(const std::string& argument) : path(argument) {
   path = argument.substr(equals + 1);
 }
 
-std::vector<NamedTensor> read_arrays(const InputFile& file, const Model& model) try {
+FileContents read_arrays(const InputFile& file, const Model& model) try {
   const std::string contents = read_file(file.path);
+  if (is_image(contents) || is_image_name(file.path))
+    return {{{file.name.value_or(""), decode_image(contents)}}, true};
   std::vector<NamedTensor> arrays =
       is_npz(contents) ? decode_npz(contents) : std::vector{NamedTensor{"", decode_npy(contents)}};
   for (NamedTensor& array : arrays) {
@@ -41,7 +51,7 @@ std::vector<NamedTensor> read_arrays(const InputFile& file, const Model& model) 
     }
     arrays.front().name = *file.name;
   }
-  return arrays;
+  return {arrays};
 } catch (const Error& cause) {
   throw Error(fmt::format("cannot read '{}': {}", file.path.string(), cause.what()));
 }
@@ -50,18 +60,21 @@ std::vector<Tensor> read_inputs(const std::vector<InputFile>& files, const Model
   std::vector<Tensor> tensors(model.inputs().size());
   size_t next_unnamed = 0;
   for (const InputFile& file : files) {
-    for (const NamedTensor& array : read_arrays(file, model)) {
+    const FileContents contents = read_arrays(file, model);
+    for (const NamedTensor& array : contents.arrays) {
       const Port& input =
           array.name.empty() ? model.input(next_unnamed++) : model.input(array.name);
       Tensor& tensor = tensors[&input - model.inputs().data()];
+      const Tensor value = contents.is_image ? as_only_image(array.tensor, input)
+                                             : convert_input(array.tensor, input);
       if (input.get_form().is_sequence) {
         std::vector<Tensor> items = tensor ? tensor.get_items() : std::vector<Tensor>();
-        items.push_back(convert_input(array.tensor, input));
+        items.push_back(value);
         tensor = Tensor::of_items(input.get_element_type(), std::move(items));
         continue;
       }
       if (tensor) throw Error(fmt::format("input '{}' is given twice", input.get_any_name()));
-      tensor = convert_input(array.tensor, input);
+      tensor = value;
     }
   }
   return tensors;

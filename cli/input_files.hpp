@@ -22,11 +22,18 @@ struct InputFile {
   std::filesystem::path path;
 };
 
-/// The arrays of an .npy or .npz file. One that is not meant for a certain input has an empty name.
-std::vector<NamedTensor> read_arrays(const InputFile& file, const Model& model);
+struct FileContents {
+  /// One that is not meant for a certain input has an empty name.
+  std::vector<NamedTensor> arrays;
+  /// The only array is as `decode_image` gives it.
+  bool is_image = false;
+};
+
+/// Reads an .npy or .npz file, or an image.
+FileContents read_arrays(const InputFile& file, const Model& model);
 
 /// A tensor of the right type for each of the model's inputs, or an empty handle if no file has
-/// one. An .npz file names its arrays; .npy files without a name go to the inputs in order. A
+/// one. An .npz file names its arrays; other files without a name go to the inputs in order. A
 /// sequence is named once for each of its items.
 std::vector<Tensor> read_inputs(const std::vector<InputFile>& files, const Model& model);
 

@@ -34,7 +34,7 @@ void add_model(CLI::App& command, std::string& model, const std::string& names =
 }
 
 void add_input_files(CLI::App& command, std::vector<std::string>& files) {
-  command.add_option("inputs", files, "An .npy file for each input, or an .npz file")
+  command.add_option("inputs", files, "An .npy file or an image for each input, or an .npz file")
       ->type_name("[NAME=]FILE");
 }
 
@@ -80,14 +80,28 @@ void add_percentile(CLI::App& command, int& percentile) {
       ->capture_default_str();
 }
 
+void add_preprocessing_flags(CLI::App& command, PreprocessingOptions& options) {
+  command.add_option("--layout", options.layout, "Which axis is which: a[NCHW]");
+  command.add_option("--ip,--input_precision", options.input_type, "The type of every input");
+  command.add_option("--op,--output_precision", options.output_type, "The type of every output");
+  command.add_option("--iop,--input_output_precision", options.types_by_name,
+                     "Types by name: a:u8,b:f16");
+  command.add_flag("--reverse_input_channels", options.reverses_channels,
+                   "For a model that takes BGR");
+  command.add_option("--mean_values", options.means, "Subtract from the channels: a[124,116,104]");
+  command.add_option("--scale_values", options.scales, "Then divide them: a[58,57,57], or [255]");
+}
+
 void add_input_flags(CLI::App& command, InputOptions& options) {
-  command.add_option("-i,--paths_to_input", options.files, ".npy, .npz or .bin files, or folders")
+  command
+      .add_option("-i,--paths_to_input", options.files,
+                  "Images, .npy, .npz or .bin files, or folders")
       ->type_name("[NAME:]PATH");
   command.add_option("-b,--batch_size", options.batch, "Reshape the model to this batch size")
       ->check(at_least(0));
   add_shape(command, options.shape);
   command.add_option("--data_shape", options.data_shape, "Shapes to feed in turn: a[1,64][1,128]");
-  command.add_option("--layout", options.layout, "Which axis is which: a[NCHW]");
+  add_preprocessing_flags(command, options.preprocessing);
 }
 
 void add_device_flags(CLI::App& command, DeviceOptions& options) {
@@ -126,9 +140,7 @@ std::string flag_name(const CLI::Option& option) {
 }
 
 void refuse_unsupported_flags(CLI::App& command) {
-  for (const char* names : {"--ip,--input_precision", "--op,--output_precision",
-                            "--iop,--input_output_precision", "--mean_values", "--scale_values",
-                            "--lfile,--load_from_file", "--max_irate,--maximum_inference_rate",
+  for (const char* names : {"--lfile,--load_from_file", "--max_irate,--maximum_inference_rate",
                             "--exec_graph_path", "--extensions", "-c,--path_to_cldnn_config"}) {
     CLI::Option* option = command.add_option(names)->expected(0, 1)->default_str("true")->group("");
     option->each([option](const std::string& /*value*/) {
@@ -218,9 +230,10 @@ void add_explain(CLI::App& app) {
 
 void add_run(CLI::App& app) {
   const auto options = std::make_shared<RunOptions>();
-  CLI::App* command = app.add_subcommand("run", "Run a model on NumPy files");
+  CLI::App* command = app.add_subcommand("run", "Run a model on NumPy files or images");
   add_model(*command, options->model);
   add_input_files(*command, options->inputs);
+  add_preprocessing_flags(*command, options->preprocessing);
   command->add_option("-o,--output", options->output, "Save the outputs, and print no summary")
       ->type_name("FILE.npz");
   add_device(*command, options->device);

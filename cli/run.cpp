@@ -64,7 +64,8 @@ void run(const RunOptions& options) {
   const AnyMap config = make_config(options.config_file, options.device);
 
   const Core core;
-  const std::shared_ptr<const Model> model = core.read_model(options.model);
+  const std::shared_ptr<Model> model = core.read_model(options.model);
+  add_preprocessing(*model, options.preprocessing);
   const std::vector<Tensor> inputs = read_inputs(files, *model);
   const std::vector<NamedTensor> outputs =
       infer(core.compile_model(model, options.device, config), inputs);

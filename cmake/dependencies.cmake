@@ -1,5 +1,5 @@
 # A library is the installed package if there is one, and otherwise a pinned release. hwloc,
-# xxHash and libzip always come from the system.
+# xxHash, libzip and GdkPixbuf always come from the system.
 include(FetchContent)
 
 find_package(Threads REQUIRED)
@@ -61,6 +61,9 @@ add_library(OpenCL::Headers INTERFACE IMPORTED)
 target_include_directories(OpenCL::Headers INTERFACE ${OPENCL_INCLUDE_DIR})
 
 if(FERRULE_BUILD_CLI)
+  if(FERRULE_READ_IMAGES)
+    pkg_check_modules(gdk_pixbuf REQUIRED IMPORTED_TARGET gdk-pixbuf-2.0)
+  endif()
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
   FetchContent_Declare(CLI11
     GIT_REPOSITORY https://github.com/CLIUtils/CLI11.git

@@ -1,11 +1,8 @@
 #include "bench/axes.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "bench/shape_flags.hpp"
-#include "ferrule/error.hpp"
 #include "text.hpp"
 
 namespace ferrule::cli {
@@ -54,27 +51,13 @@ Role guess_role(const Port& input, const PartialShape& shape, size_t axis, bool 
                                                                           : Role::other;
 }
 
-/// One letter for each axis.
-std::string spell_out(std::string layout, const Port& input, size_t rank) {
-  constexpr std::string_view kEllipsis = "...";
-  const size_t dots = layout.find(kEllipsis);
-  if (dots != std::string::npos && layout.size() <= rank + kEllipsis.size()) {
-    layout.replace(dots, kEllipsis.size(), rank + kEllipsis.size() - layout.size(), '?');
-  }
-  if (layout.size() != rank) {
-    throw Error(fmt::format("-layout names {} axes, but input '{}' has {}", layout.size(),
-                            input.get_any_name(), rank));
-  }
-  return layout;
-}
-
-Role stated_role(char letter, Role guess) {
-  switch (letter) {
-    case 'n': return Role::batch;
-    case 'c': return guess == Role::tokens ? guess : Role::channels;
-    case 'd': return Role::depth;
-    case 'h':
-    case 'w': return Role::side;
+Role stated_role(const std::string& name, Role guess) {
+  switch (name.size() == 1 ? name[0] : '?') {
+    case 'N': return Role::batch;
+    case 'C': return guess == Role::tokens ? guess : Role::channels;
+    case 'D': return Role::depth;
+    case 'H':
+    case 'W': return Role::side;
     default: return guess;
   }
 }
@@ -96,12 +79,12 @@ std::vector<Axis> InputAxes::of(size_t input, size_t rank) const {
   for (size_t axis = 0; axis < rank; ++axis) {
     axes.push_back({guess_role(port, shape, axis, has_cache_), shape[axis]});
   }
-  if (const auto layout = layouts_.find(port.get_any_name()); layout != layouts_.end()) {
-    const std::string letters = spell_out(layout->second, port, rank);
+  if (const auto stated = layouts_.find(port.get_any_name()); stated != layouts_.end()) {
+    const std::vector<std::string> names = stated->second.get_names(rank);
     for (size_t axis = 0; axis < rank; ++axis) {
       Role& role = axes[axis].role;
-      if (role == Role::batch && mentions(letters, "n")) role = Role::other;
-      role = stated_role(letters[axis], role);
+      if (role == Role::batch && layout::has_batch(stated->second)) role = Role::other;
+      role = stated_role(names[axis], role);
     }
   }
   return axes;

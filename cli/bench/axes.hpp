@@ -41,7 +41,7 @@ class InputAxes {
 
  private:
   std::vector<Port> inputs_;
-  std::map<std::string, std::string> layouts_;
+  std::map<std::string, Layout> layouts_;
   bool has_cache_;
 };
 

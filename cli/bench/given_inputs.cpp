@@ -8,7 +8,9 @@
 #include "conversion.hpp"
 #include "ferrule/error.hpp"
 #include "files.hpp"
+#include "images.hpp"
 #include "input_files.hpp"
+#include "preprocessing.hpp"
 #include "text.hpp"
 
 namespace ferrule::cli {
@@ -23,11 +25,13 @@ std::set<fs::path> list_files(const fs::path& path) {
   if (!fs::is_directory(path)) return {path};
   std::set<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(path)) {
-    if (is_raw(file) || file.extension() == ".npy" || file.extension() == ".npz")
+    if (is_raw(file) || is_image_name(file) || file.extension() == ".npy" ||
+        file.extension() == ".npz")
       files.insert(file);
   }
   if (files.empty()) {
-    throw Error(fmt::format("the folder '{}' holds no .npy, .npz or .bin file", path.string()));
+    throw Error(fmt::format("the folder '{}' holds no .npy, .npz or .bin file, and no image",
+                            path.string()));
   }
   return files;
 }
@@ -68,6 +72,7 @@ Tensor read_raw(const fs::path& file, const Port& input, const Shape& shape) try
 
 Tensor GivenInput::as(const Port& input, const Shape& shape) const {
   if (!array) return read_raw(file, input, shape);
+  if (is_image) return fit_image(array, input, shape);
   if (array.get_shape() != shape) {
     throw Error(fmt::format("'{}' holds {}, but -data_shape gives input '{}' {}", file.string(),
                             PartialShape(array.get_shape()).to_string(), input.get_any_name(),
@@ -82,13 +87,12 @@ std::vector<std::vector<GivenInput>> read_given_inputs(const std::vector<std::st
   size_t next_unnamed = 0;
   for (const std::string& argument : arguments) {
     for (const InputFile& file : parse_argument(argument)) {
-      const std::vector<NamedTensor> arrays = is_raw(file.path)
-                                                  ? std::vector{NamedTensor{file.name.value_or("")}}
-                                                  : read_arrays(file, model);
+      const auto [arrays, is_image] =
+          is_raw(file.path) ? FileContents{{{file.name.value_or("")}}} : read_arrays(file, model);
       for (const auto& [name, array] : arrays) {
         if (next_unnamed == given.size()) next_unnamed = 0;
         const Port& input = name.empty() ? model.input(next_unnamed++) : model.input(name);
-        given[&input - model.inputs().data()].push_back({file.path, array});
+        given[&input - model.inputs().data()].push_back({file.path, array, is_image});
       }
     }
   }

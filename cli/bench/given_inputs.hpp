@@ -14,8 +14,10 @@ struct GivenInput {
   std::filesystem::path file;
   /// Empty for a .bin file, which does not know its shape.
   Tensor array;
+  /// The array is a decoded picture, which is yet to be fitted to the input.
+  bool is_image = false;
 
-  /// The array, or the raw file read as `input`'s type. Throws unless it has that shape.
+  /// As `input`'s type. Throws unless it has that shape, or is an image.
   Tensor as(const Port& input, const Shape& shape) const;
 };
 

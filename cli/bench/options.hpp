@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ferrule/core.hpp"
+#include "preprocessing.hpp"
 
 // A string is empty, and a number zero, if its flag was not given.
 namespace ferrule::cli {
@@ -22,7 +23,7 @@ struct InputOptions {
   int64_t batch = 0;
   std::string shape;
   std::string data_shape;
-  std::string layout;
+  PreprocessingOptions preprocessing;
 };
 
 /// The flags that become properties.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
+#include <cmath>
+
 #include "ferrule/error.hpp"
 #include "ferrule/shape_text.hpp"
 #include "text.hpp"
@@ -50,10 +53,20 @@ std::vector<Shape> parse_fixed_shapes(const std::vector<std::string>& brackets) 
   return shapes;
 }
 
-std::string parse_layout(const std::vector<std::string>& brackets) {
-  std::string letters = lower_case(only(brackets));
-  erase(letters, ',');
-  return letters;
+Layout parse_layout(const std::vector<std::string>& brackets) {
+  const std::string& inside = only(brackets);
+  return inside.find(',') == std::string::npos ? inside : "[" + inside + "]";
+}
+
+std::vector<float> parse_reals(const std::vector<std::string>& brackets) {
+  std::vector<float> numbers;
+  for (const std::string& item : split(only(brackets), ',')) {
+    const char* end = item.data() + item.size();
+    const auto [stop, error] = std::from_chars(item.data(), end, numbers.emplace_back());
+    if (error != std::errc() || stop != end || !std::isfinite(numbers.back()))
+      throw Error(fmt::format("'{}' is not a number", item));
+  }
+  return numbers;
 }
 
 }  // namespace
@@ -67,8 +80,13 @@ std::map<std::string, std::vector<Shape>> parse_data_shapes(const std::string& t
   return parse_flag("-data_shape", text, model, parse_fixed_shapes);
 }
 
-std::map<std::string, std::string> parse_layouts(const std::string& text, const Model& model) {
+std::map<std::string, Layout> parse_layouts(const std::string& text, const Model& model) {
   return parse_flag("-layout", text, model, parse_layout);
+}
+
+std::map<std::string, std::vector<float>> parse_numbers(const char* flag, const std::string& text,
+                                                        const Model& model) {
+  return parse_flag(flag, text, model, parse_reals);
 }
 
 }  // namespace ferrule::cli

@@ -17,7 +17,11 @@ std::map<std::string, PartialShape> parse_shapes(const std::string& text, const 
 std::map<std::string, std::vector<Shape>> parse_data_shapes(const std::string& text,
                                                             const Model& model);
 
-/// A lower-case letter or `?` for each axis, with `...` for any number of axes.
-std::map<std::string, std::string> parse_layouts(const std::string& text, const Model& model);
+/// `[NCHW]` or `[N,C,H,W]`.
+std::map<std::string, Layout> parse_layouts(const std::string& text, const Model& model);
+
+/// `a[0.5,1,2]`. Without a name, they are for every input.
+std::map<std::string, std::vector<float>> parse_numbers(const char* flag, const std::string& text,
+                                                        const Model& model);
 
 }  // namespace ferrule::cli

@@ -26,6 +26,7 @@ struct Source {
   PartialShape shape(size_t turn) const {
     if (!data_shapes.empty()) return checked(data_shapes[turn % data_shapes.size()], "-data_shape");
     if (const GivenInput* given = file(turn); given && given->array) {
+      if (given->is_image) return shape_for_image(given->array, port);
       return checked(given->array.get_shape(), fmt::format("'{}'", given->file.string()));
     }
     return port.get_partial_shape();
@@ -100,10 +101,11 @@ void add_set(Workload& workload, const std::vector<Source>& sources, const Input
 }  // namespace
 
 Workload prepare_workload(Model& model, const InputOptions& options) {
-  const InputAxes axes(model, options.layout);
+  const InputAxes axes(model, options.preprocessing.layout);
   std::map<std::string, PartialShape> shapes = parse_shapes(options.shape, model);
   if (options.batch > 0) set_batch(shapes, model, axes, options.batch);
   if (!shapes.empty()) model.reshape(shapes);
+  add_preprocessing(model, options.preprocessing);
 
   const std::vector<Source> sources = read_sources(model, options);
   size_t turns = 1;

@@ -253,9 +253,7 @@ def test_input_files(report, lookup_model, flags, shapes):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("-ip u8", "-ip is not supported"),
         ("-lfile", "-lfile is not supported"),
-        ("--mean_values [1,2,3]", "-mean_values is not supported"),
         ("-nthread 2", "nthread"),
         ("-hint fast", "latency"),
         ("-niter -1", "niter"),
@@ -269,7 +267,7 @@ def test_input_files(report, lookup_model, flags, shapes):
         ("-shape [1,two]", "'two' is not a length"),
         ("-shape [1,2] -data_shape [1,3]", "takes [1,2], but -data_shape gives [1,3]"),
         ("-data_shape [1,2][1,3] -inference_only", "several shapes"),
-        ("-layout [NCHW]", "names 4 axes"),
+        ("-layout [NCHW]", "does not suit a rank of 2"),
         ("-layout [HW] -b 2", "no batch axis"),
         ("-i absent.npy", "'absent.npy': No such file"),
         ("-i empty", "holds no .npy"),
