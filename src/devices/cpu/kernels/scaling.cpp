@@ -52,33 +52,47 @@ struct Magnitudes {
   Quad largest_square;
 };
 
-/// Reads the block of four rows, times the factors, into buffers.
+// Each stage goes through a group of rows before the next starts, since short rows would otherwise
+// wait for their own reductions. The group stays in the first level of cache.
+constexpr int64_t kGroupFloats = kQuad * (kMostScaledDepth + kLanes);
+constexpr int64_t kMostGroupRows = 10 * kQuad;
+
+/// Reads the block of a group of rows, times the factors, into buffers.
 class BlockReader {
  public:
   HWY_INLINE explicit BlockReader(const BlockScaling& block)
       : block_(block),
         first_segment_(block.depth.begin / block.rows.segment_depth),
-        skipped_(block.depth.begin % block.rows.segment_depth) {
-    for (auto& buffer : buffers_) std::fill_n(&buffer[block.depth.size()], kLanes + 1, 0.0F);
+        skipped_(block.depth.begin % block.rows.segment_depth),
+        pitch_(round_up(block.depth.size(), kLanes) + kLanes),
+        group_size_(std::min(kGroupFloats / pitch_ / kQuad * kQuad, kMostGroupRows)) {
+    for (int64_t row = 0; row < group_size_; ++row) {
+      Whole().store(splat(0), &buffers_[row * pitch_ + block.depth.size()]);
+    }
   }
 
-  HWY_INLINE Magnitudes read(const int64_t (&indices)[kQuad]) {
+  HWY_INLINE int64_t group_size() const { return group_size_; }
+
+  /// Four rows from `first` on, to `slot` of the group. The last may come more than once.
+  HWY_INLINE Magnitudes read(int64_t first, int64_t slot) {
     const Rows& rows = block_.rows;
     const float* const* starts = rows.starts + first_segment_ * rows.count;
     const float* factors = block_.factors + block_.depth.begin;
+    const int64_t pitch = pitch_;
+    float* const buffers = &buffers_[slot * pitch];
     Vec squares[kQuad], largest[kQuad];
     FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) squares[i] = largest[i] = splat(0);
     for (int64_t done = 0, skipped = skipped_; done < block_.depth.size(); skipped = 0) {
       const int64_t count = std::min(rows.segment_depth - skipped, block_.depth.size() - done);
       const float* sources[kQuad];
       FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
-        sources[i] = starts[indices[i]] + rows.offset + skipped;
+        sources[i] = starts[std::min(first + i, rows.count - 1)] + rows.offset + skipped;
       }
       for_each_vector(count, [&](auto lanes, int64_t k) FERRULE_INLINE {
         const Vec factor = lanes.load(factors + done + k);
         FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
           const Vec value = lanes.load(sources[i] + k) * factor, square = value * value;
-          Whole().store(value, &buffers_[i][done + k]);
+          Whole().store(value, buffers + i * pitch + done + k);
           squares[i] += square;
           largest[i] = hn::Max(largest[i], square);
         }
@@ -90,16 +104,17 @@ class BlockReader {
             fold_each(largest, [](auto a, auto b) FERRULE_INLINE { return hn::Max(a, b); })};
   }
 
-  /// Zeros follow the block.
-  HWY_INLINE Vec at(int row, int64_t k) const { return Whole().load(&buffers_[row][k]); }
+  /// A vector of zeros follows the block.
+  HWY_INLINE Source rows_from(int64_t slot) const { return {&buffers_[slot * pitch_], pitch_}; }
 
   /// True if each row whose squares are out of range is all zeros, or has a NaN.
-  HWY_NOINLINE bool are_strays_harmless(Quad squares) const {
+  HWY_NOINLINE bool are_strays_harmless(Quad squares, int64_t slot) const {
     const std::array lanes = lanes_of(squares);
     for (int row = 0; row < kQuad; ++row) {
       if (!(lanes[row] < kLeastSquares || lanes[row] > kMostSquares)) continue;
       for (int64_t k = 0; k < block_.depth.size(); k += kLanes) {
-        if (!hn::AllTrue(kFloats, at(row, k) == splat(0))) return false;
+        const Vec values = Whole().load(rows_from(slot).at(row, k).data);
+        if (!hn::AllTrue(kFloats, values == splat(0))) return false;
       }
     }
     return true;
@@ -109,26 +124,28 @@ class BlockReader {
   const BlockScaling block_;
   int64_t first_segment_;
   int64_t skipped_;
-  alignas(Vec) std::array<float, kMostScaledDepth + 2 * kLanes> buffers_[kQuad];
+  int64_t pitch_;
+  int64_t group_size_;
+  alignas(Vec) std::array<float, kGroupFloats> buffers_;
 };
 
 /// Writes the words of four rows, and returns their cross terms.
 template <Arithmetic kArithmetic>
-HWY_INLINE Quad write_words(const BlockReader& reader, Quad factors, int64_t words,
+HWY_INLINE Quad write_words(Source rows, const float* factors, int64_t words,
                             float* const (&outputs)[kQuad]) {
   using Word = Words<kArithmetic>;
   const int64_t words_in_rounds = words - words % kPairedRound;
-  const std::array lanes = lanes_of(factors);
   Vec factor[kQuad], crosses[kQuad];
-  FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) factor[i] = splat(lanes[i]), crosses[i] = splat(0);
+  FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) factor[i] = splat(factors[i]), crosses[i] = splat(0);
   for (int64_t k = 0; k < words; k += kLanes) {
     const Part paired{static_cast<size_t>(std::clamp<int64_t>(words_in_rounds - k, 0, kLanes))};
     const Vec pair_starts = paired.pad(as_words(hn::LoadU(kInts, &kPairStarts[k])), splat(0));
     FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
       // Which two elements share a word does not matter, since rows and columns agree.
+      const float* row = rows.data + i * rows.stride + k;
       const Vec word = Word::kAreInt16
-                           ? rounded_words(reader.at(i, k), reader.at(i, k + words), factor[i])
-                           : reader.at(i, k) * factor[i];
+                           ? rounded_words(Whole().load(row), Whole().load(row + words), factor[i])
+                           : Whole().load(row) * factor[i];
       Whole().store(word, outputs[i] + k);
       if constexpr (is_paired(kArithmetic)) {
         Word::multiply_add(crosses[i], hn::And(word, pair_starts),
@@ -145,24 +162,39 @@ HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
   const float share_of_each = 1 / static_cast<float>(block.depth.size());
   BlockReader reader(block);
   bool are_regular = true;
-  for (int64_t first = 0; first < block.rows.count; first += kQuad) {
-    int64_t rows[kQuad];  // the last may come more than once
-    float* outputs[kQuad];
-    FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
-      rows[i] = std::min(first + i, block.rows.count - 1);
-      outputs[i] = block.output.at(rows[i], 0).data;
+  const int64_t last = block.rows.count - 1;
+  const Target output = block.output;
+  for (int64_t first = 0; first <= last; first += reader.group_size()) {
+    const int64_t count = std::min(reader.group_size(), last + 1 - first);
+    Magnitudes magnitudes[kMostGroupRows / kQuad];
+    for (int64_t slot = 0; slot < count; slot += kQuad) {
+      magnitudes[slot / kQuad] = reader.read(first + slot, slot);
     }
-    const auto [squares, largest_square] = reader.read(rows);
-    const Scales<kArithmetic, Quad> scales(squares, largest_square, share_of_each);
-    if (!hn::AllTrue(kQuads, scales.are_in_range())) [[unlikely]] {
-      are_regular &= reader.are_strays_harmless(squares);
+
+    std::array<float, kMostGroupRows> factors, terms, marks;
+    for (int64_t slot = 0; slot < count; slot += kQuad) {
+      const auto [squares, largest_square] = magnitudes[slot / kQuad];
+      const Scales<kArithmetic, Quad> scales(squares, largest_square, share_of_each);
+      if (!hn::AllTrue(kQuads, scales.are_in_range())) [[unlikely]] {
+        are_regular &= reader.are_strays_harmless(squares, slot);
+      }
+      hn::StoreU(scales.multipliers(), kQuads, &factors[slot]);
+      hn::StoreU(scales.terms(), kQuads, &terms[slot]);
+      hn::StoreU(scales.unless_plain(quad_of(0)), kQuads, &marks[slot]);
     }
-    const Quad crosses = write_words<kArithmetic>(reader, scales.multipliers(), words, outputs);
-    const std::array row_scales = lanes_of(scales.terms());
-    const std::array row_crosses = lanes_of(scales.unless_plain(crosses));
-    FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
-      outputs[i][kScaleTerm] = row_scales[i];
-      outputs[i][kCrossTerm] = row_crosses[i];
+
+    for (int64_t slot = 0; slot < count; slot += kQuad) {
+      float* outputs[kQuad];
+      FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+        outputs[i] = output.at(std::min(first + slot + i, last), 0).data;
+      }
+      const std::array crosses = lanes_of(Words<kArithmetic>::add_sums(
+          write_words<kArithmetic>(reader.rows_from(slot), &factors[slot], words, outputs),
+          hn::LoadU(kQuads, &marks[slot])));
+      FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) {
+        outputs[i][kScaleTerm] = terms[slot + i];
+        outputs[i][kCrossTerm] = crosses[i];
+      }
     }
   }
   return are_regular;

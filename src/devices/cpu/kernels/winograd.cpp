@@ -5,6 +5,10 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
+// A tile reads and writes a few pixels in each of several rows, which the hardware does not see
+// coming. Fetching those of the tile this far along took 5% off a U-Net on Zen 5.
+constexpr int64_t kTilesAhead = 2;
+
 /// The transforms along one axis. They follow from `winograd_points`, in its order.
 template <int kOutputs>
 struct Transform;
@@ -79,7 +83,14 @@ HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     std::array<const float*, side * side> pixels;
     for (int i = 0; i < side * side; ++i) pixels[i] = tiles.starts[i * tiles.count + tile];
+    // Beside the padding this is nonsense, which costs nothing.
+    const auto address = [&](int i) { return reinterpret_cast<uintptr_t>(pixels[i]); };
+    const uintptr_t lead = kTilesAhead * kOutputs * (address(side + 2) - address(side + 1));
     for_each_vector(tiles.segment_depth, [&](auto lanes, int64_t channel) FERRULE_INLINE {
+      FERRULE_UNROLL for (int i = 0; i < side * side; ++i) {
+        const auto* pixel = reinterpret_cast<const std::byte*>(pixels[i] + channel);
+        if (i % side >= 2) __builtin_prefetch(pixel + lead, 0, 2);
+      }
       float* point = output.at(tile, channel).data;
       transform_square<side, side>(
           [](auto d, auto out) FERRULE_INLINE { Transform<kOutputs>::input(d, out); },
@@ -105,6 +116,7 @@ HWY_NOINLINE bool transform_outputs(const WinogradTile tile) {
         [&](int y, int x, Vec value) FERRULE_INLINE {
           if (y >= tile.extent.rows || x >= tile.extent.columns) return;
           const int64_t pixel = y * tile.image_width + x;
+          __builtin_prefetch(tile.output.at(pixel + kTilesAhead * kOutputs, channel).data, 0, 2);
           poison = hn::Or(poison, value * splat(0));
           value += bias;
           if (const Source addend = tile.addend; addend.data != nullptr) {
