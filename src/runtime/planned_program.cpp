@@ -121,7 +121,8 @@ PlannedProgram::PlannedProgram(std::unique_ptr<Graph> prepared, Backend backend,
 PlannedProgram::~PlannedProgram() = default;
 
 std::unique_ptr<Execution> PlannedProgram::create_execution() const {
-  return std::make_unique<Run>(*this);
+  auto run = std::make_unique<Run>(*this);
+  return backend_.wrap ? backend_.wrap(*graph_, std::move(run)) : std::move(run);
 }
 
 std::unique_ptr<Program> PlannedProgram::compile_alike(const Graph& graph) const {

@@ -20,6 +20,8 @@ struct Backend {
   Remote remote = {};
   std::function<std::unique_ptr<Workspace>(bool is_profiled)> make_workspace = make_host_workspace;
   std::shared_ptr<const DeviceMemory> memory = {};
+  /// Optional. It may put something between a request and the plans of the prepared graph.
+  std::function<std::unique_ptr<Execution>(const Graph&, std::unique_ptr<Execution>)> wrap = {};
 };
 
 /// A program that plans for each new set of input shapes, remembers the plans,

@@ -2,6 +2,7 @@
 
 #include <hwy/detect_compiler_arch.h>
 
+#include "devices/cpu/batch_slices.hpp"
 #include "devices/cpu/placement.hpp"
 #include "devices/cpu/planners.hpp"
 #include "devices/cpu/precision.hpp"
@@ -65,7 +66,12 @@ class CpuDevice final : public HardwareDevice {
     const auto plan = [hardware](StepBuilder& steps, const NodeTask& node) {
       return plan_node({steps, hardware}, node);
     };
-    return std::make_unique<PlannedProgram>(std::move(fused), Backend{fuse, plan}, pools,
+    Backend backend{fuse, plan};
+    backend.wrap = [cache_bytes = machine_.level3_bytes / std::ssize(seats)](
+                       const Graph& prepared, std::unique_ptr<Execution> whole) {
+      return slice_batches(prepared, std::move(whole), cache_bytes);
+    };
+    return std::make_unique<PlannedProgram>(std::move(fused), std::move(backend), pools,
                                             std::move(settings));
   }
 
