@@ -84,7 +84,8 @@ class SlicedExecution final : public Execution {
     if (largest <= cache_bytes_ / samples) return 1;
     // Each slice reads the weights again, so it has to save more than those. They pass through the
     // cache too, which leaves half of it.
-    const int64_t least = ceil_div(traffic.weights, std::max<int64_t>(bytes(traffic.activations), 1));
+    const int64_t least =
+        ceil_div(traffic.weights, std::max<int64_t>(bytes(traffic.activations), 1));
     return ceil_div(samples, std::max({cache_bytes_ / 2 / largest, least, int64_t{1}}));
   } catch (const Error&) {
     return 1;  // the shapes do not fit each other, which planning will explain

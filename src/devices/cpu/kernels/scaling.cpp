@@ -136,7 +136,8 @@ HWY_INLINE Quad write_words(Source rows, const float* factors, int64_t words,
   using Word = Words<kArithmetic>;
   const int64_t words_in_rounds = words - words % kPairedRound;
   Vec factor[kQuad], crosses[kQuad];
-  FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) factor[i] = splat(factors[i]), crosses[i] = splat(0);
+  FERRULE_UNROLL for (int i = 0; i < kQuad; ++i) factor[i] = splat(factors[i]),
+                                                 crosses[i] = splat(0);
   for (int64_t k = 0; k < words; k += kLanes) {
     const Part paired{static_cast<size_t>(std::clamp<int64_t>(words_in_rounds - k, 0, kLanes))};
     const Vec pair_starts = paired.pad(as_words(hn::LoadU(kInts, &kPairStarts[k])), splat(0));
@@ -159,7 +160,7 @@ HWY_INLINE Quad write_words(Source rows, const float* factors, int64_t words,
 template <Arithmetic kArithmetic>
 HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
   const int64_t words = words_for(kArithmetic, block.depth.size());
-  const float share_of_each = 1 / static_cast<float>(block.depth.size());
+  const ScaleLimits limits = ScaleLimits::for_inputs(block.depth.size());
   BlockReader reader(block);
   bool are_regular = true;
   const int64_t last = block.rows.count - 1;
@@ -174,13 +175,13 @@ HWY_NOINLINE bool scale_rows(const BlockScaling& block) {
     std::array<float, kMostGroupRows> factors, terms, marks;
     for (int64_t slot = 0; slot < count; slot += kQuad) {
       const auto [squares, largest_square] = magnitudes[slot / kQuad];
-      const Scales<kArithmetic, Quad> scales(squares, largest_square, share_of_each);
+      const Scales<kArithmetic, Quad> scales(squares, largest_square, limits);
       if (!hn::AllTrue(kQuads, scales.are_in_range())) [[unlikely]] {
         are_regular &= reader.are_strays_harmless(squares, slot);
       }
       hn::StoreU(scales.multipliers(), kQuads, &factors[slot]);
       hn::StoreU(scales.terms(), kQuads, &terms[slot]);
-      hn::StoreU(scales.unless_plain(quad_of(0)), kQuads, &marks[slot]);
+      hn::StoreU(scales.unless_plain(hn::Zero(kQuads)), kQuads, &marks[slot]);
     }
 
     for (int64_t slot = 0; slot < count; slot += kQuad) {
