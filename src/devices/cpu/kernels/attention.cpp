@@ -5,9 +5,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
-// 2^15.5: by Cauchy and Schwarz, the product of two columns of this norm fits an i32.
-constexpr float kScoredNorm = 46340;
-
 // The softmax feels only the absolute error of a score, which in the cheaper arithmetics follows
 // the product of its query's and its key's norms. These limits on that product keep the error under
 // 1e-5 in paired f32, and near 1e-2 in int16. In Whisper and MiniLM it is mostly from 10 to 40.
@@ -87,7 +84,7 @@ class OnlineSoftmax {
   /// Makes a vector of columns of the first of these rows, and returns their largest norm.
   float load_scored(Source rows, int64_t count, float factor, Target columns) const {
     rows_to_columns(rows, {count, size_.depth}, factor, columns);
-    const float norm = scale_columns(arithmetic_, columns, size_.depth, kScoredNorm);
+    const float norm = scale_columns(arithmetic_, columns, size_.depth, Partner::scaled);
     set_cross_terms(arithmetic_, columns, words(size_.depth));
     return norm;
   }
@@ -130,11 +127,10 @@ class OnlineSoftmax {
                       strips + k * kValueRoom + key * kLanes);
       });
     }
-    // The weights are not scaled to a norm, which would take a pass: each may be the largest.
-    const float most_norm = 0x1p31F / (kMostElement * std::sqrt(static_cast<float>(count)));
     values_may_pair_ = arithmetic_ == Arithmetic::paired_f32;
     for (int64_t k = 0; k < width; k += kLanes) {
-      if (std::isinf(scale_columns(arithmetic_, value_strip(k), count, most_norm))) return false;
+      if (std::isinf(scale_columns(arithmetic_, value_strip(k), count, Partner::weights)))
+        return false;
       values_may_pair_ = values_may_pair_ && are_columns_even(value_strip(k), count);
     }
     crossed_words_ = 0;

@@ -84,12 +84,30 @@ struct PairedSteps : PlainSteps<Words::multiply_add> {
 inline constexpr float kLeastSquares = 0x1p-100F;
 inline constexpr float kMostSquares = 0x1p100F;
 
+/// What the scales of a block depend on, besides its elements.
+struct ScaleLimits {
+  float share_of_each;
+  /// Of an i16 that is to be paired. The sum of an input and a weight has to fit too.
+  float most_paired;
+
+  // Their norm keeps all but a few weights under 4.5 times their mean size. The inputs are what has
+  // outliers, and get the rest.
+  static HWY_INLINE ScaleLimits for_weights(int64_t depth) {
+    const float share = 1 / static_cast<float>(depth);
+    return {share, std::min(std::floor(4.5F * 46340 * std::sqrt(share)), 16383.0F)};
+  }
+  static HWY_INLINE ScaleLimits for_inputs(int64_t depth) {
+    const ScaleLimits weights = for_weights(depth);
+    return {weights.share_of_each, 32766 - weights.most_paired};
+  }
+};
+
 /// How rows or columns are scaled, with a lane for each.
 template <Arithmetic kArithmetic, class Lanes>
 class Scales {
  public:
-  HWY_INLINE Scales(Lanes squares, Lanes largest_square, float share_of_each)
-      : squares_(squares), largest_square_(largest_square), divisors_(divisors(share_of_each)) {}
+  HWY_INLINE Scales(Lanes squares, Lanes largest_square, ScaleLimits limits)
+      : squares_(squares), largest_square_(largest_square), divisors_(divisors(limits)) {}
 
   HWY_INLINE auto are_in_range() const {
     return hn::And(squares_ >= all(kLeastSquares), squares_ <= all(kMostSquares));
@@ -115,16 +133,15 @@ class Scales {
 
   static HWY_INLINE Lanes all(float value) { return hn::Set(kTag, value); }
 
-  HWY_INLINE Lanes divisors(float share_of_each) const {
+  HWY_INLINE Lanes divisors(ScaleLimits limits) const {
     if constexpr (is_int16(kArithmetic)) {
-      // The sum of an input and a weight has to fit too, if they are paired.
-      constexpr float most = is_paired(kArithmetic) ? 16383 : 32767;
+      const float most = is_paired(kArithmetic) ? limits.most_paired : 32767;
       return hn::Sqrt(hn::Max(squares_ * all(1 / (kMostNorm * kMostNorm)),
                               largest_square_ * all(1 / (most * most))));
     }
     // Halving the bits of a float halves its exponent, and its bias, which is then made up again.
     constexpr hn::RebindToUnsigned<hn::DFromV<Lanes>> bits;
-    const auto mean_squares = hn::BitCast(bits, squares_ * all(share_of_each));
+    const auto mean_squares = hn::BitCast(bits, squares_ * all(limits.share_of_each));
     const auto roots = hn::ShiftRight<1>(mean_squares) + hn::Set(bits, 64 << 23);
     return hn::And(hn::BitCast(kTag, roots), all(ops::kInfinity));
   }

@@ -113,20 +113,29 @@ void columns_to_rows(Source columns, Extent extent, const float* factors, Target
   });
 }
 
-float scale_columns(Arithmetic arithmetic, Target columns, int64_t depth, float most_norm) {
+float scale_columns(Arithmetic arithmetic, Target columns, int64_t depth, Partner partner) {
   if (arithmetic == Arithmetic::f32) return 0;
   const auto at = [&](int64_t k) FERRULE_INLINE { return Whole().load(columns.at(k, 0).data); };
-  Vec squares = splat(0), largest = squares;
+  Vec squares = splat(0), largest = squares, sum = squares, sum_of_sizes = squares;
   for (int64_t k = 0; k < depth; k += 2) {
     squares += hn::MulAdd(at(k), at(k), at(k + 1) * at(k + 1));
     largest = hn::Max(largest, hn::Max(hn::Abs(at(k)), hn::Abs(at(k + 1))));
+    if (partner != Partner::weights || !is_int16(arithmetic)) continue;
+    sum += at(k) + at(k + 1);
+    sum_of_sizes += hn::Abs(at(k)) + hn::Abs(at(k + 1));
   }
   const Vec norm = hn::Sqrt(squares);
-  // Less what rounding each element can add to the norm, and less the norm's own error.
-  const float room = most_norm - std::sqrt(static_cast<float>(depth)) / 2 - 2;
+  // By Cauchy and Schwarz, two norms of 2^15.5 keep a product within an i32. Weights do their worst
+  // by picking the elements of one sign. Both limits are less what rounding each element can add,
+  // and less the sums' own error.
+  const auto count = static_cast<float>(depth);
+  const Vec share_of_limit =
+      partner == Partner::scaled
+          ? norm * splat(1 / (46340 - std::sqrt(count) / 2 - 2))
+          : (sum_of_sizes + hn::Abs(sum)) * splat(0.5F / (0x1p31F / kMostElement - count / 2 - 4));
   const Vec exponent_bits = splat(ops::kInfinity);
   const Vec scale = is_int16(arithmetic)
-                        ? hn::Max(norm * splat(1 / room), largest * splat(1 / kMostElement))
+                        ? hn::Max(share_of_limit, largest * splat(1 / kMostElement))
                         : hn::And(norm, exponent_bits);
   Whole().store(scale, columns.at(kScaleTerm, 0).data);
 

@@ -38,11 +38,17 @@ void rows_to_columns(Source rows, Extent extent, float factor, Target columns);
 /// The reverse, with a factor for each of the columns.
 void columns_to_rows(Source columns, Extent extent, const float* factors, Target rows);
 
-/// Makes words of a vector of columns, in place, and sets their scales. Each gets a 2-norm of at
-/// most `most_norm` in int16, and from 1 to 2 in paired f32. A row of zeros has to follow an odd
-/// depth. Returns the largest norm that they had, or infinity if one is too large or too small to
-/// square. Plain f32 needs no scales, and gives 0.
-float scale_columns(Arithmetic arithmetic, Target columns, int64_t depth, float most_norm);
+/// What columns will be multiplied by, which sets how large their i16 may be.
+enum class Partner : uint8_t {
+  scaled,   // columns that are scaled in the same way
+  weights,  // from 0 to `kMostElement`: they are not scaled to a norm, which would take a pass
+};
+
+/// Makes words of a vector of columns, in place, and sets their scales. In int16 no product with
+/// the partner can leave an i32, and in paired f32 each gets a 2-norm from 1 to 2. A row of zeros
+/// has to follow an odd depth. Returns the largest norm that they had, or infinity if one is too
+/// large or too small to square. Plain f32 needs no scales, and gives 0.
+float scale_columns(Arithmetic arithmetic, Target columns, int64_t depth, Partner partner);
 /// If the arithmetic is paired, sets the cross terms for a product of this many words.
 void set_cross_terms(Arithmetic arithmetic, Target columns, int64_t words);
 /// In paired f32: false if a few elements of a column are so large that their rounding errors would

@@ -66,7 +66,7 @@ HWY_NOINLINE bool scale_vector_of_columns(const ColumnScaling& block, int64_t co
     largest = hn::Max(largest, square);
   }
 
-  const Scales<kArithmetic, Vec> scales(squares, largest, 1 / static_cast<float>(depth));
+  const Scales<kArithmetic, Vec> scales(squares, largest, ScaleLimits::for_weights(depth));
   const Vec multiplier = scales.multipliers(), term = scales.terms() * splat(1 / kWeightHeadroom);
   Vec changed_bits = splat(0);
   for (int64_t k = 0; k < words; ++k) {
