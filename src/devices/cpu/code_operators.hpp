@@ -71,7 +71,7 @@ struct IntegerLayer {
   std::bitset<kSlots> has;
   /// The input is f32, which it quantises dynamically, and so finds its zero point and scale.
   bool quantizes_input = false;
-  /// The weights are i32, less their zero points, and each channel has a filter to itself.
+  /// The weights are u8, and each channel has a filter to itself.
   bool is_depthwise = false;
   /// For a result in f32. Its bias is not used.
   Epilogue epilogue;

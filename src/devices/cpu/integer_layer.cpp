@@ -121,7 +121,7 @@ class IntegerStep {
     sums_.point(task, frame.data<uint8_t>(Slot::input), padding, table);
     CodeRows rows{table, count, sums_.segments, sums_.segment_bytes,
                   zero_point == 0 ? padding : nullptr};
-    if (has_[Slot::weight_zeros]) {
+    if (has_[Slot::weight_zeros] && !layer_.is_depthwise) {
       hardware_.kernels->codes().sum_rows(rows, row_sums);
       rows.sums = row_sums;
     }
@@ -308,7 +308,8 @@ class IntegerPlanner {
     sums.size.depth = 2 * sliding.taps();  // a load for each multiplication halves their rate
     sums.multiply = [=, kernels = &kernels().codes(), channels = sliding.channels](
                         const CodeBlock& block, const float* weights, int64_t, int64_t) {
-      kernels->multiply_channels(block, {has_weights ? weights : nullptr, channels});
+      const auto* codes = reinterpret_cast<const uint8_t*>(weights);
+      kernels->multiply_channels(block, {has_weights ? codes : nullptr, channels});
     };
   }
 

@@ -166,7 +166,9 @@ std::optional<Draft> draft_product(const Op& main, element::Type type, const Val
       conv && conv->groups > 1 && w.shape()[0] == conv->groups && w.shape()[1] == 1;
   Draft draft{{.main = main, .type = type, .is_depthwise = is_depthwise}};
   if (is_depthwise) {
-    w = cast(w, element::i32) - cast(w_zero, element::i32);
+    const int shift = w.type() == element::i8 ? 128 : 0;
+    if (shift > 0) w = cast(cast(w, element::i32) + shift, element::u8);
+    draft.in[weight_zeros] = cast(as_vector(w_zero), element::i32) + shift;
   } else {
     if (conv && w.constant() && w_zero.constant()) {
       merge_groups(*conv, w, w_zero);

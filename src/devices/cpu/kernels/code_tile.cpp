@@ -38,7 +38,7 @@ class BlockEpilogue {
       const int64_t j = column / kLanes;
       weight_zeros_[j] = load(epilogue_.weight_zeros, 0);
       const auto centered_sums =
-          as_ints(weight_sums(column)) -
+          as_ints(weight_sums(column, weight_zeros_[j])) -
           as_ints(weight_zeros_[j]) * hn::Set(kInts, static_cast<int32_t>(depth));
       starts_[j] = as_words(as_ints(load(epilogue_.offsets, 0)) -
                             centered_sums * hn::Set(kInts, epilogue_.input_zero));
@@ -47,6 +47,8 @@ class BlockEpilogue {
       late_bias_[j] = load(epilogue_.late_bias, 0);
     }
   }
+
+  HWY_INLINE Vec weight_zeros(int vector) const { return weight_zeros_[vector]; }
 
   /// It gives a whole panel of codes, with none of the rarer parts of an epilogue.
   HWY_INLINE bool is_usual() const {
@@ -265,14 +267,17 @@ void multiply_codes(const CodeBlock& block, const float* weights, const float* u
       });
 }
 
-HWY_INLINE Vec channel_weights(Source weights, int64_t segment, int64_t column, int64_t left) {
-  return weights.data == nullptr ? splat_int(1)
-                                 : load_words(weights.at(segment, column).data, left);
+// Less their zero points.
+HWY_INLINE Vec channel_weights(ChannelCodes weights, int64_t segment, int64_t column, int64_t left,
+                               Vec zeros) {
+  if (weights.data == nullptr) return splat_int(1);
+  const Vec codes = load_widened(weights.data + segment * weights.stride + column, left);
+  return as_words(as_ints(codes) - as_ints(zeros));
 }
 
 // A code in a word of its own is a pair of i16, of which the second is zero.
 template <auto kMultiplyAdd, int kRows, int kVectors>
-HWY_NOINLINE void multiply_channel_tiles(const CodeBlock& block, Source weights,
+HWY_NOINLINE void multiply_channel_tiles(const CodeBlock& block, ChannelCodes weights,
                                          const BlockEpilogue& epilogue, int64_t first_row,
                                          int64_t tiles) {
   const CodeRows rows = block.rows;
@@ -283,7 +288,8 @@ HWY_NOINLINE void multiply_channel_tiles(const CodeBlock& block, Source weights,
       FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) {
         const int64_t column = first_column + j * kLanes;
         const int64_t left = j + 1 < kVectors ? kLanes : last_count;
-        const Vec factors = channel_weights(weights, segment, column, left);
+        const Vec factors =
+            channel_weights(weights, segment, column, left, epilogue.weight_zeros(j));
         FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
           kMultiplyAdd(sums[i][j], load_widened(starts[i] + column, left), factors);
         }
@@ -307,7 +313,7 @@ void SimdCodeKernels::multiply_panel(const CodeBlock& block, const float* panel,
                                      const float* upcoming) const {
   const int64_t width = round_up(block.columns, kLanes);
   const BlockEpilogue epilogue(block, block.rows.segments * block.rows.segment_bytes,
-                               [&](int64_t column) FERRULE_INLINE {
+                               [&](int64_t column, Vec /*zeros*/) FERRULE_INLINE {
                                  return hn::Load(kFloats, panel + kWeightSums * width + column);
                                });
   const float* weights = panel + kCodePanelHeader * width;
@@ -325,12 +331,12 @@ void SimdCodeKernels::multiply_panel(const CodeBlock& block, const float* panel,
   multiply_codes<WidenedSteps, kWidenedRows>(block, weights, upcoming, epilogue);
 }
 
-void SimdCodeKernels::multiply_channels(const CodeBlock& block, Source weights) const {
-  const BlockEpilogue epilogue(block, 0, [&](int64_t column) FERRULE_INLINE {
+void SimdCodeKernels::multiply_channels(const CodeBlock& block, ChannelCodes weights) const {
+  const BlockEpilogue epilogue(block, 0, [&](int64_t column, Vec zeros) FERRULE_INLINE {
     Vec sums = splat(0);
     for (int64_t segment = 0; segment < block.rows.segments; ++segment) {
       sums = add_ints(sums, channel_weights(weights, segment, block.place.columns + column,
-                                            block.columns - column));
+                                            block.columns - column, zeros));
     }
     return sums;
   });

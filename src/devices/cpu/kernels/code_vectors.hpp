@@ -14,7 +14,7 @@ class SimdCodeKernels final : public CodeKernels {
   void sum_rows(const CodeRows& rows, int32_t* sums) const override;
   void multiply_panel(const CodeBlock& block, const float* panel,
                       const float* upcoming) const override;
-  void multiply_channels(const CodeBlock& block, Source weights) const override;
+  void multiply_channels(const CodeBlock& block, ChannelCodes weights) const override;
   void maximize(const CodeRows& rows, uint8_t* output) const override;
   void quantize(const float* reals, const Rounding& rounding, uint8_t* codes,
                 int64_t count) const override;

@@ -88,6 +88,12 @@ struct CodeBlock {
   bool has_vnni;
 };
 
+/// The u8 filters of a depthwise layer, with a row for each segment. Without any, they are ones.
+struct ChannelCodes {
+  const uint8_t* data;
+  int64_t stride;
+};
+
 class CodeKernels {
  public:
   virtual void pack(const CodeColumns& source, float* panel) const = 0;
@@ -95,9 +101,8 @@ class CodeKernels {
   /// `upcoming` is as in `PanelProduct`.
   virtual void multiply_panel(const CodeBlock& block, const float* panel,
                               const float* upcoming) const = 0;
-  /// Each column reads only its own byte of each segment. `weights` are i32, less their zero
-  /// points, with a row for each segment. Without any, they are ones.
-  virtual void multiply_channels(const CodeBlock& block, Source weights) const = 0;
+  /// Each column reads only its own byte of each segment. The rows need no sums.
+  virtual void multiply_channels(const CodeBlock& block, ChannelCodes weights) const = 0;
   /// Over the segments of each row. The output is dense.
   virtual void maximize(const CodeRows& rows, uint8_t* output) const = 0;
 
