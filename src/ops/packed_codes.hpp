@@ -14,8 +14,8 @@ struct DequantizePacked {
   int bits;
   int64_t block_size;
   int64_t depth;
-  /// The model lets a product by these weights round both of its sides to 16 bits.
-  bool allows_16_bits = false;
+  /// The model lets a product by these weights round both of its sides to this many bits.
+  int least_bits = 32;
 
   Role role(size_t input) const { return input == 0 ? Role::encoded : Role::computed; }
   ValueInfo infer(Inputs inputs) const;

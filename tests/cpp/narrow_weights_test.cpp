@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/narrow_types.hpp"
+#include "devices/cpu/hardware.hpp"
 #include "ops/indexing.hpp"
 #include "ops/packed_codes.hpp"
 #include "ops/quantization.hpp"
@@ -46,9 +47,11 @@ struct Encoder {
     return constant(convert(trial.random(shape, trial.pick({0.1F, 1e-4F})), precision));
   }
 
-  Value packed(int64_t columns, bool allows_16_bits = false) const {
-    const ops::DequantizePacked op{trial.pick({2, 4, 8}), trial.pick({8, 16, 32, 128}), depth,
-                                   allows_16_bits};
+  Value packed(int64_t columns, int least_bits = 32) const {
+    return packed({trial.pick({2, 4, 8}), trial.pick({8, 16, 32, 128}), depth, least_bits},
+                  columns);
+  }
+  Value packed(const ops::DequantizePacked& op, int64_t columns) const {
     const Shape blocks{ceil_div(depth, op.block_size), columns};
     const int64_t middle = 1 << (op.bits - 1);
     const Value zeros = trial.pick({constant(whole_numbers({}, middle, middle)),
@@ -117,9 +120,34 @@ TEST(NarrowWeights, UseInt16WhereTheModelOrTheUserAllows) {
     const int64_t columns = trial.between(130, 200);
     const bool is_in_model = trial.one_in(2);
     if (!is_in_model) trial.allow_int16();
-    const Value weights = is_in_model ? encoder.packed(columns, true) : encoder.any(columns);
+    const Value weights = is_in_model ? encoder.packed(columns, 16) : encoder.any(columns);
     EXPECT_THAT(trial.check({matmul(trial.data({11, encoder.depth}), weights)}, kInt16Error),
                 Contains("expanded_int16_product"));
+  });
+}
+
+TEST(NarrowWeights, MeetRowsOfBytesWhereTheModelAllows) {
+  Names seen;
+  for_each_seed(40, [&](Trial& trial) {
+    const Encoder encoder{trial};
+    const ops::DequantizePacked op{trial.pick({2, 4}), trial.pick({32, 40, 128}), encoder.depth, 8};
+    const int64_t rows = trial.between(5, 30), columns = trial.between(8, 150);
+    const Value y = matmul(trial.data({rows, encoder.depth}), encoder.packed(op, columns));
+    // Bytes round each element by up to 0.4% of its block's largest.
+    seen.merge(trial.check({apply(ops::Unary::Kind::abs, y + trial.weight({columns}))}, 1e-2));
+  });
+  EXPECT_EQ(seen.contains("byte_product"), cpu::available_instruction_sets().front().has_vnni);
+}
+
+TEST(NarrowWeights, OfFourBitsMeetRowsOfAnySize) {
+  for_each_seed(30, [](Trial& trial) {
+    const Encoder encoder{trial, 96};
+    const int64_t rows = trial.pick({1, 7});
+    const Tensor x = trial.random({rows, 96}, trial.pick({1e-31F, 1e-20F, 1.0F, 1e31F}));
+    std::fill_n(x.data<float>() + 32, 32, 0.0F);
+    if (trial.one_in(3)) x.data<float>()[70] = trial.pick({INFINITY, NAN});
+    const Value weights = encoder.packed({4, 32, 96, 8}, 40);
+    trial.check({matmul(trial.input(x), weights)}, rows == 1 ? 2e-6 : 1e-2);
   });
 }
 

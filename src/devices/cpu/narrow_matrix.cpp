@@ -52,7 +52,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of(Value weights) {
   }
   if (!is_encoded_weight(weights) || product(weights.shape()) == 0) return nullptr;
   if (const auto* op = weights.op<ops::DequantizePacked>()) {
-    return of_codes(weights, op->bits, 8 / op->bits, op->block_size, op->allows_16_bits);
+    return of_codes(weights, op->bits, 8 / op->bits, op->block_size, op->least_bits);
   }
   const auto* op = weights.op<ops::Dequantize>();
   if (op == nullptr) return nullptr;
@@ -66,7 +66,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of(Value weights) {
   const auto has_one_row = [](Value x) { return x.rank() == 0 || x.shape()[0] == 1; };
   const bool is_one_block = has_one_row(weights.input(1)) && has_one_row(weights.input(2));
   return of_codes(weights, bit_width(type), 1,
-                  is_one_block ? weights.shape()[0].value() : op->block_size, false);
+                  is_one_block ? weights.shape()[0].value() : op->block_size, 32);
 }
 
 std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_reals(Value weights, const Tensor& reals) {
@@ -80,8 +80,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_reals(Value weights, const 
 }
 
 std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_codes(Value weights, int bits, int per_element,
-                                                           int64_t block_size,
-                                                           bool allows_16_bits) {
+                                                           int64_t block_size, int least_bits) {
   const Shape shape = to_shape(weights.shape());
   if (block_size < shape[0] && block_size % kNarrowRound != 0) return nullptr;
   const Tensor& codes = weights.input(0).constant();
@@ -101,7 +100,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_codes(Value weights, int bi
 
   NarrowMatrix matrix(weights, {codes, per_element, for_each_block(scales), for_each_block(zeros)},
                       bits == 8 ? element::u8 : element::u4, block_size);
-  matrix.allows_16_bits_ = allows_16_bits;
+  matrix.least_bits_ = least_bits;
   NarrowFormat& format = matrix.format_;
   format.scales = least_real_type(scales);
   if (!std::ranges::all_of(all_zeros, is_byte)) {
@@ -117,7 +116,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_codes(Value weights, int bi
 // No strip may have columns of two parts.
 bool NarrowMatrix::can_be_followed_by(const NarrowMatrix& next) const {
   return columns_ % kLineFloats == 0 && format_ == next.format_ && depth_ == next.depth_ &&
-         allows_16_bits_ == next.allows_16_bits_;
+         least_bits_ == next.least_bits_;
 }
 
 void NarrowMatrix::append(const NarrowMatrix& next) {

@@ -22,7 +22,8 @@ class NarrowMatrix {
   /// The format's may be more, with weights that are to meet zeros.
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  bool allows_16_bits() const { return allows_16_bits_; }
+  /// As `ops::DequantizePacked` has it.
+  int least_bits() const { return least_bits_; }
   /// Tells matrices apart that have their first codes in common, in every process.
   int64_t identity() const { return identity_; }
 
@@ -33,13 +34,13 @@ class NarrowMatrix {
   NarrowMatrix(Value weights, NarrowColumns part, element::Type codes, int64_t block_size);
   static std::shared_ptr<const NarrowMatrix> of_reals(Value weights, const Tensor& reals);
   static std::shared_ptr<const NarrowMatrix> of_codes(Value weights, int bits, int per_element,
-                                                      int64_t block_size, bool allows_16_bits);
+                                                      int64_t block_size, int least_bits);
   void add_to_identity(uint64_t mark);
 
   NarrowFormat format_;
   int64_t depth_;
   int64_t columns_;
-  bool allows_16_bits_ = false;
+  int least_bits_ = 32;
   std::vector<NarrowColumns> parts_;
   int64_t identity_ = 0;
 };

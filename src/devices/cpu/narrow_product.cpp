@@ -1,9 +1,10 @@
 // A few rows are multiplied straight from narrow weights. For more, a panel at a time is expanded
-// in the cache, and goes through the tile kernel.
+// in the cache, and goes through the tile kernel, unless the model lets the rows be bytes.
 #include "devices/cpu/narrow_product.hpp"
 
 #include <atomic>
 
+#include "devices/cpu/kernels/byte_rows.hpp"
 #include "devices/cpu/scaled_form.hpp"
 
 namespace ferrule::cpu {
@@ -48,19 +49,68 @@ Operand plan_streamed(const Planning& planning, const StripLayout& layout, const
   const int64_t tasks =
       std::min(planning.tasks_for(Hardware::cycles_to_stream(layout.bytes() / kFloatBytes)),
                ceil_div(layout.columns, lanes));
+  // Decoding 4 bits to f32 takes about as long as reading them does, and integers a third of that.
+  const bool takes_bytes =
+      extent.rows == 1 && planning.hardware.has_vnni && suits_byte_rows(layout.format);
   const auto run = [=](const Frame& frame, const Destination& destination) {
+    const NarrowKernels& kernels = layout.kernels->narrow();
     std::array<const float*, kMostStreamedRows> table;
     const Rows rows = rows_of({frame.data(kLeftSide), stride}, extent, table.data());
     const auto* data = frame.data<std::byte>(kStrips);
+    float* const parts = frame.scratch(0);
+    const bool is_rounded =
+        takes_bytes && kernels.on_bytes().round(layout.format, table[0], kExactParts, parts);
     frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
       const Interval own = even_part(layout.columns, tasks, task, lanes);
       const Destination here = destination.at(0, own.begin);
-      layout.kernels->narrow().multiply(rows, layout.at(data, own), here.output);
+      is_rounded ? kernels.on_bytes().multiply_parts(parts, layout.at(data, own), here.output.data)
+                 : kernels.multiply(rows, layout.at(data, own), here.output);
       here.apply_epilogue(*layout.kernels, {extent.rows, own.size()});
     });
   };
   return LayerOutput(planning, layer, all_axes(layer.output_shape.size()))
-      .add_step("streamed_product", {input, strips}, run);
+      .add_step("streamed_product", {input, strips}, run,
+                takes_bytes ? kExactParts * byte_row_size(layout.format) * kFloatBytes : 0);
+}
+
+Operand plan_on_bytes(const Planning& planning, const StripLayout& layout, const Layer& layer,
+                      const Operand& input, const Operand& strips) {
+  const int64_t stride = input.view.strides[0], size = byte_row_size(layout.format);
+  const ProductTasks tasks(planning, {.batches = 1,
+                                      .rows = input.shape()[0],
+                                      .depth = layout.format.depth,
+                                      .columns = layout.columns,
+                                      .arithmetic = Arithmetic::vnni_int16});
+  const auto run = [=](const Frame& frame, const Destination& destination) {
+    const Kernels& kernels = *layout.kernels;
+    const ByteRowKernels& on_bytes = kernels.narrow().on_bytes();
+    const Source x{frame.data(kLeftSide), stride};
+    // Null if a row cannot be rounded.
+    const auto round = [&](const ProductTasks::Task& task, int thread) -> const float* {
+      for (int64_t i = 0; i < task.rows.size(); ++i) {
+        const float* row = x.at(task.rows.begin + i, 0).data;
+        if (!on_bytes.round(layout.format, row, 1, frame.scratch(thread) + i * size))
+          return nullptr;
+      }
+      return frame.scratch(thread);
+    };
+    tasks.run(frame.team, round, [&](const ProductTasks::Task& task, const float* rounded) {
+      const auto [batch, rows, columns] = task;
+      for (int64_t first = columns.begin; first < columns.end; first += kernels.panel_width) {
+        const Strips panel = layout.at(frame.data<std::byte>(kStrips),
+                                       {first, std::min(first + kernels.panel_width, columns.end)});
+        const Destination here = destination.at(rows.begin, first);
+        if (rounded != nullptr) on_bytes.multiply_rows(rounded, rows.size(), panel, here.output);
+        for (int64_t i = 0; rounded == nullptr && i < rows.size(); ++i) {
+          const float* row = x.at(rows.begin + i, 0).data;
+          kernels.narrow().multiply({&row, 1, 1, layout.format.depth}, panel, here.output.at(i, 0));
+        }
+        here.apply_epilogue(kernels, {rows.size(), panel.columns});
+      }
+    });
+  };
+  return LayerOutput(planning, layer, all_axes(layer.output_shape.size()))
+      .add_step("byte_product", {input, strips}, run, tasks.most_rows() * size * kFloatBytes);
 }
 
 /// What a scaled arithmetic has to know of the whole matrix before it can expand a part: a line
@@ -269,6 +319,10 @@ class ExpandingProduct {
 
 bool has_few_rows(const Layer& layer) { return row_count(layer) <= kMostStreamedRows; }
 
+bool multiplies_bytes(const Hardware& hardware, const NarrowMatrix& matrix) {
+  return matrix.least_bits() <= 8 && hardware.has_vnni && suits_byte_rows(matrix.format());
+}
+
 Operand plan_narrow_product(const Planning& planning, const NarrowMatrix& matrix,
                             const Layer& layer) {
   StepBuilder& steps = planning.steps;
@@ -280,8 +334,11 @@ Operand plan_narrow_product(const Planning& planning, const NarrowMatrix& matrix
       [&](void* memory) { matrix.pack(steps, *layout.kernels, static_cast<std::byte*>(memory)); },
       element::u8);
   if (has_few_rows(layer)) return plan_streamed(planning, layout, layer, input, strips);
+  if (multiplies_bytes(planning.hardware, matrix)) {
+    return plan_on_bytes(planning, layout, layer, input, strips);
+  }
 
-  const ExpandingProduct product(planning, layout, input.view, matrix.allows_16_bits());
+  const ExpandingProduct product(planning, layout, input.view, matrix.least_bits() <= 16);
   std::vector<Operand> operands{input, strips};
   if (const std::optional<ScaledForm>& scaled = product.scaled()) {
     const StripTerms terms(layout, *scaled);

@@ -4,7 +4,7 @@
 
 #include "devices/cpu/blocks.hpp"
 #include "devices/cpu/narrow_fusion.hpp"
-#include "devices/cpu/narrow_matrix.hpp"
+#include "devices/cpu/narrow_product.hpp"
 #include "devices/cpu/prologue.hpp"
 #include "devices/cpu/scaled_form.hpp"
 #include "devices/cpu/siblings.hpp"
@@ -34,7 +34,8 @@ bool takes_int16(const Hardware& hardware, const Op& op, std::span<const Value> 
     return is_int16(choose_arithmetic(hardware, depth, columns));
   };
   if (const auto* product = op.as<Fused<NarrowMatMul>>()) {
-    return pays(product->main.matrix->format().depth, product->main.matrix->columns());
+    const NarrowMatrix& matrix = *product->main.matrix;
+    return !multiplies_bytes(hardware, matrix) && pays(matrix.format().depth, matrix.columns());
   }
   if (const auto* product = op.as<Fused<ops::MatMul>>(); product && product->has_dense_weights) {
     const Shape shape = to_shape(others[0].shape());

@@ -1,27 +1,12 @@
 #include "devices/cpu/kernels/narrow.hpp"
 
-#include "devices/cpu/kernels/element_formats.hpp"
+#include "devices/cpu/kernels/narrow_vectors.hpp"
 #include "devices/cpu/kernels/scaled_words.hpp"
 #include "devices/cpu/kernels/tile.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
-
-// Weights are fetched as data that is used once, so that they do not push the plan and the keys out
-// of the cache: 5% of a token on Zen 5, where the lead makes little difference. Unlike the
-// hardware's, this fetching runs on over pages, and into the next layer's weights.
-HWY_INLINE void fetch_ahead_of(const std::byte* weights) {
-  constexpr int64_t lead = 3072;
-  __builtin_prefetch(weights + lead, 0, 0);
-}
-
-template <class Format>
-HWY_INLINE Vec take_vector(const std::byte*& next) {
-  const auto* elements = reinterpret_cast<const typename Format::Element*>(next);
-  next += kLanes * sizeof(*elements);
-  return Format::load(elements);
-}
 
 /// Goes down a strip. A weight is (what `read_round` gives - fraction) * scale.
 template <element::Type kCodes>
@@ -42,9 +27,7 @@ class StripReader {
   HWY_INLINE void read_header() {
     if constexpr (!kHasBlocks) return;
     fetch_ahead_of(next_);
-    scale = format_.scales == element::f32   ? take_vector<Single>(next_)
-            : format_.scales == element::f16 ? take_vector<Half>(next_)
-                                             : take_vector<Brain>(next_);
+    scale = take_scales(format_.scales, next_);
     if (!format_.zeros) return;
     if (format_.zeros == element::u8) return centre_on(take_vector<Integer<uint8_t>>(next_));
     const Vec zero = take_vector<Single>(next_), whole = hn::Round(clamp(zero, 0, 255));
@@ -108,6 +91,9 @@ HWY_NOINLINE void multiply_strips(const Rows& rows, const Strips& strips, Target
       for (int64_t k = first; k < end; k += kNarrowRound) {
         Vec weights[kNarrowRound];
         reader.read_round(weights);
+        if (reader.kHasBlocks && format.zeros == element::f32) [[unlikely]] {
+          FERRULE_UNROLL for (int u = 0; u < kNarrowRound; ++u) weights[u] -= reader.fraction;
+        }
         FERRULE_UNROLL for (int u = 0; u < kNarrowRound; ++u) {
           FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
             sums[i][u % chains] = hn::MulAdd(splat(x[i][k + u]), weights[u], sums[i][u % chains]);
@@ -116,12 +102,6 @@ HWY_NOINLINE void multiply_strips(const Rows& rows, const Strips& strips, Target
       }
       FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
         FERRULE_UNROLL for (int j = 1; j < chains; ++j) sums[i][0] += sums[i][j];
-        if (reader.kHasBlocks && format.zeros == element::f32) [[unlikely]] {
-          const float inputs = sum(end - first, [&](auto lanes, int64_t k) FERRULE_INLINE {
-            return lanes.load(x[i] + first + k);
-          });
-          sums[i][0] = hn::NegMulAdd(splat(inputs), reader.fraction, sums[i][0]);
-        }
         totals[i] = hn::MulAdd(sums[i][0], reader.scale, totals[i]);
       }
     }
@@ -228,6 +208,7 @@ class SimdNarrowKernels final : public NarrowKernels {
           rows.count, [&](auto kRows) { multiply_strips<kCodes, kRows>(rows, strips, output); });
     });
   }
+  const ByteRowKernels& on_bytes() const override { return byte_row_kernels(); }
   void expand(const Expansion& expansion) const override {
     with_codes(expansion.strips.format.codes,
                [&](auto kCodes) { expand_strips<kCodes>(expansion); });

@@ -60,11 +60,14 @@ struct Expansion {
   float* panel;
 };
 
+class ByteRowKernels;
+
 class NarrowKernels {
  public:
   /// output = rows * strips, for up to `kMostStreamedRows` rows of one segment.
   virtual void multiply(const Rows& rows, const Strips& strips, Target output) const = 0;
   virtual void expand(const Expansion& expansion) const = 0;
+  virtual const ByteRowKernels& on_bytes() const = 0;
 
  protected:
   ~NarrowKernels() = default;

@@ -49,8 +49,9 @@ Values lower_matmul_n_bits(NodeContext& node) {
   const int bits = bits_of(node);
   require(block_size * bits % 8 == 0, "{} codes of {} bits are not whole bytes", block_size, bits);
   const int64_t blocks = ceil_div(depth, block_size);
-  // The levels past that of f32 allow f16, bf16 and int8, but do not ask for them.
-  const bool allows_16_bits = node.integer("accuracy_level", 0) > 1;
+  // The levels past that of f32 allow f16, bf16 and int8.
+  const int64_t level = node.integer("accuracy_level", 0);
+  const int least_bits = level == 4 ? 8 : level > 1 ? 16 : 32;
   node.require_default("weight_prepacked", 0);
 
   const auto zeros_of = [&](const Values& in) {
@@ -63,7 +64,7 @@ Values lower_matmul_n_bits(NodeContext& node) {
       return x.rank() == 0 ? x : transpose(reshape(x, {columns, length}), {1, 0});
     };
     return node.graph().add(
-        ops::DequantizePacked{bits, block_size, depth, allows_16_bits},
+        ops::DequantizePacked{bits, block_size, depth, least_bits},
         {by_depth(in[0], blocks * block_size * bits / 8), by_depth(in[1], blocks),
          by_depth(precomputed({in[1], in[2]}, zeros_of), blocks)});
   };
