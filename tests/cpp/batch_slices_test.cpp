@@ -75,12 +75,8 @@ TEST(BatchSlices, AreTakenWhereSamplesStayApart) {
         return back_to_batch(matmul(reshape(x, Shape{-1, 5}), trial.weight({5, 5})), x);
       },
       [](Trial&, Value x) { return swap_with_rows(softmax_on(swap_with_rows(x), 0)); },
-      [](Trial& trial, Value x) {
-        return concat({expand(trial.weight({5}), shape_of(x)), x}, 1);
-      },
-      [](Trial&, Value x) {
-        return x - reduce(ops::Reduce::Kind::mean, x, {2, 3});
-      },
+      [](Trial& trial, Value x) { return concat({expand(trial.weight({5}), shape_of(x)), x}, 1); },
+      [](Trial&, Value x) { return x - reduce(ops::Reduce::Kind::mean, x, {2, 3}); },
       [](Trial&, Value x) { return matmul(slice(x, 1, 0, 2), slice(x, 1, 2, 4)); },
   };
   for (size_t i = 0; i < formulas.size(); ++i) EXPECT_GT(slices_of(formulas[i]), 2) << i;
@@ -94,15 +90,9 @@ TEST(BatchSlices, AreNotTakenWhereSamplesMeet) {
       [](Trial&, Value x) { return x + swap_with_rows(x); },
       [](Trial&, Value x) { return back_to_batch(swap_with_rows(x), x); },
       [](Trial&, Value x) { return x * cast(lengths_of(x, 0, 1), element::f32); },
-      [](Trial&, Value x) {
-        return reshape(concat({x, x * 2.0}, 0), Shape{-1, 8, 5, 5});
-      },
-      [](Trial& trial, Value x) {
-        return x + trial.weight({kSamples, 1, 1, 1});
-      },
-      [](Trial& trial, Value x) {
-        return concat({x, trial.weight({kSamples, 1, 5, 5})}, 1);
-      },
+      [](Trial&, Value x) { return reshape(concat({x, x * 2.0}, 0), Shape{-1, 8, 5, 5}); },
+      [](Trial& trial, Value x) { return x + trial.weight({kSamples, 1, 1, 1}); },
+      [](Trial& trial, Value x) { return concat({x, trial.weight({kSamples, 1, 5, 5})}, 1); },
       [](Trial& trial, Value x) {
         const Value rows = reshape(x, Shape{-1, 100});
         return matmul(matmul(rows, trial.weight({100, kSamples}, 0.1F)), rows);

@@ -24,7 +24,7 @@ struct Traffic {
         if (value.constant()) return void(weights += bytes.value());
         step = step + with_samples(bytes, 1);
       };
-      // A node without a kernel is the device's own, or else it only looks at shapes.
+      // Arithmetic on shapes does not read its inputs.
       if (!node.outputs.front().contents) std::ranges::for_each(node.inputs, count);
       count(node.output());
       activations = activations + step;
