@@ -295,7 +295,7 @@ std::vector<std::string> respell_flags(const std::vector<std::string>& arguments
 
 int dispatch(int argc, char** argv) {
   int status = EXIT_SUCCESS;
-  CLI::App app("Ferrule runs ONNX models.", "ferrule");
+  CLI::App app("Ferrule runs ONNX and OpenVINO IR models.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", get_version()));
   app.require_subcommand(0, 1);
   add_run(app);

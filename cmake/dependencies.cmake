@@ -29,7 +29,14 @@ FetchContent_Declare(nlohmann_json
   SYSTEM
   FIND_PACKAGE_ARGS 3.11)
 
-FetchContent_MakeAvailable(fmt hwy nlohmann_json)
+set(PUGIXML_INSTALL OFF CACHE BOOL "")
+FetchContent_Declare(pugixml
+  GIT_REPOSITORY https://github.com/zeux/pugixml.git
+  GIT_TAG v1.15
+  SYSTEM
+  FIND_PACKAGE_ARGS 1.13)
+
+FetchContent_MakeAvailable(fmt hwy nlohmann_json pugixml)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()

@@ -2,6 +2,7 @@ ferrule_layer(base LINKS fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::x
 ferrule_layer(graph USES base)
 ferrule_layer(ops USES graph)
 ferrule_layer(formats/onnx USES ops)
+ferrule_layer(formats/ir USES onnx LINKS pugixml::pugixml)
 ferrule_layer(passes USES ops)
 ferrule_layer(config USES base)
 target_link_libraries(ferrule_config PRIVATE nlohmann_json::nlohmann_json)
@@ -13,14 +14,14 @@ ferrule_layer(devices/virtual USES runtime)
 ferrule_layer(devices/auto USES virtual)
 ferrule_layer(devices/hetero USES virtual)
 ferrule_layer(devices/batch USES virtual)
-ferrule_layer(api USES onnx stored cpu gpu auto hetero batch)
+ferrule_layer(api USES onnx ir stored cpu gpu auto hetero batch)
 add_subdirectory(devices/cpu/kernels)
 ferrule_precompile_headers(
   ferrule_base ferrule_ops ferrule_onnx ferrule_passes ferrule_runtime ferrule_cpu ferrule_gpu ferrule_api)
 ferrule_compile_in_batches(
   ferrule_base ferrule_graph ferrule_ops ferrule_onnx ferrule_passes ferrule_config ferrule_runtime
   ferrule_cpu ferrule_gpu ferrule_virtual ferrule_auto ferrule_hetero ferrule_batch ferrule_stored
-  ferrule_api)
+  ferrule_ir ferrule_api)
 
 target_compile_definitions(ferrule_api PRIVATE FERRULE_VERSION="${PROJECT_VERSION}"
   FERRULE_VERSION_NUMBERS=${PROJECT_VERSION_MAJOR},${PROJECT_VERSION_MINOR},${PROJECT_VERSION_PATCH})

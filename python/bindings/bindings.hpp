@@ -30,6 +30,7 @@ void bind_runtime_info(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_preprocess(nb::module_& module);
 void bind_results(nb::module_& module);
+void bind_variable_state(nb::module_& module);
 void bind_request(nb::module_& module);
 void bind_compiled_model(nb::module_& module);
 void bind_infer_queue(nb::module_& module);

@@ -1,5 +1,7 @@
 #include "callable_model.hpp"
 
+#include <nanobind/stl/vector.h>
+
 #include "async_request.hpp"
 #include "bindings.hpp"
 #include "ports.hpp"
@@ -20,7 +22,25 @@ nb::str explain_as_text(const CallableModel& model) {
 
 }  // namespace
 
+Request& CallableModel::own_request() {
+  if (own_request_) return *own_request_;
+  Request& request = own_request_.emplace(*this);
+  is_stateful_ = !request.idle().query_state().empty();
+  if (!is_stateful_) idle_requests_.push_back(request);
+  return request;
+}
+
+std::vector<VariableState> CallableModel::query_state() {
+  Request& request = own_request();
+  return is_stateful_ ? request.idle().query_state() : std::vector<VariableState>();
+}
+
 Results CallableModel::call(const Inputs& inputs) {
+  Request& request = own_request();
+  return is_stateful_ ? request.infer(inputs) : call_afresh(inputs);
+}
+
+Results CallableModel::call_afresh(const Inputs& inputs) {
   if (idle_requests_.empty()) idle_requests_.emplace_back(*this);
   Request request = std::move(idle_requests_.back());
   idle_requests_.pop_back();
@@ -29,6 +49,7 @@ Results CallableModel::call(const Inputs& inputs) {
   for (size_t index = 0; index < outputs().size(); ++index) {
     request.idle().set_output_tensor(index, Tensor());
   }
+  request.idle().reset_state();
   idle_requests_.push_back(std::move(request));
   return results;
 }
@@ -44,7 +65,7 @@ void bind_compiled_model(nb::module_& module) {
           "inputs"_a = nb::none(), "share_inputs"_a = true, "share_outputs"_a = false,
           "Runs the model. Any number of threads may call at once. Nothing is copied, whatever the "
           "flags.")
-      .def("infer_new_request", &CallableModel::call, "inputs"_a = nb::none())
+      .def("infer_new_request", &CallableModel::call_afresh, "inputs"_a = nb::none())
       .def("create_infer_request",
            [](const CallableModel& self) { return AsyncRequest::create(self); })
       .def(
@@ -58,6 +79,12 @@ void bind_compiled_model(nb::module_& module) {
       .def(
           "get_runtime_model", [](const CallableModel& self) { return *self.get_runtime_model(); },
           "A copy of the model, in which each node's 'affinity' is the device that runs it.")
+      .def("query_state", &CallableModel::query_state,
+           "The variables that calling a stateful model keeps.")
+      .def("reset_state",
+           [](CallableModel& self) {
+             for (VariableState& variable : self.query_state()) variable.reset();
+           })
       .def("explain", explain_as_text,
            "Each property's value and origin, and why the hint chose what it did.");
 }

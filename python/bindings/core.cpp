@@ -3,6 +3,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/variant.h>
 
 #include <filesystem>
 #include <map>
@@ -10,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 
 #include "bindings.hpp"
 #include "callable_model.hpp"
@@ -38,9 +40,26 @@ Model read_bytes(const Core& core, const nb::bytes& bytes, const std::optional<p
   return *core.read_model(contents, data_folder.value_or(path()));
 }
 
-Model read_file(const Core& core, const path& file) {
+Model read_file(const Core& core, const path& file, const std::optional<path>& weights) {
   const GilRelease released;
-  return *core.read_model(file);
+  return *core.read_model(file, weights.value_or(path()));
+}
+
+using Weights = std::optional<std::variant<nb::bytes, Tensor>>;
+
+Model read_text(const Core& core, const std::string& text, const Weights& weights) {
+  Tensor tensor;
+  if (const auto* bytes = weights ? std::get_if<nb::bytes>(&*weights) : nullptr) {
+    tensor = Tensor(element::u8, {std::ssize(as_span(*bytes))}, const_cast<void*>(bytes->data()));
+  } else if (weights) {
+    tensor = std::get<Tensor>(*weights);
+  }
+  const GilRelease released;
+  return *core.read_model(text, tensor);
+}
+
+Model read_bytes_with_weights(const Core& core, const nb::bytes& text, const Weights& weights) {
+  return read_text(core, {text.c_str(), text.size()}, weights);
 }
 
 Any get_property(const Core& core, const std::string& device, const std::string& key) {
@@ -115,10 +134,18 @@ void bind_core(nb::module_& module) {
   def_getter(core, "available_devices", &Core::get_available_devices);
 
   // Bytes come before paths, which would take them for a file's name.
-  core.def("read_model", read_bytes, "model"_a, "data_folder"_a = nb::none(),
+  core.def("read_model", read_bytes_with_weights, "model"_a, "weights"_a.none(),
+           "Reads an IR from memory: its XML, and the bytes of its .bin.")
+      .def(
+          "read_model",
+          [](const Core& self, const std::string& text, const Weights::value_type& weights) {
+            return read_text(self, text, weights);
+          },
+          "model"_a, "weights"_a)
+      .def("read_model", read_bytes, "model"_a, "data_folder"_a = nb::none(),
            "Reads ONNX from memory. External data needs `data_folder`.")
-      .def("read_model", read_file, "model"_a,
-           "Reads an ONNX file, and any external data that it names beside it.");
+      .def("read_model", read_file, "model"_a, "weights"_a = nb::none(),
+           "Reads an ONNX file with its external data, or an IR's .xml with its .bin.");
   core.def(
       "read_model",
       [](nb::handle self, const MemoryFile& file, const nb::args& others,
@@ -130,6 +157,15 @@ void bind_core(nb::module_& module) {
   bind_compile<Model>(core);
   bind_compile<nb::bytes>(core);
   bind_compile<path>(core);
+  core.def(
+      "compile_model",
+      [](const Core& self, const nb::bytes& text, const std::optional<std::string>& device,
+         const std::optional<Config>& config, const Weights& weights) {
+        return compile(self, read_bytes_with_weights(self, text, weights),
+                       device.value_or(kDefaultDevice), config);
+      },
+      "model"_a, "device_name"_a = nb::none(), "config"_a = nb::none(), nb::kw_only(),
+      "weights"_a.none());
 }
 
 }  // namespace ferrule::python

@@ -52,6 +52,7 @@ NB_MODULE(_bindings, module) {
   bind_model(module);
   bind_preprocess(module);
   bind_results(module);
+  bind_variable_state(module);
   bind_request(module);
   bind_compiled_model(module);
   bind_infer_queue(module);

@@ -175,6 +175,7 @@ DType to_dtype(element::Type type) {
       return nb::steal<DType>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(builtin.number)));
     }
   }
+  if (type == element::nf4) throw Error("NumPy has no type for nf4");
   const auto* extension = std::ranges::find(kExtensionTypes, type, &ExtensionType::type);
   const nb::object scalar_type =
       type == element::string ? nb::str("object")

@@ -187,6 +187,11 @@ void bind_request(nb::module_& module) {
       request, "profiling_info",
       [](AsyncRequest& self) { return self.idle().get_profiling_info(); },
       "The steps of the last inference, if the model was compiled with PERF_COUNT.");
+  request
+      .def(
+          "query_state", [](AsyncRequest& self) { return self.idle().query_state(); },
+          "The variables of a stateful model, as this request has them.")
+      .def("reset_state", [](AsyncRequest& self) { self.idle().reset_state(); });
   bind_tensors(request);
 }
 

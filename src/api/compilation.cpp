@@ -3,9 +3,8 @@
 #include "api/cache_entry.hpp"
 #include "api/cache_settings.hpp"
 #include "api/fingerprints.hpp"
-#include "api/known_operators.hpp"
 #include "api/model_internals.hpp"
-#include "api/ports.hpp"
+#include "api/stateful_model.hpp"
 
 namespace ferrule {
 namespace {
@@ -35,11 +34,7 @@ class Destination {
   const Config& config() const { return target_.config; }
 
   Compiled compile(const Model& model) const {
-    const std::shared_ptr<const ModelSource>& source = ModelInternals::source(model);
-    require_known_operators(*source, Ports{model.outputs()}.names());
-    const auto traced = std::make_shared<const TracedModel>(source, model.inputs(), model.outputs(),
-                                                            model.get_affinities());
-    return {model, target_.config, target_.compile(traced), false, {}, warnings_};
+    return {model, target_.config, compile_with_state(target_, model), false, {}, warnings_};
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "api/compiled_model_state.hpp"
 #include "api/exports.hpp"
+#include "api/stateful_model.hpp"
 #include "base/tensor_access.hpp"
 #include "config/device_name.hpp"
 #include "devices/auto/device.hpp"
@@ -9,15 +10,24 @@
 #include "devices/cpu/device.hpp"
 #include "devices/gpu/device.hpp"
 #include "devices/hetero/device.hpp"
+#include "formats/ir/ir.hpp"
 #include "formats/onnx/onnx.hpp"
 
 namespace ferrule {
 namespace {
 
+std::shared_ptr<Model> model_of(ModelBuilder definition) {
+  return std::make_shared<Model>(onnx::make_source(std::move(definition)));
+}
+
+Bytes bytes_in(const Tensor& dense) {
+  return {static_cast<const std::byte*>(dense.data()), dense.get_byte_size()};
+}
+
 // The model cache relies on every file that is read being in the log.
 std::shared_ptr<Model> read_model_file(const std::filesystem::path& path, FileLog& files) {
   if (is_export(path)) return read_export(path, files);
-  return std::make_shared<Model>(onnx::make_source(onnx::read(path, files)));
+  return model_of(ir::is_ir(path) ? ir::read(path, {}, files) : onnx::read(path, files));
 }
 
 }  // namespace
@@ -87,15 +97,26 @@ std::shared_ptr<Model> Core::read_model(const std::filesystem::path& path) const
   return read_model_file(path, files);
 }
 
+std::shared_ptr<Model> Core::read_model(const std::filesystem::path& path,
+                                        const std::filesystem::path& weights) const {
+  if (weights.empty()) return read_model(path);
+  require(ir::is_ir(path), "only the .xml of an IR has its weights apart, but the model is '{}'",
+          path.string());
+  FileLog files;
+  return model_of(ir::read(path, weights, files));
+}
+
 std::shared_ptr<Model> Core::read_model(std::span<const std::byte> bytes,
                                         const std::filesystem::path& data_folder) const {
   if (is_export(bytes)) return read_export(bytes);
-  return std::make_shared<Model>(onnx::make_source(onnx::read(bytes, data_folder)));
+  return model_of(ir::is_ir(bytes) ? ir::read(bytes, {}) : onnx::read(bytes, data_folder));
 }
 
 std::shared_ptr<Model> Core::read_model(const std::string& bytes, const Tensor& weights) const {
-  require(!weights, "an ONNX model holds its own weights: give an empty Tensor for them");
-  return read_model(std::as_bytes(std::span(bytes)));
+  const Bytes text = std::as_bytes(std::span(bytes));
+  if (!weights || weights.get_size() == 0) return read_model(text);
+  require(ir::is_ir(text), "an ONNX model holds its own weights: give an empty Tensor for them");
+  return model_of(ir::read(text, bytes_in(continuous(weights))));
 }
 
 CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
@@ -135,9 +156,7 @@ CompiledModel Core::import_model(std::span<const std::byte> bytes, const std::st
 
 CompiledModel Core::import_model(const Tensor& bytes, const std::string& device,
                                  const AnyMap& config) const {
-  const Tensor dense = continuous(bytes);
-  return import_model(Bytes(static_cast<const std::byte*>(dense.data()), dense.get_byte_size()),
-                      device, config);
+  return import_model(bytes_in(continuous(bytes)), device, config);
 }
 
 std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const Model>& model,
@@ -147,7 +166,8 @@ std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const
   const Target target =
       state_->devices->open(device, state_->config_for(device, config, log_sink_));
   target.describe();  // a bad setting is an error, even if it would not change the answer
-  return target.query(TracedModel(model->source_, model->inputs(), model->outputs(), {}));
+  const DevicePorts ports(*model->source_, model->inputs(), model->outputs());
+  return target.query(TracedModel(model->source_, ports.inputs, ports.outputs, {}));
 }
 
 std::vector<std::string> Core::get_available_devices() const { return state_->devices->names(); }

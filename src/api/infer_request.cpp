@@ -6,6 +6,7 @@
 
 #include "api/compiled_model_state.hpp"
 #include "api/request_tensors.hpp"
+#include "api/stateful_runner.hpp"
 #include "base/threading.hpp"
 
 namespace ferrule {
@@ -130,6 +131,9 @@ struct InferRequest::State final : Runner::Listener {
     }
     delete state;
   }
+
+  /// Null if the model has no variables.
+  StatefulRunner* variables() const { return dynamic_cast<StatefulRunner*>(runner.get()); }
 
   std::shared_ptr<const CompiledModel::State> compiled;
   std::unique_ptr<Runner> runner;
@@ -277,5 +281,27 @@ std::vector<ProfilingInfo> InferRequest::get_profiling_info() const {
   for (ProfilingInfo& step : steps) step.cpu_time = step.real_time;
   return steps;
 }
+
+std::vector<VariableState> InferRequest::query_state() {
+  std::vector<VariableState> handles;
+  const StatefulRunner* runner = idle().variables();
+  while (runner != nullptr && handles.size() < runner->variables().size()) {
+    handles.push_back({*this, handles.size()});
+  }
+  return handles;
+}
+
+void InferRequest::reset_state() {
+  for (VariableState& variable : query_state()) variable.reset();
+}
+
+const std::string& VariableState::get_name() const {
+  return request_.state().variables()->variables()[index_].name;
+}
+Tensor VariableState::get_state() const { return request_.idle().variables()->get(index_); }
+void VariableState::set_state(const Tensor& state) {
+  request_.idle().variables()->set(index_, state);
+}
+void VariableState::reset() { request_.idle().variables()->reset(index_); }
 
 }  // namespace ferrule

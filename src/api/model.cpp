@@ -5,6 +5,7 @@
 
 #include "api/known_operators.hpp"
 #include "api/ports.hpp"
+#include "api/stateful_model.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/topology.hpp"
 
@@ -12,6 +13,13 @@ namespace ferrule {
 namespace {
 
 constexpr const char* kAffinity = "affinity";
+
+std::vector<Port> lower_outputs(const ModelSource& source, const std::vector<Port>& inputs,
+                                const std::vector<Port>& declared) {
+  const DevicePorts ports(source, inputs, declared);
+  const std::vector<Port> outputs = source.infer_outputs(ports.inputs, ports.outputs);
+  return {outputs.begin(), outputs.begin() + std::ssize(declared)};
+}
 
 // What the file says of a value, which is nothing unless it is an output there. One that is among
 // the `present` outputs keeps its labels.
@@ -35,7 +43,7 @@ std::vector<Port> infer_outputs(const ModelSource& source, const std::vector<Por
                                 const std::vector<Port>& known) {
   const std::vector<std::string> names = Ports{known}.names();
   if (!source.missing_operators(names).empty()) return known;
-  return source.infer_outputs(inputs, as_declared(source, names, known));
+  return lower_outputs(source, inputs, as_declared(source, names, known));
 }
 
 }  // namespace
@@ -133,7 +141,7 @@ void Model::select_outputs(const std::vector<std::string>& names) {
     require(source_->has_value(name), "the model has no value '{}'", name);
   }
   require_known_operators(*source_, names);
-  outputs_ = source_->infer_outputs(inputs_, as_declared(*source_, names, outputs_));
+  outputs_ = lower_outputs(*source_, inputs_, as_declared(*source_, names, outputs_));
 }
 
 std::vector<Port> Model::add_outputs(const std::vector<std::string>& names) {

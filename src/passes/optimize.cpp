@@ -13,6 +13,8 @@ constexpr std::array kSimplifying{
     rules::drop_identity,
     rules::drop_reshape_and_back,
     rules::merge_transposes,
+    rules::scale_encoded_weights,
+    rules::reshape_encoded_weights,
     rules::transpose_encoded_weights,
     rules::transpose_matrices_in_place,
     rules::unflatten_product,
@@ -21,10 +23,17 @@ constexpr std::array kSimplifying{
     rules::rejoin_slices,
 };
 constexpr std::array kFusing{
-    rules::fold_padding,          rules::fold_channel_affine,
-    rules::recognize_activation,  rules::recognize_normalization,
-    rules::recognize_log_sum_exp, rules::fold_normalization_affine,
-    rules::recognize_attention,   rules::recognize_grouped_heads,
+    rules::fold_padding,
+    rules::fold_channel_affine,
+    rules::recognize_activation,
+    rules::recognize_normalization,
+    rules::recognize_log_sum_exp,
+    rules::fold_normalization_affine,
+    rules::recognize_attention,
+    rules::recognize_grouped_heads,
+    rules::fold_attention_scale,
+    rules::recognize_integer_product,
+    rules::recognize_dynamic_scale,
     rules::fold_shape_arithmetic,
 };
 // A slice in the middle of a formula would hide it.

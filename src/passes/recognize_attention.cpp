@@ -149,4 +149,18 @@ Value recognize_attention(Value root, const Uses& uses) {
   return fuse({match[logits], {.zeroes_nan_weights = bool(match[cleaned])}}, match[values], uses);
 }
 
+// A model that has attention as one operator may still scale its queries and keys beforehand.
+Value fold_attention_scale(Value root, const Uses& uses) {
+  if (root.op<ops::Attention>() == nullptr) return {};
+  ops::Attention op = *root.op<ops::Attention>();
+  Values inputs = root.node().inputs;
+  double scale = op.scale;
+  for (Value& input : std::span(inputs).first(2)) {
+    if (uses.is_single(input)) input = unscaled(input, uses, scale);
+  }
+  op.scale = static_cast<float>(scale);
+  const bool is_better = inputs != root.node().inputs && std::isnormal(op.scale);
+  return is_better ? root.graph().add(op, inputs) : Value();
+}
+
 }  // namespace ferrule::rules

@@ -19,6 +19,10 @@ Value bound_to_clip(Value root, const Uses& uses);
 // expand_quantization.cpp
 Value transpose_encoded_weights(Value root, const Uses& uses);
 
+// merge_into_dequantize.cpp
+Value scale_encoded_weights(Value root, const Uses& uses);
+Value reshape_encoded_weights(Value root, const Uses& uses);
+
 // rejoin_slices.cpp
 Value rejoin_slices(Value root, const Uses& uses);
 
@@ -36,6 +40,11 @@ Value fold_normalization_affine(Value root, const Uses& uses);
 
 // recognize_attention.cpp
 Value recognize_attention(Value root, const Uses& uses);
+Value fold_attention_scale(Value root, const Uses& uses);
+
+// recognize_dynamic_quantization.cpp
+Value recognize_integer_product(Value root, const Uses& uses);
+Value recognize_dynamic_scale(Value root, const Uses& uses);
 
 // recognize_grouped_heads.cpp
 Value recognize_grouped_heads(Value root, const Uses& uses);

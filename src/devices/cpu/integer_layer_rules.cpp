@@ -196,7 +196,7 @@ Value start_from_reals(Value root) {
     return reals.node().op == ops::Dequantize{} && ops::is_byte(reals.input(0).type()) &&
            reals.input(2).type() == reals.input(0).type();
   };
-  if (!is_of_bytes(x) || !is_of_bytes(w) || product(x.input(1).shape()) != 1) return {};
+  if (!is_of_bytes(x) || !is_of_bytes(w)) return {};
   if (x.input(0).constant() && w.input(0).constant()) return {};  // it will fold
   const bool is_conv = root.op<ops::Conv>() != nullptr;
   const Dim depth =
@@ -206,7 +206,10 @@ Value start_from_reals(Value root) {
 
   auto draft =
       draft_product(root.node().op, element::f32, {x.input(0), w.input(0), x.input(2), w.input(2)});
-  if (!draft) return {};
+  // Where no sum mixes channels, each may have a scale of its own, as NNCF gives them.
+  const bool is_by_channel = draft && draft->layer.is_depthwise && x.input(1).constant() &&
+                             varies_only_along(1, x.rank(), x.input(1));
+  if (!draft || (product(x.input(1).shape()) != 1 && !is_by_channel)) return {};
   draft->in[scales] = as_vector(w.input(1));
   if (x.input(1).constant()) {
     draft->scale(ops::Binary::Kind::multiply, x.input(1));

@@ -61,7 +61,9 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of(Value weights) {
     const bool only_widens = scalar_of(weights.input(1)) == 1 && scalar_of(weights.input(2)) == 0;
     return only_widens ? of_reals(weights, weights.input(0).constant()) : nullptr;
   }
-  if (element::is_real(type) || type == element::boolean || bit_width(type) > 8) return nullptr;
+  const bool are_integers =
+      !element::is_real(type) && type != element::boolean && bit_width(type) <= 8;
+  if (!are_integers && (type != element::nf4 || scalar_of(weights.input(2)) != 0)) return nullptr;
   if (op->block_size > 1 && op->axis != 0) return nullptr;
   const auto has_one_row = [](Value x) { return x.rank() == 0 || x.shape()[0] == 1; };
   const bool is_one_block = has_one_row(weights.input(1)) && has_one_row(weights.input(2));
@@ -98,8 +100,10 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_codes(Value weights, int bi
                      view_of(parameter).broadcast({ceil_div(shape[0], block_size), shape[1]}));
   };
 
+  const element::Type unsigned_codes = bits == 8 ? element::u8 : element::u4;
   NarrowMatrix matrix(weights, {codes, per_element, for_each_block(scales), for_each_block(zeros)},
-                      bits == 8 ? element::u8 : element::u4, block_size);
+                      codes.get_element_type() == element::nf4 ? element::nf4 : unsigned_codes,
+                      block_size);
   matrix.least_bits_ = least_bits;
   NarrowFormat& format = matrix.format_;
   format.scales = least_real_type(scales);

@@ -257,6 +257,13 @@ class ExpandingProduct {
     return rows_of(matrix.at(rows.begin, 0), {rows.size(), layout_.format.depth}, table);
   }
 
+  /// To fetch while a panel is multiplied, or else expanding the next would wait for memory.
+  std::span<const float> strips_after(const Frame& frame, int64_t column) const {
+    const int64_t offset = column * layout_.format.column_bytes();
+    return {frame.data(kStrips) + offset / kFloatBytes,
+            static_cast<size_t>((layout_.bytes() - offset) / kFloatBytes)};
+  }
+
   bool scale(const Frame& frame) const {
     std::atomic<bool> are_regular = true;
     frame.team.for_each(scaling_tasks_, [&](int64_t task, int thread) {
@@ -283,7 +290,9 @@ class ExpandingProduct {
             {layout_.at(frame.data<std::byte>(kStrips), {first, first + count}), form.block(block),
              form.arithmetic(), terms.inverses(data), data + terms.offset_of(first, width, block),
              panel + form.panel_offset(block) * width});
-        form.multiply_block(block, rows, panel, count, {0, count}, destination.at(0, first));
+        form.multiply_block(
+            block, rows, panel, count, {0, count}, destination.at(0, first),
+            block == 0 ? strips_after(frame, first + width) : std::span<const float>());
       }
     }
   }
@@ -294,12 +303,13 @@ class ExpandingProduct {
     const int64_t depth = layout_.format.depth, blocks = ceil_div(depth, kMostScaledDepth);
     for (int64_t block = 0; block < blocks; ++block) {
       const Interval part = even_part(depth, blocks, block, 2 * kNarrowRound);
-      const Pass pass{Arithmetic::f32, {rows.starts, rows.count, 1, part.size(), part.begin}, part};
+      Pass pass{Arithmetic::f32, {rows.starts, rows.count, 1, part.size(), part.begin}, part};
       for (int64_t first = columns.begin; first < columns.end; first += kernels.panel_width) {
         const int64_t count = std::min(kernels.panel_width, columns.end - first);
         kernels.narrow().expand({layout_.at(frame.data<std::byte>(kStrips), {first, first + count}),
                                  part, Arithmetic::f32, nullptr, nullptr,
                                  panel + part.begin * round_up(count, kernels.lanes)});
+        if (block == 0) pass.upcoming = strips_after(frame, first + round_up(count, kernels.lanes));
         multiply_pass(kernels, pass, {panel, depth, count}, {0, count}, destination.at(0, first));
       }
     }

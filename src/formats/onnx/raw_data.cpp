@@ -48,4 +48,12 @@ Tensor from_onnx_data(element::Type type, const Shape& shape, std::span<const st
   return tensor;
 }
 
+Tensor onnx::load_raw(WeightLoader& loader, element::Type type, const Shape& shape,
+                      std::span<const std::byte> bytes, const WeightLoader::Source& source) {
+  const bool is_as_in_memory = type != element::string && type != element::boolean &&
+                               bit_width(type) >= 8 && bytes.size() == raw_size(type, shape);
+  return is_as_in_memory ? loader.add(type, shape, bytes, source)
+                         : loader.add(from_onnx_data(type, shape, bytes));
+}
+
 }  // namespace ferrule

@@ -18,12 +18,14 @@ namespace {
 using Names = std::vector<std::string>;
 
 const HostOperator* find_host_operator(const OnnxNode& node) {
-  if (!is_standard(node.domain)) return nullptr;
-  for (const auto family : {kControlFlowOperators, kContainerOperators}) {
+  const auto find_in = [&](std::span<const HostOperator> family) {
     const auto found = std::ranges::find(family, node.op_type, &HostOperator::op_type);
-    if (found != family.end()) return &*found;
-  }
-  return nullptr;
+    return found == family.end() ? nullptr : &*found;
+  };
+  if (layer_opset(node.domain)) return find_in(kLoopLayers);
+  if (!is_standard(node.domain)) return nullptr;
+  const HostOperator* found = find_in(kControlFlowOperators);
+  return found != nullptr ? found : find_in(kContainerOperators);
 }
 
 Names names_of(const std::vector<Port>& ports) {
@@ -53,6 +55,8 @@ class Writer {
     routine.parameters = define(inputs);
     for (const size_t index : needed) {
       const OnnxNode& node = graph_.nodes[index];
+      // An input may take the place of a node.
+      if (node.outputs.size() == 1 && slots_.contains(node.outputs.front())) continue;
       Instruction& instruction = routine.instructions.emplace_back();
       instruction.origin = std::make_shared<const Origin>(
           Origin{node.name.empty() ? fmt::format("{}_{}", node.op_type, index) : node.name,

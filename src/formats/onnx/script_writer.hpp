@@ -8,7 +8,8 @@ namespace ferrule::onnx {
 /// The types of the operators that the node needs, in its subgraphs too, and that Ferrule lacks.
 std::set<std::string> missing_operators(const OnnxNode& node);
 
-/// The script from these inputs or weights to these values. It refers to `model`.
+/// The script from these inputs, weights or nodes' only outputs to these values. It refers to
+/// `model`.
 Script write_script(const ModelBuilder& model, const Topology& topology,
                     const std::vector<std::string>& inputs,
                     const std::vector<std::string>& outputs);

@@ -105,16 +105,7 @@ Tensor TensorDecoder::load(const Fields& fields) {
   if (fields.is_external && fetch_) return fetch_(fields.type(), fields.shape, fields.external);
   if (fields.is_external) return load_external(fields);
   return fields.raw.empty() ? loader_.add(fields.from_typed_field())
-                            : load_raw(fields, fields.raw, model_);
-}
-
-Tensor TensorDecoder::load_raw(const Fields& fields, std::span<const std::byte> bytes,
-                               const WeightLoader::Source& source) {
-  const element::Type type = fields.type();
-  const bool is_as_in_memory = type != element::string && type != element::boolean &&
-                               bit_width(type) >= 8 && bytes.size() == fields.byte_size();
-  return is_as_in_memory ? loader_.add(type, fields.shape, bytes, source)
-                         : loader_.add(fields.from_bytes(bytes));
+                            : load_raw(loader_, fields.type(), fields.shape, fields.raw, model_);
 }
 
 Tensor TensorDecoder::load_external(const Fields& fields) {
@@ -129,7 +120,8 @@ Tensor TensorDecoder::load_external(const Fields& fields) {
     const size_t length = fields.external_number("length", fields.byte_size());
     require(offset <= size && length <= size - offset,
             "{} bytes at offset {} lie past the end of a file of {} bytes", length, offset, size);
-    return load_raw(fields, file.bytes().subspan(offset, length), file);
+    return load_raw(loader_, fields.type(), fields.shape, file.bytes().subspan(offset, length),
+                    file);
   });
 }
 

@@ -35,8 +35,6 @@ class TensorDecoder {
   struct Fields;
 
   Tensor load(const Fields& fields);
-  Tensor load_raw(const Fields& fields, std::span<const std::byte> bytes,
-                  const WeightLoader::Source& source);
   Tensor load_external(const Fields& fields);
   const MappedFile& data_file(const std::filesystem::path& location);
 

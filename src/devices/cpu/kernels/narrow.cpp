@@ -1,5 +1,6 @@
 #include "devices/cpu/kernels/narrow.hpp"
 
+#include "base/narrow_types.hpp"
 #include "devices/cpu/kernels/narrow_vectors.hpp"
 #include "devices/cpu/kernels/scaled_words.hpp"
 #include "devices/cpu/kernels/tile.hpp"
@@ -8,12 +9,20 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::FERRULE_ISA {
 namespace {
 
+HWY_INLINE Vec normal_levels(hn::Vec<decltype(kWords)> codes) {
+  if constexpr (kLanes == kNormalLevels.size()) {
+    return hn::TableLookupLanes(Whole().load(kNormalLevels.data()),
+                                hn::IndicesFromVec(kFloats, codes));
+  }
+  return hn::GatherIndex(kFloats, kNormalLevels.data(), codes);
+}
+
 /// Goes down a strip. A weight is (what `read_round` gives - fraction) * scale.
 template <element::Type kCodes>
 class StripReader {
  public:
-  static constexpr bool kHasBlocks = kCodes == element::u4 || kCodes == element::u8;
-  static constexpr int kBits = kCodes == element::u4 ? 4 : kCodes == element::u8 ? 8 : 16;
+  static constexpr int kBits = NarrowFormat::bits_of(kCodes);
+  static constexpr bool kHasBlocks = kBits < 16;
 
   Vec scale = splat(1);
   Vec fraction = splat(0);
@@ -45,6 +54,10 @@ class StripReader {
     FERRULE_UNROLL for (int i = 0; i < kNarrowRound; ++i) {
       if constexpr (!kHasBlocks) {
         weights[i] = take_vector<std::conditional_t<kCodes == element::f16, Half, Brain>>(next_);
+      } else if constexpr (kCodes == element::nf4) {
+        words =
+            i == 0 ? hn::BitCast(kUnsigned, take_vector<Single>(next_)) : hn::ShiftRight<4>(words);
+        weights[i] = normal_levels(hn::BitCast(kWords, words) & hn::Set(kWords, 15));
       } else {
         const int shift = i * kBits % 32, place = shift % 16 / kBits;
         if (shift == 0) words = hn::BitCast(kUnsigned, take_vector<Single>(next_));
@@ -195,6 +208,7 @@ HWY_NOINLINE void expand_strips(const Expansion& expansion) {
 HWY_INLINE void with_codes(element::Type codes, auto body) {
   using enum element::Type;
   if (codes == u4) return body(std::integral_constant<element::Type, u4>());
+  if (codes == nf4) return body(std::integral_constant<element::Type, nf4>());
   if (codes == u8) return body(std::integral_constant<element::Type, u8>());
   if (codes == f16) return body(std::integral_constant<element::Type, f16>());
   body(std::integral_constant<element::Type, bf16>());

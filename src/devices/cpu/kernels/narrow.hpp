@@ -14,7 +14,7 @@ inline constexpr int64_t kMostStreamedRows = 4;
 /// A strip of reals has a vector of them for each step of depth. One of codes is made of blocks: a
 /// vector of scales, perhaps one of zero points, and vectors of words with the first step lowest.
 struct NarrowFormat {
-  element::Type codes;  // u4, u8, f16 or bf16
+  element::Type codes;  // u4, nf4, u8, f16 or bf16
   /// A multiple of two rounds.
   int64_t depth;
   /// Whole rounds. The last block may be short.
@@ -24,8 +24,11 @@ struct NarrowFormat {
   std::optional<element::Type> zeros = {};
   uint8_t shared_zero = 0;
 
-  bool has_blocks() const { return codes == element::u4 || codes == element::u8; }
-  int64_t bits() const { return codes == element::u4 ? 4 : codes == element::u8 ? 8 : 16; }
+  static constexpr int bits_of(element::Type codes) {
+    return codes == element::u4 || codes == element::nf4 ? 4 : codes == element::u8 ? 8 : 16;
+  }
+  bool has_blocks() const { return bits() < 16; }
+  int64_t bits() const { return bits_of(codes); }
 
   // In bytes, for one column.
   int64_t scale_bytes() const { return !has_blocks() ? 0 : scales == element::f32 ? 4 : 2; }

@@ -43,6 +43,8 @@ struct HostOperator {
 
 extern const std::span<const HostOperator> kControlFlowOperators;
 extern const std::span<const HostOperator> kContainerOperators;
+/// Of OpenVINO's IR.
+extern const std::span<const HostOperator> kLoopLayers;
 
 /// These throw if the slot holds anything else.
 const Tensor& array_in(Host& host, Slot slot);

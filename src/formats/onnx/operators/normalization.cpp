@@ -100,16 +100,6 @@ Values lower_group_normalization(NodeContext& node) {
   return {normalize_groups(x, groups, epsilon_of(node), parameter(1), parameter(2))};
 }
 
-// PyTorch exports GroupNorm as an InstanceNormalization of images reshaped to [batch, groups,
-// rest].
-bool is_grouped_image(Value x) {
-  if (x.op<ops::Reshape>() == nullptr || x.rank() != 3 || x.input(0).rank() <= 3) return false;
-  const Dims& image = x.input(0).shape();
-  const Dim& groups = x.shape()[1];
-  return x.shape()[0] == image[0] && groups.is_constant() && groups != 0 &&
-         image[1].is_constant() && image[1].value() % groups.value() == 0;
-}
-
 Values lower_instance_normalization(NodeContext& node) {
   const Value x = node.input(0), scale = node.input(1), bias = node.input(2);
   if (!is_grouped_image(x)) {
@@ -200,6 +190,14 @@ constexpr Lowering kNormalizingTable[] = {
 };
 
 }  // namespace
+
+bool is_grouped_image(Value x) {
+  if (x.op<ops::Reshape>() == nullptr || x.rank() != 3 || x.input(0).rank() <= 3) return false;
+  const Dims& image = x.input(0).shape();
+  const Dim& groups = x.shape()[1];
+  return x.shape()[0] == image[0] && groups.is_constant() && groups != 0 &&
+         image[1].is_constant() && image[1].value() % groups.value() == 0;
+}
 
 Value log_softmax(Value x, int64_t axis) {
   const Value peak = reduce(ReduceKind::max, x, {axis});

@@ -4,6 +4,10 @@
 
 namespace ferrule::onnx {
 
+/// PyTorch exports GroupNorm as an InstanceNormalization of images reshaped to [batch, groups,
+/// rest]. True if `x` is such.
+bool is_grouped_image(Value x);
+
 Value log_softmax(Value x, int64_t axis);
 
 /// Standardises `groups` groups of the channels on axis 1, and keeps the layout of `x` in memory.

@@ -15,14 +15,6 @@ namespace {
 
 using ops::Window;
 
-// An attribute with a fixed number of elements, which are all `otherwise` by default.
-Integers list_of(NodeContext& node, std::string_view name, size_t size, int64_t otherwise) {
-  Integers list = node.list<Integers>(name);
-  if (list.empty()) list.assign(size, otherwise);
-  require(list.size() == size, "expected {} {}, found {}", size, name, list);
-  return list;
-}
-
 Window window_of(NodeContext& node, const Shape& sizes) {
   using enum Window::Padding;
   const size_t rank = sizes.size();
@@ -46,6 +38,13 @@ Window window_of(NodeContext& node, const Shape& sizes) {
 }
 
 }  // namespace
+
+Integers list_of(NodeContext& node, std::string_view name, size_t size, int64_t otherwise) {
+  Integers list = node.list<Integers>(name);
+  if (list.empty()) list.assign(size, otherwise);
+  require(list.size() == size, "expected {} {}, found {}", size, name, list);
+  return list;
+}
 
 Window window_of_filters(NodeContext& node, Value filters) {
   require(filters.rank() > 2, "filters cannot have the shape {}", filters.shape());

@@ -5,6 +5,9 @@
 
 namespace ferrule::onnx {
 
+/// An attribute with a fixed number of elements, which are all `otherwise` by default.
+Integers list_of(NodeContext& node, std::string_view name, size_t size, int64_t otherwise);
+
 /// From the attributes that all convolutions have.
 ops::Window window_of_filters(NodeContext& node, Value filters);
 
