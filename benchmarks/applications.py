@@ -6,6 +6,7 @@
 Each run has a process of its own, and none uses the network.
 """
 
+import json
 import os
 import pickle
 import subprocess
@@ -27,10 +28,12 @@ Findings = dict[str, Any]
 
 def export_yolos(folder: Path) -> Findings:
     """With seeded weights, and batch norms fitted to a photograph so that its content matters."""
+    import openvino
     import torch
     from ultralytics import ASSETS, YOLO
 
     photo = np.array(Image.open(ASSETS / "bus.jpg").resize((320, 320)))
+    pixels = torch.from_numpy(photo).permute(2, 0, 1)[None].contiguous() / 255
     for name in YOLOS:
         torch.manual_seed(0)
         yolo = YOLO(f"{name}.yaml")
@@ -38,9 +41,15 @@ def export_yolos(folder: Path) -> Findings:
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1.0
         with torch.no_grad():
-            yolo.model.train()(torch.from_numpy(photo).permute(2, 0, 1)[None] / 255)
-        yolo.save(folder / f"{name}.pt")
-        YOLO(folder / f"{name}.pt").export(format="openvino", imgsz=320, dynamic=name == YOLOS[0])
+            yolo.model.train()(pixels)
+        # Ultralytics' own exporter needs torch.jit.trace, which torch no longer has.
+        network = yolo.model.eval()
+        network.model[-1].export, network.model[-1].format = True, "openvino"
+        torch.onnx.export(network, (pixels,), folder / f"{name}.onnx", input_names=["images"])
+        target = folder / f"{name}_openvino_model"
+        openvino.save_model(openvino.convert_model(folder / f"{name}.onnx"), target / f"{name}.xml")
+        notes = {"task": yolo.task, "stride": 32, "batch": 1, "imgsz": [320, 320]}
+        (target / "metadata.yaml").write_text(json.dumps(notes | {"names": yolo.names}))
     return {}
 
 

@@ -153,7 +153,8 @@ void bind_core(nb::module_& module) {
         return nb::cast<Model>(
             self.attr("read_model")(file.attr("getvalue")(), *others, **keywords));
       },
-      "model"_a, "args"_a, "kwargs"_a);
+      "model"_a, "args"_a, "kwargs"_a,
+      nb::sig("def read_model(self, model: io.BytesIO, *args: object, **kwargs: object) -> Model"));
   bind_compile<Model>(core);
   bind_compile<nb::bytes>(core);
   bind_compile<path>(core);

@@ -39,9 +39,6 @@ void bind_element_type(nb::module_& module) {
       .def("is_integral", is_integral)
       .def("is_integral_number", is_integral_number)
       .def_static("_missing_", from_dtype);
-  // No tensor has this type. As a precision, it leaves the model's own.
-  type.attr("dynamic") = "dynamic";
-  type.attr("undefined") = "undefined";
 }
 
 }  // namespace ferrule::python

@@ -164,7 +164,7 @@ void bind_model(nb::module_& module) {
 
   module.def("get_batch", get_batch, "model"_a,
              "The length of the axis that the inputs' layouts call N.");
-  module.def("set_batch", set_batch, "model"_a, "batch_size"_a = -1);
+  module.def("set_batch", set_batch, "model"_a, "batch_size"_a.sig("...") = -1);
 }
 
 }  // namespace ferrule::python

@@ -74,7 +74,7 @@ template <class Steps>
 void bind_conversions(nb::class_<Steps>& steps) {
   steps.def("convert_element_type", &Steps::convert_element_type, "type"_a = nb::none(), kChained)
       .def("convert_layout", nb::overload_cast<const Layout&>(&Steps::convert_layout),
-           "dst_layout"_a = "", kChained)
+           "dst_layout"_a.sig("...") = "", kChained)
       .def("convert_layout",
            nb::overload_cast<const std::vector<uint64_t>&>(&Steps::convert_layout), "dims"_a,
            kChained)

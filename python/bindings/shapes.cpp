@@ -106,7 +106,7 @@ void bind_partial_shape(nb::module_& module) {
             new (self) PartialShape(to_partial_shape(shape));
           },
           "shape"_a, "Each axis is a length, -1 for any length, or a (min, max) pair.")
-      .def_static("dynamic", PartialShape::dynamic, "rank"_a = -1,
+      .def_static("dynamic", PartialShape::dynamic, "rank"_a.sig("...") = -1,
                   "Any lengths, and any rank unless one is given.")
       .def_prop_ro("rank", &PartialShape::rank)
       .def("to_shape", fixed, "Raises `Error` if the shape is dynamic.")

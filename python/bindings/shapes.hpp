@@ -23,8 +23,10 @@ using ShapeLike = std::variant<PartialShape, std::string, std::vector<DimensionL
 
 PartialShape to_partial_shape(const ShapeLike& shape);
 
+/// A `ferrule.Shape`. The stubs give its base, since naming it would make their generator import
+/// the package, and so this module twice.
 class ShapeObject : public nb::object {
-  NB_OBJECT_DEFAULT(ShapeObject, object, "ferrule._shape.Shape", is_anything)
+  NB_OBJECT_DEFAULT(ShapeObject, object, "list[int]", is_anything)
 };
 
 ShapeObject to_shape_object(const Shape& shape);

@@ -47,6 +47,8 @@ __version__ = get_version()
 Output = ConstOutput = Port
 Node = Operation
 Strides = Coordinate = Shape
+# No tensor has this type. As a precision, it leaves the model's own.
+Type.dynamic = Type.undefined = "dynamic"  # type: ignore[attr-defined]
 
 
 def stand_in_for_openvino() -> None:
