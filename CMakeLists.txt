@@ -7,6 +7,7 @@ option(FERRULE_BUILD_PROVIDER "Build the execution provider for ONNX Runtime" OF
 option(FERRULE_BUILD_PYTHON "Build the Python module, as pip does" OFF)
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
 option(FERRULE_READ_IMAGES "Let the command read image files, which needs GdkPixbuf" ON)
+option(FERRULE_CUDA "Build the CUDA driver of the GPU device, which needs NVIDIA's headers" OFF)
 option(FERRULE_UNITY_BUILD "Compile files in batches: faster from clean, slower after one edit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)

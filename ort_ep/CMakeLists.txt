@@ -18,4 +18,5 @@ target_link_options(onnxruntime_ep_ferrule PRIVATE
   LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--no-undefined)
 set_target_properties(onnxruntime_ep_ferrule PROPERTIES LINK_DEPENDS ${exports})
 
+ferrule_search_nvidia_wheels(onnxruntime_ep_ferrule)
 install(TARGETS onnxruntime_ep_ferrule DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT provider)

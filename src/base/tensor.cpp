@@ -17,6 +17,7 @@ namespace {
 
 void require_item(element::Type type, const Tensor& item) {
   require(!item.is_sequence(), "a sequence cannot hold another");
+  require(item.get_location() == MemoryLocation(), "a sequence's items have to be on the host");
   require(item.get_element_type() == type, "a sequence of {} cannot hold {}", type,
           item.get_element_type());
 }

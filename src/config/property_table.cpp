@@ -133,7 +133,7 @@ std::vector<PropertyRow> make_table() {
       on_all(setting(hint::execution_mode, one_of<hint::ExecutionMode>(),
                      hint::ExecutionMode::ACCURACY,
                      "PERFORMANCE allows cheaper arithmetic: int16 products on the CPU, and f16 "
-                     "weights on a GPU.")),
+                     "layers on a GPU.")),
       setting(hint::inference_precision, one_of<kPrecisions>(), element::f32,
               "The least precision allowed. It reads back as the one in use."),
       setting(hint::kv_cache_precision, one_of<kCachePrecisions>(), "dynamic",

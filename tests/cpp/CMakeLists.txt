@@ -12,3 +12,7 @@ target_precompile_headers(ferrule_tests PRIVATE <gmock/gmock.h>)
 
 include(GoogleTest)
 gtest_discover_tests(ferrule_tests DISCOVERY_MODE PRE_TEST)
+
+if(FERRULE_CUDA)
+  add_subdirectory(cuda_stand_in)
+endif()

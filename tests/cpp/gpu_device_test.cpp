@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "base/file_writing.hpp"
+#include "devices/gpu/drivers.hpp"
 #include "devices/gpu/hints.hpp"
 #include "devices/gpu/kernel_cache.hpp"
 #include "errors.hpp"
@@ -81,6 +82,18 @@ class CountingDriver final : public gpu::Driver {
     std::vector<std::byte> bytes;
   };
 };
+
+TEST(GpuDrivers, ListACardOnceByItsUuid) {
+  const auto card = [](const char* uuid) {
+    const auto driver = std::make_shared<CountingDriver>();
+    driver->described.uuid = uuid;
+    return driver;
+  };
+  const gpu::Drivers first{card("a"), card("")}, second{card("b"), card("a"), card("")};
+  gpu::Drivers all = first;
+  gpu::add_new_cards(all, second);
+  EXPECT_EQ(all, (gpu::Drivers{first[0], first[1], second[0], second[2]}));
+}
 
 class GpuKernelCache : public ::testing::Test {
  protected:
@@ -185,10 +198,11 @@ struct Choice {
   int64_t queues;
   element::Type precision;
 
-  Choice(const gpu::Limits& limits, const ModelCost& cost, const AnyMap& config = {}) {
+  Choice(const gpu::Limits& limits, const ModelCost& cost, const AnyMap& config = {},
+         bool suits_f16 = true) {
     for (const auto& entry : config) settings.give(entry, "test");
     queues = gpu::choose_queues(limits, cost, settings);
-    precision = gpu::choose_precision(limits, cost, settings);
+    precision = gpu::choose_precision(limits, suits_f16, settings);
     EXPECT_EQ(settings.get(num_streams), queues);
     EXPECT_EQ(settings.get(hint::inference_precision), precision);
     EXPECT_TRUE(std::has_single_bit(static_cast<uint64_t>(batch())));
@@ -239,11 +253,11 @@ TEST(GpuHints, SettingsBeatTheHint) {
   EXPECT_THAT(choose({num_streams(1000)}).settings.explain(), HasSubstr("at most 32 queues"));
 }
 
-TEST(GpuHints, HalfPrecisionNeedsPermissionHardwareAndWeights) {
+TEST(GpuHints, HalfPrecisionNeedsPermissionHardwareAndLayers) {
   const PropertyEntry f16 = hint::inference_precision(element::f16);
   EXPECT_EQ(Choice(large_card(), classifier()).precision, element::f32);
   EXPECT_EQ(Choice(large_card(), classifier(), {kPerformance}).precision, element::f16);
-  EXPECT_EQ(Choice(large_card(), layers(3, {0, 1e6, 0}, 1e6), {f16}).precision, element::f32);
+  EXPECT_EQ(Choice(large_card(), classifier(), {f16}, false).precision, element::f32);
   const Choice lacking(laptop_gpu(), classifier(), {f16});
   EXPECT_EQ(lacking.precision, element::f32);
   EXPECT_THAT(lacking.settings.explain(), HasSubstr("this GPU has no f16"));

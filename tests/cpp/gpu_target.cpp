@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "devices/gpu/opencl/opencl.hpp"
+#include "devices/gpu/drivers.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -14,8 +14,7 @@ auto& compiled = *new std::map<std::string, std::shared_ptr<const gpu::Kernel>>(
 }  // namespace
 
 const std::shared_ptr<gpu::Driver>& test_driver() {
-  static const auto& drivers = *new std::vector(gpu::opencl::find_devices(true));
-  require(!drivers.empty(), "the GPU tests need an OpenCL device");
+  static const auto& drivers = *new std::vector(gpu::find_drivers(true));
   return drivers.front();
 }
 

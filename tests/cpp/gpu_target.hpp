@@ -8,7 +8,7 @@ namespace ferrule::testing {
 /// none.
 const std::shared_ptr<gpu::Driver>& test_driver();
 
-/// For that driver, with the limits of a modest GPU where its own are wider.
+/// For that driver, with the limits of a modest GPU where its own are wider, and no library.
 gpu::Target test_target();
 
 /// How many distinct kernels those targets have compiled.

@@ -33,6 +33,8 @@ class Trial : public Dice {
   Value input(const Tensor& elements);
   /// The same, but any axis may be dynamic, even one of length 1.
   Value open_input(const Tensor& elements);
+  /// The same, but every axis is fixed.
+  Value fixed_input(const Tensor& elements) { return add_input(elements, elements.get_shape()); }
   /// Random elements, often seen through a transpose or a slice.
   Value data(const Shape& shape, float spread = 1);
   Value weight(const Shape& shape, float spread = 1) {

@@ -7,7 +7,7 @@ namespace ferrule::gpu {
 
 Backend make_backend(const std::shared_ptr<Driver>& driver, const Target& target) {
   return {
-      .prepare = fuse,
+      .prepare = [target](const Graph& graph) { return fuse(graph, target); },
       .plan_node = [target](StepBuilder& steps,
                             const NodeTask& node) { return plan_node(steps, target, node); },
       .remote = {.upload =
@@ -21,6 +21,7 @@ Backend make_backend(const std::shared_ptr<Driver>& driver, const Target& target
           [driver](bool is_profiled) {
             return std::make_unique<DeviceWorkspace>(driver, is_profiled);
           },
+      .memory = driver->shared_memory(),
   };
 }
 

@@ -1,14 +1,13 @@
 #include "devices/gpu/device.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/file_writing.hpp"
 #include "devices/gpu/backend.hpp"
 #include "devices/gpu/dialect.hpp"
+#include "devices/gpu/drivers.hpp"
 #include "devices/gpu/hints.hpp"
 #include "devices/gpu/kernel_cache.hpp"
-#include "devices/gpu/opencl/opencl.hpp"
 #include "runtime/hardware_device.hpp"
 
 namespace ferrule::gpu {
@@ -70,7 +69,9 @@ class GpuDevice final : public HardwareDevice {
         .limits = limits,
         .compile = [kernels = kernels_, folder = open_cache_folder(settings)](
                        const std::string& source) { return kernels->get(source, folder); },
-        .allows_f16 = choose_precision(limits, cost, settings) == element::f16};
+        .allows_f16 = choose_precision(limits, suits_halves(graph), settings) == element::f16,
+        .library = driver_->open_library()};
+    if (target.library) settings.remark(target.library->describe());
     settings.settle(execution_devices.name(), std::vector{settings.device()}, "device");
     return std::make_unique<PlannedProgram>(graph, make_backend(driver_, target), pools,
                                             std::move(settings));
@@ -81,18 +82,10 @@ class GpuDevice final : public HardwareDevice {
   std::vector<std::string> numbers_;  // of all the GPUs
 };
 
-bool lists_all_kinds() {
-  constexpr const char* variable = "FERRULE_OPENCL_DEVICES";
-  const char* value = std::getenv(variable);
-  if (value == nullptr || *value == '\0') return false;
-  constexpr auto choices = std::to_array<std::string_view>({"gpu", "all"});
-  return concerning(variable, [&] { return Any(value).index_among(choices); }) == 1;
-}
-
 }  // namespace
 
 std::vector<std::unique_ptr<Device>> make_devices() {
-  const auto drivers = opencl::find_devices(lists_all_kinds());
+  const auto drivers = find_drivers(lists_all_kinds());
   std::vector<std::unique_ptr<Device>> devices;
   devices.reserve(drivers.size());
   for (const auto& driver : drivers)

@@ -43,6 +43,11 @@ std::string to_storage(element::Type type, std::string_view value) {
   return std::string(value);
 }
 
+std::string fitted(element::Type own, element::Type kept, std::string_view value) {
+  return own != kept && kept == element::f16 ? fmt::format("within_half({})", value)
+                                             : std::string(value);
+}
+
 constexpr std::string_view kLibrary = R"(
 /* Unlike fmin and fmax, these let NaN win. */
 #define LEAST(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))
@@ -51,6 +56,8 @@ constexpr std::string_view kLibrary = R"(
 FUNCTION float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
 
 FUNCTION float to_unit(float x) { return x < 0 ? 0 : x > 1 ? 1 : x; }
+
+FUNCTION float within_half(float x) { return x < -65504 ? -65504 : x > 65504 ? 65504 : x; }
 
 FUNCTION float real_modulo(float a, float b) {
   const float rest = fmod(a, b);

@@ -36,6 +36,8 @@ std::string_view value_type(element::Type type);
 /// The expressions that turn one into the other.
 std::string from_storage(element::Type type, std::string_view stored);
 std::string to_storage(element::Type type, std::string_view value);
+/// For a value of one type that is to be kept as another: within the range of that.
+std::string fitted(element::Type own, element::Type kept, std::string_view value);
 
 /// Functions that any kernel may call.
 extern const std::string_view kLibrary;

@@ -10,8 +10,12 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/device_memory.hpp"
+
 // All that the GPU layer needs of OpenCL or CUDA. Every failure is an `Error`.
 namespace ferrule::gpu {
+
+class Library;
 
 /// An address in a device's memory. The host can add to it, but not follow it.
 using DevicePointer = std::byte*;
@@ -21,6 +25,8 @@ struct Limits {
   std::string name;
   /// Tells apart the devices and driver versions that cannot share compiled kernels.
   std::string compiler;
+  /// The same in each driver that sees the card, or else empty.
+  std::string uuid;
   bool is_integrated = false;
   bool has_f16 = false;
   int64_t compute_units = 0;
@@ -40,7 +46,7 @@ using Extent = std::array<int64_t, 3>;
 class Kernel {
  public:
   virtual ~Kernel() = default;
-  /// For `Driver::load`.
+  /// For `Driver::load`. A library's routine has none.
   virtual std::vector<std::byte> binary() const = 0;
 };
 
@@ -49,6 +55,8 @@ struct Launch {
   Extent groups;
   Extent threads;  // in a group
   std::vector<uint32_t> words;
+
+  bool operator==(const Launch&) const = default;
 };
 
 /// Does commands in order, and returns before they are done. It is used by one thread at a time.
@@ -63,6 +71,8 @@ class Queue {
   /// The host's memory is in use until `finish`.
   virtual void upload(DevicePointer destination, std::span<const std::byte> source) = 0;
   virtual void download(std::span<std::byte> destination, DevicePointer source) = 0;
+  /// To or from a caller's tensor, for a driver that has `shared_memory`.
+  virtual void copy(DevicePointer destination, DevicePointer source, size_t bytes) = 0;
   virtual void launch(const Launch& launch, std::span<const DevicePointer> pointers) = 0;
   /// Waits for all commands. A profiled queue tells when each launch since the last time ran.
   virtual std::vector<Timing> finish() = 0;
@@ -83,6 +93,10 @@ class Driver {
   /// `source` is in the dialect that dialect.hpp describes; the driver adds its own definitions.
   virtual std::shared_ptr<const Kernel> compile(std::string_view source) = 0;
   virtual std::shared_ptr<const Kernel> load(std::span<const std::byte> binary) = 0;
+
+  /// These two are null if the driver has none.
+  virtual std::shared_ptr<Library> open_library() { return nullptr; }
+  virtual std::shared_ptr<const DeviceMemory> shared_memory() { return nullptr; }
 };
 
 }  // namespace ferrule::gpu

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "devices/gpu/planners.hpp"
+#include "devices/gpu/projections.hpp"
 #include "devices/gpu/quantization.hpp"
 #include "graph/deduce.hpp"
+#include "ops/attention.hpp"
+#include "ops/formula.hpp"
 #include "passes/expand_quantization.hpp"
 #include "passes/rewrite.hpp"
 
@@ -15,19 +17,6 @@ namespace {
 // A kernel's parameters have to fit in 1,024 bytes, and each leaf takes up to a dozen of them.
 constexpr size_t kMaxExpressionSize = 24;
 constexpr size_t kMaxLeaves = 6;
-
-// It may be shape arithmetic, which planning can do only as long as it is not fused.
-bool is_tiny(Value value) {
-  return is_static(value.shape()) && product(value.shape()).value() <= kMaxContents;
-}
-
-// How an argument would look as part of a larger kernel, if it can be.
-std::optional<Fused> as_fused(Value value) {
-  if (const auto* fused = value.op<Fused>()) return *fused;
-  const Node& node = value.node();
-  if (!takes_epilogue(node.op) || value.constant()) return std::nullopt;
-  return Fused{node.op, node.inputs.size(), {value.type()}};
-}
 
 /// Builds the kernel of one elementwise operator out of those that only it reads.
 class Merger {
@@ -89,7 +78,35 @@ Value merge_elementwise(Value root, const Uses& uses) {
   return is_elementwise(root.node().op) && !is_tiny(root) ? Merger().merge(root, uses) : Value();
 }
 
+// Libraries know only masks that are added. A filler that swallows any score is as good as one.
+Value add_boolean_mask(Value root, const Uses& /*uses*/) {
+  constexpr float swallowing = -1e30F;
+  const auto* attention = root.op<ops::Attention>();
+  Values inputs = root.node().inputs;
+  if (attention == nullptr || inputs.back().type() != element::boolean ||
+      attention->filler > swallowing) {
+    return {};
+  }
+  const Value visible = inputs.back(), filler = scalar_like(root, attention->filler);
+  const Value mask = inputs.size() > 4 ? inputs[3] : scalar_like(root, 0);
+  const bool adds_to_filler = inputs.size() > 4 && !attention->adds_mask_first;
+  inputs.resize(3);
+  inputs.push_back(select(visible, mask, adds_to_filler ? filler + mask : filler));
+  return root.graph().add(*attention, inputs);
+}
+
 }  // namespace
+
+bool is_tiny(Value value) {
+  return is_static(value.shape()) && product(value.shape()).value() <= kMaxContents;
+}
+
+std::optional<Fused> as_fused(Value value) {
+  if (const auto* fused = value.op<Fused>()) return *fused;
+  const Node& node = value.node();
+  if (!takes_epilogue(node.op) || value.constant()) return std::nullopt;
+  return Fused{node.op, node.inputs.size(), {value.type()}};
+}
 
 ValueInfo Fused::infer(Inputs inputs) const {
   Dims shape = main ? main->infer(inputs.first(main_inputs)).front().shape : Dims();
@@ -102,10 +119,15 @@ int64_t Fused::flops(Inputs inputs, const Shape& output) const {
   return main ? main->flops(inputs.first(main_inputs), output) : 0;
 }
 
-std::unique_ptr<Graph> fuse(const Graph& graph) {
-  const auto plain =
+std::unique_ptr<Graph> fuse(const Graph& graph, const Target& target) {
+  auto plain =
       std::ranges::any_of(graph.nodes(), is_quantization) ? expand_quantization(graph) : nullptr;
-  return rewrite(plain ? *plain : graph, std::array<Rule, 1>{merge_elementwise});
+  if (target.allows_f16) {
+    if (target.library) plain = join_projections(plain ? *plain : graph);
+    plain = rewrite(plain ? *plain : graph, std::array<Rule, 1>{add_boolean_mask});
+  }
+  auto fused = rewrite(plain ? *plain : graph, std::array<Rule, 1>{merge_elementwise});
+  return target.allows_f16 ? mark_halves(*fused) : std::move(fused);
 }
 
 }  // namespace ferrule::gpu

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "devices/gpu/expression.hpp"
-#include "graph/graph.hpp"
+#include "devices/gpu/planners.hpp"
 
 namespace ferrule::gpu {
 
@@ -12,6 +11,7 @@ struct Fused {
   std::optional<Op> main;
   size_t main_inputs = 0;
   Expression epilogue;
+  Halves halves = {};
 
   Role role(size_t input) const { return input < main_inputs ? main->role(input) : Role::computed; }
   ValueInfo infer(Inputs inputs) const;
@@ -19,6 +19,11 @@ struct Fused {
   bool operator==(const Fused&) const = default;
 };
 
-std::unique_ptr<Graph> fuse(const Graph& graph);
+/// It may be shape arithmetic, which planning can do only as long as it is not fused.
+bool is_tiny(Value value);
+/// How a value would look as part of a larger kernel, if it can be.
+std::optional<Fused> as_fused(Value value);
+
+std::unique_ptr<Graph> fuse(const Graph& graph, const Target& target);
 
 }  // namespace ferrule::gpu

@@ -72,23 +72,20 @@ Forecast forecast(const Limits& limits, const ModelCost& cost) {
   return forecast_on(cost, as_accelerator(limits), kNominalHertz);
 }
 
-element::Type choose_precision(const Limits& limits, const ModelCost& cost, Settings& settings) {
+element::Type choose_precision(const Limits& limits, bool suits_f16, Settings& settings) {
   const char* key = hint::inference_precision.name();
   const bool is_given = settings.is_given(key);
   const bool wants_f16 =
       is_given ? settings.look_up(key, false).as<std::string>() == "f16"
                : settings.get(hint::execution_mode) == hint::ExecutionMode::PERFORMANCE;
-  const bool has_weights = std::ranges::any_of(cost.steps, [](const ModelCost::Step& step) {
-    return step.flops > 0 && step.weight_bytes > 0;
-  });
-  if (wants_f16 && limits.has_f16 && has_weights) {
+  if (wants_f16 && limits.has_f16 && suits_f16) {
     settings.settle(key, element::f16, hint::execution_mode.name());
-    settings.remark("f16 is for the weights of products and convolutions; their sums are in f32.");
+    settings.remark("f16 is for the weights and activations of layers; all sums are in f32.");
     return element::f16;
   }
   const char* obstacle = !wants_f16        ? "the GPU has only f32 and f16"
                          : !limits.has_f16 ? "this GPU has no f16"
-                                           : "the model has no weights that f16 is for";
+                                           : "the model has no layers that f16 is for";
   if (wants_f16 && !is_given) settings.remark(fmt::format("PERFORMANCE keeps f32: {}.", obstacle));
   settings.settle(key, element::f32, "default", obstacle);
   return element::f32;

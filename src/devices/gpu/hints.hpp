@@ -13,7 +13,7 @@ int64_t choose_queues(const Limits& limits, const ModelCost& cost, Settings& set
 
 Forecast forecast(const Limits& limits, const ModelCost& cost);
 
-/// f16 means the constant weights of products and convolutions. All else stays in f32.
-element::Type choose_precision(const Limits& limits, const ModelCost& cost, Settings& settings);
+/// halves.hpp says what f16 means, and whether it suits a model.
+element::Type choose_precision(const Limits& limits, bool suits_f16, Settings& settings);
 
 }  // namespace ferrule::gpu

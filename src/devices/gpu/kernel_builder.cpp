@@ -122,7 +122,8 @@ void KernelBuilder::store(const Task& task, const Operand& result, const Indexin
   if (names.can_fail) check_indices();
   write("result", result, indexing);
   define(fmt::format("store({}value_)", indices),
-         fmt::format("do {{ {}result_set({}{}); }} while (0)", statements, indices, value));
+         fmt::format("do {{ {}result_set({}{}); }} while (0)", statements, indices,
+                     fitted(task.epilogue.type, result.type, value)));
 }
 
 void KernelBuilder::number(std::string_view name, int64_t value) {
@@ -156,10 +157,8 @@ void KernelBuilder::launch(std::string_view body, Extent groups, Extent threads)
       fmt::format("{}{}\nKERNEL({}, {}, {}) void run({}) {{\n{}{}\n}}\n", kLibrary, definitions_,
                   threads[0], threads[1], threads[2],
                   without_last_comma(pointer_parameters_ + word_parameters_), declarations_, body);
-  const Launch launch{target_.compile(source), groups, threads, std::move(words_)};
-  steps_.add_step(name_, operands_, [launch, can_fail = can_fail_](const Frame& frame) {
-    static_cast<DeviceWorkspace&>(frame.workspace).launch(launch, frame, can_fail);
-  });
+  add_launch(steps_, name_, operands_,
+             {target_.compile(source), groups, threads, std::move(words_)}, can_fail_);
 }
 
 void KernelBuilder::launch_each(std::string_view body, int64_t count) {

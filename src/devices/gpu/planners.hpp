@@ -3,8 +3,8 @@
 #include <functional>
 #include <span>
 
-#include "devices/gpu/driver.hpp"
-#include "devices/gpu/expression.hpp"
+#include "devices/gpu/halves.hpp"
+#include "devices/gpu/library.hpp"
 #include "runtime/planner.hpp"
 
 namespace ferrule::gpu {
@@ -14,8 +14,10 @@ struct Target {
   Limits limits;
   /// Compiles a source, unless that has been done before.
   std::function<std::shared_ptr<const Kernel>(const std::string& source)> compile;
-  /// Constant weights of products and convolutions may be kept in f16.
+  /// The graph is marked as halves.hpp describes.
   bool allows_f16 = false;
+  /// If there is one, it is asked before our own kernels are.
+  std::shared_ptr<Library> library = {};
 };
 
 /// A core operator to plan, whose result is not empty, with what follows it in the same kernel.
@@ -26,10 +28,12 @@ struct Task {
   Expression epilogue;
   /// Each broadcasts to the result.
   std::span<const Operand> epilogue_inputs;
+  Halves halves = {};
 
-  /// The result, dense in this order of axes, in the type that the epilogue leaves.
+  element::Type result_type() const { return halves.stores ? element::f16 : epilogue.type; }
+  /// The result, dense in this order of axes.
   Operand allocate_result(const Axes& order) const {
-    return steps.allocate(epilogue.type, View::dense(node.output_shape(), order));
+    return steps.allocate(result_type(), View::dense(node.output_shape(), order));
   }
 };
 
@@ -66,6 +70,9 @@ using Techniques = std::span<const Technique>;
 bool supports(const Node& node);
 bool takes_epilogue(const Op& op);
 std::vector<Operand> plan_node(StepBuilder& steps, const Target& target, const NodeTask& node);
+/// A kernel of its own for an epilogue of the task's inputs, after one that has left `computed`.
+Operand plan_epilogue(const Task& task, Expression epilogue, const Operand& computed);
+/// It converts between f32 and f16.
 void plan_copy(StepBuilder& steps, const Target& target, const Operand& source,
                const Operand& destination);
 

@@ -29,10 +29,8 @@ const Technique* technique_for(const Op& op) {
   return nullptr;
 }
 
-Operand plan_expression(StepBuilder& steps, const Target& target, const NodeTask& node,
-                        const Expression& expression, std::span<const Operand> inputs) {
-  const Task task{steps, target, node, expression, inputs};
-  const Axes order = order_of_largest(inputs, node.output_shape());
+Operand plan_expression(const Task& task) {
+  const Axes order = order_of_largest(task.epilogue_inputs, task.node.output_shape());
   Operand result = task.allocate_result(order);
   KernelBuilder kernel(task, "elementwise");
   kernel.store(task, result, {order});
@@ -42,7 +40,9 @@ Operand plan_expression(StepBuilder& steps, const Target& target, const NodeTask
 
 Operand plan_concat(StepBuilder& steps, int64_t axis, const NodeTask& node) {
   const ConcatLayout layout(node.inputs, axis, node.output_shape());
-  Operand result = steps.allocate(node.outputs[0].type, layout.whole);
+  const bool are_halves = std::ranges::all_of(
+      node.inputs, [](const Operand& input) { return input.type == element::f16; });
+  Operand result = steps.allocate(are_halves ? element::f16 : node.outputs[0].type, layout.whole);
   for (size_t i = 0; i < node.inputs.size(); ++i)
     steps.copy(node.inputs[i], result.with(layout.parts[i]));
   return result;
@@ -63,21 +63,23 @@ void number_computed_leaf(Expression& expression, size_t input) {
 Operand plan_fused(StepBuilder& steps, const Target& target, const Fused& fused,
                    const NodeTask& node) {
   const std::span<const Operand> leaves = node.inputs.subspan(fused.main_inputs);
-  if (!fused.main) return plan_expression(steps, target, node, fused.epilogue, leaves);
+  const Task whole{steps, target, node, fused.epilogue, leaves, fused.halves};
+  if (!fused.main) return plan_expression(whole);
 
   steps.name_node(fused.main->name());
   const Inputs infos = node.infos.first(fused.main_inputs);
   const std::vector<ValueInfo> outputs = fused.main->infer(infos);
   const NodeTask main{*fused.main, infos, node.inputs.first(fused.main_inputs), outputs};
+  const auto plan_main = [&](const Expression& epilogue, std::span<const Operand> inputs,
+                             Halves halves) {
+    return technique_for(main.op)->plan({steps, target, main, epilogue, inputs, halves}).front();
+  };
   if (main.output_shape() == node.output_shape()) {
-    return technique_for(main.op)->plan({steps, target, main, fused.epilogue, leaves}).front();
+    return plan_main(fused.epilogue, leaves, fused.halves);
   }
   // The epilogue broadcasts the result, so it is a kernel of its own after all.
-  std::vector<Operand> inputs(leaves.begin(), leaves.end());
-  inputs.push_back(plan_node(steps, target, main).front());
-  Expression expression = fused.epilogue;
-  number_computed_leaf(expression, leaves.size());
-  return plan_expression(steps, target, node, expression, inputs);
+  return plan_epilogue(whole, fused.epilogue,
+                       plan_main({outputs[0].type}, {}, {fused.halves.multiplies}));
 }
 
 }  // namespace
@@ -108,10 +110,18 @@ std::vector<Operand> plan_node(StepBuilder& steps, const Target& target, const N
   if (const auto* concat = node.op.as<ops::Concat>())
     return {plan_concat(steps, concat->axis, node)};
   if (is_elementwise(node.op))
-    return {plan_expression(steps, target, node, expression_of(node), node.inputs)};
+    return {plan_expression({steps, target, node, expression_of(node), node.inputs})};
   const Technique* technique = technique_for(node.op);
   require(technique != nullptr, "the GPU has no kernel for {}", node.op.name());
   return technique->plan({steps, target, node, {node.outputs[0].type}});
+}
+
+Operand plan_epilogue(const Task& task, Expression epilogue, const Operand& computed) {
+  std::vector<Operand> inputs(task.epilogue_inputs.begin(), task.epilogue_inputs.end());
+  number_computed_leaf(epilogue, inputs.size());
+  inputs.push_back(computed);
+  return plan_expression(
+      {task.steps, task.target, task.node, std::move(epilogue), inputs, task.halves});
 }
 
 void plan_copy(StepBuilder& steps, const Target& target, const Operand& source,
@@ -120,7 +130,8 @@ void plan_copy(StepBuilder& steps, const Target& target, const Operand& source,
   KernelBuilder kernel(steps, target, "copy");
   kernel.read("source", source, {order});
   kernel.write("destination", destination, {order});
-  kernel.launch_each("  destination_set(i, source(i));", source.view.size());
+  kernel.define("VALUE", fitted(source.type, destination.type, "source(i)"));
+  kernel.launch_each("  destination_set(i, VALUE);", source.view.size());
 }
 
 }  // namespace ferrule::gpu

@@ -12,6 +12,8 @@ std::span<std::byte> bytes_of(const Tensor& tensor) {
   return {static_cast<std::byte*>(tensor.data()), tensor.get_byte_size()};
 }
 
+bool is_on_host(const Tensor& tensor) { return tensor.get_location() == MemoryLocation(); }
+
 }  // namespace
 
 DeviceWorkspace::DeviceWorkspace(std::shared_ptr<Driver> driver, bool is_profiled)
@@ -66,7 +68,10 @@ void DeviceWorkspace::enqueue(const Segment& segment, size_t index, const Call& 
     downloads_.push_back({address_of(operand), Tensor(operand.type, operand.shape())});
   }
   for (const auto& [source, destination] : downloads_) {
-    if (destination.get_size() > 0) queue_->download(bytes_of(destination), source);
+    if (destination.get_size() == 0) continue;
+    const std::span<std::byte> bytes = bytes_of(destination);
+    is_on_host(destination) ? queue_->download(bytes, source)
+                            : queue_->copy(bytes.data(), source, bytes.size());
   }
   if (can_fail_)
     queue_->download(std::as_writable_bytes(std::span(&failure_, 1)), failure_memory_.get());
@@ -80,7 +85,12 @@ DevicePointer DeviceWorkspace::place(const Buffer& buffer, const Call& call) {
   const DevicePointer memory = blocks[buffer.position].at_least(
       tensor.get_byte_size(), [&](size_t bytes) { return driver_->allocate(bytes); });
   if (!is_input) downloads_.push_back({memory, tensor});
-  if (is_input && tensor.get_size() > 0) queue_->upload(memory, bytes_of(tensor));
+  if (is_input && tensor.get_size() > 0) {
+    // Even from the device, so that a plan's addresses stay the same and are aligned.
+    const std::span<std::byte> bytes = bytes_of(tensor);
+    is_on_host(tensor) ? queue_->upload(memory, bytes)
+                       : queue_->copy(memory, bytes.data(), bytes.size());
+  }
   return memory;
 }
 
@@ -115,6 +125,13 @@ void DeviceWorkspace::report_failure(const Segment& segment) {
   concerning(segment.steps[failure_.step].origin->describe(), [&] {
     require(failure_.length >= 0, "integer division by zero");
     ops::fail_index(failure_.index, failure_.length);
+  });
+}
+
+void add_launch(StepBuilder& steps, std::string_view name, const std::vector<Operand>& operands,
+                Launch launch, bool can_fail) {
+  steps.add_step(name, operands, [launch = std::move(launch), can_fail](const Frame& frame) {
+    static_cast<DeviceWorkspace&>(frame.workspace).launch(launch, frame, can_fail);
   });
 }
 

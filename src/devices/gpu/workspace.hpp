@@ -1,6 +1,7 @@
 #pragma once
 
 #include "devices/gpu/driver.hpp"
+#include "runtime/step_builder.hpp"
 #include "runtime/workspace.hpp"
 
 namespace ferrule::gpu {
@@ -49,5 +50,9 @@ class DeviceWorkspace final : public Workspace {
   bool can_fail_ = false;
   Failure failure_;
 };
+
+/// Adds a step for `DeviceWorkspace::launch`.
+void add_launch(StepBuilder& steps, std::string_view name, const std::vector<Operand>& operands,
+                Launch launch, bool can_fail);
 
 }  // namespace ferrule::gpu

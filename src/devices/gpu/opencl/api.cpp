@@ -1,21 +1,18 @@
 #include "devices/gpu/opencl/api.hpp"
 
-#include <atomic>
-
 #include "base/device_failure.hpp"
 #include "base/error.hpp"
-#include "base/threading.hpp"
+#include "devices/gpu/fork_watch.hpp"
 
 namespace ferrule::gpu::opencl {
 namespace {
 
-constexpr int kNotLoaded = -1;
-std::atomic<int> forks_when_loaded = kNotLoaded;
+constinit ForkWatch fork_watch("OpenCL");
 
 Api load() {
   try {
     const Api loaded;
-    forks_when_loaded = forks_so_far();
+    fork_watch.note_start();
     return loaded;
   } catch (const Error& error) {
     fail("the OpenCL loader is missing ({}); on Debian it is the package ocl-icd-libopencl1",
@@ -38,17 +35,10 @@ std::string_view meaning_of(cl_int status) {
 
 }  // namespace
 
-bool is_inherited() {
-  const int forks = forks_when_loaded.load(std::memory_order_relaxed);
-  return forks != kNotLoaded && forks != forks_so_far();
-}
+bool is_inherited() { return fork_watch.is_inherited(); }
 
 const Api& api() {
-  if (is_inherited()) {
-    throw DeviceFailure(
-        "OpenCL does not work in the child of a fork once the parent has used it; fork before "
-        "listing devices or using the GPU, or spawn the process");
-  }
+  fork_watch.throw_if_inherited();
   static const Api loaded = load();
   return loaded;
 }

@@ -49,8 +49,7 @@ struct Api {
 
 /// Loads it on the first call. Throws if it is missing, or `is_inherited`.
 const Api& api();
-/// This process was forked from one that had loaded OpenCL. It lacks the drivers' threads, so any
-/// call could wait for ever.
+/// This process was forked from one that had loaded OpenCL.
 bool is_inherited();
 
 /// Throws "the GPU could not <action>: <reason>" for any status but success.

@@ -29,10 +29,19 @@ bool is_usable(cl_device_id device) {
          fact<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != 0 && version >= "OpenCL C 1.2";
 }
 
+bool has_extension(cl_device_id device, const char* name) {
+  return text(device, CL_DEVICE_EXTENSIONS).find(name) != std::string::npos;
+}
+
+std::string uuid_of(cl_device_id device) {
+  if (!has_extension(device, "cl_khr_device_uuid")) return {};
+  const auto bytes = fact<std::array<char, CL_UUID_SIZE_KHR>>(device, CL_DEVICE_UUID_KHR);
+  return {bytes.begin(), bytes.end()};
+}
+
 // Only extensions tell. Intel's compiler picks 8, 16 or 32 for each kernel, and most often 16.
 int64_t warp_threads_of(cl_device_id device) {
-  const std::string extensions = text(device, CL_DEVICE_EXTENSIONS);
-  const auto has = [&](const char* name) { return extensions.find(name) != std::string::npos; };
+  const auto has = [&](const char* name) { return has_extension(device, name); };
   if (has("cl_nv_device_attribute_query")) return fact<cl_uint>(device, CL_DEVICE_WARP_SIZE_NV);
   if (has("cl_amd_device_attribute_query") && is_gpu(device))
     return fact<cl_uint>(device, CL_DEVICE_WAVEFRONT_WIDTH_AMD);
@@ -46,6 +55,7 @@ Limits limits_of(cl_device_id device) {
   const auto threads = static_cast<int64_t>(fact<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
   return {.name = text(device, CL_DEVICE_NAME),
           .compiler = BuiltProgram::describe_compiler(device),
+          .uuid = uuid_of(device),
           .is_integrated = fact<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
           .has_f16 = true,  // kernels only store it, which needs no extension
           .compute_units = fact<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
@@ -128,7 +138,6 @@ std::vector<std::shared_ptr<Driver>> find_devices(bool all_kinds) {
       }
     }
   }
-  std::ranges::stable_partition(gpus, [](auto& gpu) { return !gpu->limits().is_integrated; });
   gpus.insert(gpus.end(), others.begin(), others.end());
   require(!gpus.empty(), "the OpenCL drivers find no GPU{}",
           passed_over.empty() ? "" : " (" + join(passed_over, "; ") + ")");

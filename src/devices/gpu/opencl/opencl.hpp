@@ -4,7 +4,7 @@
 
 namespace ferrule::gpu::opencl {
 
-/// The GPUs, discrete ones first, and with `all_kinds` the other OpenCL devices after them. If
+/// The GPUs, and with `all_kinds` the other OpenCL devices after them. If
 /// there is none, it throws and says what is missing: the loader, a driver or the hardware.
 std::vector<std::shared_ptr<Driver>> find_devices(bool all_kinds);
 

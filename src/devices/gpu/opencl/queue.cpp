@@ -1,4 +1,5 @@
 #include "devices/gpu/opencl/queue.hpp"
+#include "base/error.hpp"
 
 #include <bit>
 #include <unordered_map>
@@ -22,6 +23,10 @@ class CommandQueue final : public Queue {
 
   void download(std::span<std::byte> destination, DevicePointer source) override {
     transfer(api().clEnqueueReadBuffer, source, destination, "give a result");
+  }
+
+  void copy(DevicePointer /*destination*/, DevicePointer /*source*/, size_t /*bytes*/) override {
+    fail("OpenCL's buffers have no addresses that a caller's tensor could hold");
   }
 
   void launch(const Launch& launch, std::span<const DevicePointer> pointers) override {

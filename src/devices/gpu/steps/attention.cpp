@@ -2,6 +2,7 @@
 // far, and scaled down when a higher one comes, so no more than a block of scores ever exists.
 #include "ops/attention.hpp"
 
+#include "devices/gpu/steps/routines.hpp"
 #include "devices/gpu/steps/tiles.hpp"
 
 namespace ferrule::gpu {
@@ -300,7 +301,12 @@ Operand plan_attention(const Task& task, const ops::Attention& op) {
   for (const Operand& mask : inputs.subspan(3))
     masks.push_back(broadcast_matrices(mask, shape, queries, keys));
   // Laid out as the queries are, the heads join up again without a copy.
-  Operand result = task.allocate_result(ending_with(column_axis, q.view.order()));
+  const Axes order = ending_with(column_axis, q.view.order());
+  // A decoder's few queries meet another number of keys each time, which a library plans for anew.
+  if (queries > kFewQueries) {
+    if (auto result = call_attention(task, op, order)) return *result;
+  }
+  Operand result = task.allocate_result(order);
 
   const int64_t query_tile = choose_query_tile(heads, queries, task.target.limits);
   const int64_t column_tile = width <= kNarrowHead ? kNarrowHead : kWideHead;

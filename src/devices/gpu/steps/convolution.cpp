@@ -1,6 +1,8 @@
 // Convolution as a product for each group: a row is a position of the result, a column is a filter,
 // and the depth runs through the taps and, within each, the channels. No patch is ever stored.
+#include "devices/gpu/dialect.hpp"
 #include "devices/gpu/steps/product.hpp"
+#include "devices/gpu/steps/routines.hpp"
 #include "devices/gpu/steps/tiles.hpp"
 #include "ops/exact_convolution.hpp"
 
@@ -46,7 +48,7 @@ FUNCTION Point corner_of(const Window* window, u32 group, u32 row) {
   return corner;
 }
 
-FUNCTION float tap_of(GLOBAL const float* data, const Window* window, Point corner, u32 k) {
+FUNCTION float tap_of(GLOBAL const Pixel* left_data, const Window* window, Point corner, u32 k) {
   u32 offset = split(&k, window->channels) * window->channel_gap;
   bool is_inside = true;
 #pragma unroll
@@ -56,7 +58,7 @@ FUNCTION float tap_of(GLOBAL const float* data, const Window* window, Point corn
     is_inside &= corner.at[i] + shift < (u32)axis.length;
     offset += shift * axis.gap;
   }
-  return is_inside ? data[(int)(corner.offset + offset)] : 0;
+  return is_inside ? left_load((int)(corner.offset + offset)) : 0;
 }
 
 #define Row Point
@@ -110,6 +112,7 @@ std::optional<View> pointwise_view(View input, std::span<const ops::WindowAxis> 
 std::string bind_windows(KernelBuilder& kernel, const Operand& input, int64_t group_channels,
                          std::span<const ops::WindowAxis> axes, const Shape& result) {
   kernel.read("left", input, {});
+  kernel.define("Pixel", storage_type(input.type));
   kernel.define("AXES", std::ssize(axes));
   kernel.include(kWindowRows);
 
@@ -128,7 +131,7 @@ std::string bind_windows(KernelBuilder& kernel, const Operand& input, int64_t gr
   return text + "}};\n";
 }
 
-Operand convolve(const Task& task, const ops::Conv& conv, bool allows_f16) {
+Operand convolve(const Task& task, const ops::Conv& conv, bool is_exact) {
   const std::span<const Operand> inputs = task.node.inputs;
   const Operand& input = inputs[0];
   const Shape shape = task.node.output_shape();
@@ -139,8 +142,12 @@ Operand convolve(const Task& task, const ops::Conv& conv, bool allows_f16) {
   const Axes channels_last = ending_with(1, all_axes(shape.size()));
   const Axes position_axes(channels_last.begin(), channels_last.end() - 1);
   const Axes depth_axes(channels_last.begin() + 1, channels_last.end());
-  const Operand filters = as_weights(
-      task, inputs[1], is_narrow ? ending_with(0, channels_last) : channels_last, allows_f16);
+  const Operand filters =
+      as_weights(task, inputs[1], is_narrow ? ending_with(0, channels_last) : channels_last,
+                 task.halves.multiplies);
+  if (!is_narrow && !is_exact) {
+    if (auto result = call_convolution(task, filters, axes)) return *result;
+  }
 
   // Results are channels-last, so that the next layer's depth is contiguous. Only the direct
   // kernel, which cannot transpose on the way, leaves a planar input planar.
@@ -187,11 +194,11 @@ Operand convolve(const Task& task, const ops::Conv& conv, bool allows_f16) {
 }
 
 Operand plan_convolution(const Task& task, const ops::Conv& conv) {
-  return convolve(task, conv, task.target.allows_f16);
+  return convolve(task, conv, /*is_exact=*/false);
 }
 
 Operand plan_exact_convolution(const Task& task, const ops::ExactConv& exact) {
-  return convolve(task, exact.conv, false);
+  return convolve(task, exact.conv, /*is_exact=*/true);
 }
 
 bool has_few_axes(const Node& node) {

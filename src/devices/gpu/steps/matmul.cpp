@@ -1,10 +1,14 @@
 #include "ops/matmul.hpp"
 
 #include "devices/gpu/steps/product.hpp"
+#include "devices/gpu/steps/routines.hpp"
 #include "devices/gpu/steps/tiles.hpp"
 
 namespace ferrule::gpu {
 namespace {
+
+/// Fewer multiplications take no longer than their launch, and ours fuses any epilogue.
+constexpr int64_t kLeastLibraryWork = 4096;
 
 Operand plan_matmul(const Task& task, const ops::MatMul& /*op*/) {
   const Shape shape = task.node.output_shape();
@@ -15,9 +19,12 @@ Operand plan_matmul(const Task& task, const ops::MatMul& /*op*/) {
   // and the tokens after it share one form of the weights.
   const Operand& given = task.node.inputs[1];
   const size_t rank = given.view.rank();
-  const Operand right = broadcast_matrices(
-      as_weights(task, given, ending_with(rank - 2, all_axes(rank)), task.target.allows_f16), shape,
-      depth, shape.back());
+  const Operand weights =
+      as_weights(task, given, ending_with(rank - 2, all_axes(rank)), task.halves.multiplies);
+  if (element_count(shape) * depth >= kLeastLibraryWork) {
+    if (auto result = call_product(task, weights)) return *result;
+  }
+  const Operand right = broadcast_matrices(weights, shape, depth, shape.back());
 
   // Leading axes along which the right side stays the same only add rows to one product.
   Axes batch_axes, row_axes;

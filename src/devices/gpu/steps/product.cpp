@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/strided_copy.hpp"
+#include "base/weight_block.hpp"
 #include "devices/gpu/dialect.hpp"
 #include "devices/gpu/steps/tiles.hpp"
 
@@ -292,7 +293,8 @@ Operand as_weights(const Task& task, const Operand& operand, const Axes& order, 
   const View wanted = View::dense(operand.shape(), order);
   const auto fill = [&](void* memory) {
     const Tensor ordered(operand.type, {wanted.size()});
-    StridedCopy(operand.type, operand.view, wanted).run(operand.weight.data(), ordered.data());
+    StridedCopy(operand.type, operand.view, wanted)
+        .run(on_loan(operand.weight).data(), ordered.data());
     const Tensor halves = convert(ordered, element::f16);
     std::memcpy(memory, halves.data(), halves.get_byte_size());
   };
