@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "dlpack.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/growing_cache.hpp"
 
@@ -198,6 +199,8 @@ element::Type element_type_of(const Array& array) {
 }
 
 Array view_as_array(const Tensor& tensor) {
+  if (is_on_gpu(tensor))
+    throw Error("the tensor is on a GPU: read it with a framework's from_dlpack");
   if (tensor.get_element_type() == element::string) return array_of_strings(tensor);
   const Shape& shape = tensor.get_shape();
   const Strides strides = tensor.is_continuous() ? Strides() : tensor.get_strides();

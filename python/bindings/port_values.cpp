@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "dlpack.hpp"
 #include "ferrule/error.hpp"
 
 namespace ferrule::python {
@@ -42,6 +43,7 @@ nb::list rows_as_dicts(const Tensor& matrix, const Port& output) {
 PortValue as_input_value(nb::handle value, const Port& input) {
   const PortForm& form = input.get_form();
   if (form.is_optional && value.is_none()) return nb::none();
+  if (Tensor on_gpu = share_cuda_array(value)) return nb::cast(std::move(on_gpu));
   if (!form.is_sequence) return as_input_array(value, input);
 
   if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value)) {
@@ -56,6 +58,7 @@ PortValue as_input_value(nb::handle value, const Port& input) {
 Tensor to_tensor(const PortValue& value, const Port& input,
                  Tensor (*wrap)(const Array&, const Port&)) {
   if (value.is_none()) return {};
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (!input.get_form().is_sequence) return wrap(nb::borrow<Array>(value), input);
   std::vector<Tensor> items;
   for (const nb::handle item : value) items.push_back(wrap(nb::borrow<Array>(item), input));
@@ -71,6 +74,7 @@ PortValue view_as_value(const Tensor& tensor) {
 }
 
 PortValue output_value(const Tensor& tensor, const Port& output) {
+  if (is_on_gpu(tensor)) return nb::cast(Tensor(tensor));
   if (tensor && output.get_form().keys) return rows_as_dicts(tensor, output);
   return view_as_value(tensor);
 }

@@ -5,7 +5,7 @@
 #include "numpy_array.hpp"
 
 // What a port carries in Python: an array, unless its `PortForm` makes it a list of arrays, None,
-// or a list of dicts.
+// or a list of dicts. An array that is on a GPU is a Tensor.
 namespace ferrule::python {
 
 class PortValue : public nb::object {

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "bindings.hpp"
+#include "dlpack.hpp"
 #include "ferrule/error.hpp"
 #include "port.hpp"
 #include "port_values.hpp"
@@ -72,6 +73,7 @@ Array to_array(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> c
 void bind_tensor(nb::module_& module) {
   const auto get_shape = [](const Tensor& self) { return to_shape_object(self.get_shape()); };
   nb::class_<Tensor> tensor(module, "Tensor", "An array that a request reads or writes in place.");
+  bind_dlpack(tensor);
   def_getter(tensor, "element_type", &Tensor::get_element_type);
   def_getter(tensor, "size", &Tensor::get_size);
   def_getter(tensor, "byte_size", &Tensor::get_byte_size);
