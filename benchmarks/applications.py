@@ -32,7 +32,8 @@ def export_yolos(folder: Path) -> Findings:
     import torch
     from ultralytics import ASSETS, YOLO
 
-    photo = np.array(Image.open(ASSETS / "bus.jpg").resize((320, 320)))
+    Image.open(ASSETS / "bus.jpg").resize((320, 320)).save(folder / "photo.png")
+    photo = np.array(Image.open(folder / "photo.png"))
     pixels = torch.from_numpy(photo).permute(2, 0, 1)[None].contiguous() / 255
     for name in YOLOS:
         torch.manual_seed(0)
@@ -55,7 +56,7 @@ def export_yolos(folder: Path) -> Findings:
 
 def detect(folder: Path) -> Findings:
     import openvino
-    from ultralytics import ASSETS, YOLO
+    from ultralytics import YOLO
 
     # Ultralytics has no setting for it, and OpenVINO's default may be bf16.
     compile_model = openvino.Core.compile_model
@@ -66,7 +67,7 @@ def detect(folder: Path) -> Findings:
     findings = {}
     for name in YOLOS:
         yolo = YOLO(folder / f"{name}_openvino_model")
-        (result,) = yolo(ASSETS / "bus.jpg", imgsz=320, conf=1e-4, max_det=20, device="cpu")
+        (result,) = yolo(folder / "photo.png", imgsz=320, conf=1e-4, max_det=20, device="cpu")
         findings[f"{name} classes"] = result.boxes.cls.int().tolist()
         findings[f"{name} boxes"] = result.boxes.xyxy.numpy()
         findings[f"{name} scores"] = result.boxes.conf.numpy()

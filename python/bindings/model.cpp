@@ -31,14 +31,14 @@ std::vector<std::string> as_list(const Strings& path) {
 
 RuntimeInfo info_of_node(const Operation& operation) {
   return {[=]() -> const AnyMap& { return operation.get_rt_info(); },
-          [=](AnyMap entries) { operation.get_rt_info() = std::move(entries); }};
+          [=](const AnyMap& entries) { operation.get_rt_info() = entries; }};
 }
 
 RuntimeInfo info_of_model(const std::shared_ptr<Model>& model) {
   return {[=]() -> const AnyMap& { return model->get_rt_info(); },
-          [=](AnyMap entries) {
+          [=](const AnyMap& entries) {
             ModelBuilder definition = model->get_definition();
-            definition.metadata.rt_info = std::move(entries);
+            definition.metadata.rt_info = entries;
             model->set_definition(std::move(definition));
           }};
 }

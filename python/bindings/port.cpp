@@ -62,6 +62,7 @@ std::string describe_port(const PortHandle& handle) {
       element::to_string(port.get_element_type()), port.get_partial_shape().to_string());
 }
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): Python owns it
 const PortHandle& handle_in(const PortHandle& handle) { return handle; }
 const PortHandle& handle_in(const PortNode& node) { return node.port; }
 

@@ -22,13 +22,13 @@ void set_note(const RuntimeInfo& info, const std::string& key, nb::handle value)
   Any note = from_note(value);
   AnyMap entries = info.entries();
   entries[key] = std::move(note);
-  info.assign(std::move(entries));
+  info.assign(entries);
 }
 
 void delete_note(const RuntimeInfo& info, const std::string& key) {
   AnyMap entries = info.entries();
   if (entries.erase(key) == 0) throw nb::key_error(key.c_str());
-  info.assign(std::move(entries));
+  info.assign(entries);
 }
 
 }  // namespace

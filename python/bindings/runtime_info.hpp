@@ -9,7 +9,7 @@ namespace ferrule::python {
 /// Python's RTMap: the notes on a model or on one of its nodes.
 struct RuntimeInfo {
   std::function<const AnyMap&()> entries;
-  std::function<void(AnyMap)> assign;
+  std::function<void(const AnyMap&)> assign;
 };
 
 /// A note as OpenVINO hands it out: an OVAny, or a dict of them.

@@ -2,6 +2,7 @@
 
 #include <nanobind/make_iterator.h>
 
+#include <algorithm>
 #include <string>
 
 #include "ferrule/error.hpp"
@@ -33,9 +34,10 @@ Dimension unnamed(const Dimension& axis) { return {axis.get_min_length(), axis.g
 
 std::string dimension_text(const Dimension& axis) { return unnamed(axis).to_string(); }
 
-std::string shape_text(PartialShape shape) {
-  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = unnamed(shape[axis]);
-  return shape.to_string();
+std::string shape_text(const PartialShape& shape) {
+  std::vector<Dimension> axes(shape.size());
+  std::ranges::transform(shape, axes.begin(), unnamed);
+  return (shape.has_rank() ? PartialShape(axes) : shape).to_string();
 }
 
 PartialShape sliced(const PartialShape& shape, const nb::slice& slice) {

@@ -77,7 +77,7 @@ void Model::set_rt_info(const Any& value, const std::vector<std::string>& path) 
 
 void Model::set_names(const Port& port, const std::vector<std::string>& names) {
   require(!names.empty(), "a port needs at least one name");
-  const std::string before = port.get_any_name();
+  const std::string& before = port.get_any_name();
   const std::string after =
       std::ranges::count(names, before) > 0 ? before : std::ranges::min(names);
   ModelBuilder definition = get_definition();

@@ -13,7 +13,7 @@ constexpr std::string_view kAnyAxes = "...";
 constexpr std::string_view kNamelessAxis = "?";
 
 std::string canonical_axis_name(std::string_view name) {
-  const std::string upper = to_upper(trim(name));
+  std::string upper = to_upper(trim(name));
   constexpr std::array<std::pair<std::string_view, const char*>, 5> kShortNames = {
       {{"BATCH", "N"}, {"CHANNELS", "C"}, {"DEPTH", "D"}, {"HEIGHT", "H"}, {"WIDTH", "W"}}};
   for (const auto& [word, letter] : kShortNames) {

@@ -254,3 +254,15 @@ def test_steps_and_labels_are_exported_and_tell_cached_models_apart(core, tmp_pa
         seen.append(fresh)
         assert observe(core.import_model(compiled.export_model(), "CPU")) == fresh
     assert observe(compile_with(1)) == seen[0]
+
+
+def test_steps_go_round_an_ir_which_knows_its_own_layout(tmp_path):
+    converted = openvino.Core().read_model(convolution())
+    openvino.layout_helpers.set_layout(converted.input(), openvino.Layout("NCHW"))
+    openvino.save_model(converted, tmp_path / "model.xml")
+    steps = SIZED + "tensor.set_element_type(u8).set_layout(Layout('NHWC'))\n"
+    steps += "pre.convert_element_type(f32).resize(RESIZE_LINEAR).mean(MEAN).scale(SCALE)"
+    ours, theirs = (build(ov, tmp_path / "model.xml", steps) for ov in (ferrule, openvino))
+    inputs = pixels_for(ours)
+    expected = openvino.compile_model(theirs, "CPU", F32)(inputs)[0]
+    assert_same(ferrule.compile_model(ours, "CPU")(inputs)[0], expected, atol=1e-4)

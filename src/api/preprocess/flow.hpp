@@ -38,7 +38,7 @@ class Flow {
   void resize(ResizeAlgorithm algorithm, int64_t height, int64_t width);
   void resize_to_goal(ResizeAlgorithm algorithm);
   void crop(const Integers& begin, const Integers& end);
-  void pad(const Integers& before, const Integers& after, float value, PaddingMode mode);
+  void pad(const Integers& before, const Integers& after, float filler, PaddingMode mode);
 
   /// Takes the goal's type and layout, and returns the result.
   std::string finish();
