@@ -10,7 +10,6 @@
 #include <iterator>
 #include <limits>
 #include <memory>
-#include <stdexcept>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -88,6 +87,7 @@ class SmallVector {
     return back();
   }
   void pop_back() { std::destroy_at(data_ + --size_); }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be an element, which growing moves
   void resize(size_t count, T value = T()) {
     if (count < size_) std::destroy(data_ + count, end());
     reserve(count);
@@ -140,9 +140,10 @@ class SmallVector {
   }
 
   [[gnu::noinline]] void grow(size_t count) {
+    // Past what `capacity_` can count, it asks for so much that the allocator throws.
     constexpr size_t most = std::numeric_limits<uint32_t>::max();
-    if (count > most) throw std::length_error("a list is too long");
-    const size_t capacity = std::clamp(2 * size_t{capacity_}, count, most);
+    const size_t capacity = count > most ? std::numeric_limits<size_t>::max()
+                                         : std::clamp(2 * size_t{capacity_}, count, most);
     T* larger = std::allocator<T>().allocate(capacity);
     std::uninitialized_move(begin(), end(), larger);
     std::destroy(begin(), end());
@@ -151,10 +152,15 @@ class SmallVector {
     capacity_ = static_cast<uint32_t>(capacity);
   }
 
+  // All the room within, since a fixed size takes only a few instructions.
+  void copy_bytes(const void* source) {
+    std::memcpy(static_cast<void*>(data_), source, sizeof within_);
+  }
+
   // These two start from an empty list.
   void copy(const SmallVector& other) {
     if (std::is_trivially_copyable_v<T> && other.size_ <= Capacity) [[likely]] {
-      std::memcpy(static_cast<void*>(data_), other.data_, sizeof within_);  // a few instructions
+      copy_bytes(other.data_);
     } else {
       reserve(other.size_);
       std::uninitialized_copy(other.begin(), other.end(), data_);
@@ -170,7 +176,7 @@ class SmallVector {
       return;
     }
     if constexpr (std::is_trivially_copyable_v<T>) {
-      std::memcpy(static_cast<void*>(data_), other.data_, sizeof within_);
+      copy_bytes(other.data_);
     } else {
       std::uninitialized_move(other.begin(), other.end(), data_);
     }
