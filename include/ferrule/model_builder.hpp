@@ -45,7 +45,9 @@ struct FERRULE_API ModelBuilder {
   std::vector<OnnxNode> nodes;
 
   /// Throws if the graph is malformed: a cycle, or a name that is undefined or defined twice.
-  std::shared_ptr<Model> build() const;
+  std::shared_ptr<Model> build() const&;
+  /// The weights that nobody else holds become the model's own, and are freed once packed.
+  std::shared_ptr<Model> build() &&;
 };
 
 }  // namespace ferrule

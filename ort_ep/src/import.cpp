@@ -131,7 +131,7 @@ std::shared_ptr<Model> import_model(const Piece& piece, const Options& options, 
       if (value.IsConstantInitializer()) add_weight(value, weights, model);
     }
   }
-  return model.build();
+  return std::move(model).build();
 }
 
 }  // namespace ferrule::ort

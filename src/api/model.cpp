@@ -6,6 +6,8 @@
 #include "api/known_operators.hpp"
 #include "api/ports.hpp"
 #include "api/stateful_model.hpp"
+#include "base/tensor_internals.hpp"
+#include "base/weight_loader.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/topology.hpp"
 
@@ -48,8 +50,14 @@ std::vector<Port> infer_outputs(const ModelSource& source, const std::vector<Por
 
 }  // namespace
 
-std::shared_ptr<Model> ModelBuilder::build() const {
-  return std::make_shared<Model>(onnx::make_source(*this));
+std::shared_ptr<Model> ModelBuilder::build() const& { return ModelBuilder(*this).build(); }
+
+std::shared_ptr<Model> ModelBuilder::build() && {
+  for (auto& [name, weight] : weights) {
+    if (weight && TensorInternals::is_sole_owner(weight))
+      weight = WeightBlock::adopt(weight, WeightBlock::Pages::owned, new_weight_id());
+  }
+  return std::make_shared<Model>(onnx::make_source(std::move(*this)));
 }
 
 Model::Model(std::shared_ptr<const ModelSource> source)

@@ -141,6 +141,11 @@ Tensor TensorInternals::with_item(Tensor sequence, int64_t position, const Tenso
   return sequence;
 }
 
+bool TensorInternals::is_sole_owner(const Tensor& tensor) {
+  const Tensor::State& state = tensor.state();
+  return !state.is_borrowed && tensor.state_.use_count() == 1 && state.owner.use_count() == 1;
+}
+
 Strides Tensor::get_strides() const {
   if (!is_continuous()) return state().strides;
   Strides strides = View::dense(state().shape).strides;

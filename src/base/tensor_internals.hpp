@@ -12,6 +12,8 @@ struct TensorInternals {
   static WeightBlock*& block(const Tensor& tensor);
   /// The sequence with one more item. It is changed in place if this is its only handle.
   static Tensor with_item(Tensor sequence, int64_t position, const Tensor& item);
+  /// It allocated its memory, and there is no other handle to that.
+  static bool is_sole_owner(const Tensor& tensor);
 };
 
 }  // namespace ferrule

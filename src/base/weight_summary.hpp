@@ -14,7 +14,7 @@ struct WeightSummary {
   int64_t zeros = 0;
   /// An f32 of 2^40 or more, which is far above any trained weight, or an f16 that is not finite.
   bool has_huge = false;
-  /// True if the type holds each f32 exactly.
+  /// True if the type holds each f32 exactly. Where bf16 does, f16 is not tried.
   bool fits_bf16 = true;
   bool fits_f16 = true;
 

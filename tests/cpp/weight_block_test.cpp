@@ -233,6 +233,19 @@ TEST(WeightBlocks, ThreadsPackOneModelInEveryArithmeticAtOnce) {
   }
 }
 
+TEST(WeightBlocks, ABuilderHandsOverOnlyTheWeightsThatNobodyElseHolds) {
+  Dice dice(7);
+  const WeightedLayer layer = product_layer(dice);
+  const Tensor expected = layer.run(compile(layer.with(layer.w)));
+  for (const bool is_shared : {false, true}) {
+    ModelBuilder builder = layer.with(is_shared ? layer.w : clone(layer.w));
+    const int64_t forms = WeightBlock::forms_added();
+    const CompiledModel compiled = Core().compile_model(std::move(builder).build(), "CPU");
+    EXPECT_TRUE(have_same_bits(layer.run(compiled), expected));
+    EXPECT_EQ(WeightBlock::forms_added() - forms, is_shared ? 0 : 1);
+  }
+}
+
 TEST(WeightSummary, FindsWhatDecidesThePacking) {
   const auto of = [](const Floats& elements) {
     return WeightSummary::of(element::f32, std::as_bytes(std::span(elements)));
