@@ -4,6 +4,7 @@
 
 #include "base/build_id.hpp"
 #include "config/device_name.hpp"
+#include "config/property_table.hpp"
 
 namespace ferrule {
 namespace {
@@ -23,8 +24,9 @@ void add_hardware(const Config& config, const DeviceRegistry& devices,
     }
   }
   for (const ListedDevice& item : list) {
+    const bool is_known = find_property(cache_dir.name()).is_for(item.name);
     try {
-      if (!item.is_excluded) add_hardware(config.for_device(item.name), devices, found);
+      if (is_known && !item.is_excluded) add_hardware(config.for_device(item.name), devices, found);
     } catch (const Error&) {
       continue;  // compiling reports it, if that device is used
     }

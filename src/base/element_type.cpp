@@ -21,9 +21,7 @@ size_t size_of(Type type) {
   }
 }
 
-bool is_real(Type type) {
-  return (type >= f16 && type <= f64) || (type >= f8e4m3 && type <= nf4);
-}
+bool is_real(Type type) { return (type >= f16 && type <= f64) || (type >= f8e4m3 && type <= nf4); }
 
 bool is_signed(Type type) {
   return (is_real(type) && type != f8e8m0) || (type >= i8 && type <= i64) || type == i4 ||

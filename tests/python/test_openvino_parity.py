@@ -347,7 +347,8 @@ DIFFERENCES = {
     "An output tensor taken after an inference": (tensor_taken_after_an_inference, 6),
     "Values of properties": ('compile().get_property("PERF_COUNT")', False),
     "Keys for OpenVINO's own kernels": (
-        "compile({props.intel_cpu.denormals_optimization: True}).inputs",
+        # Not `denormals_optimization`, with which OpenVINO changes this thread's arithmetic.
+        "compile({props.intel_cpu.sparse_weights_decompression_rate: 0.5}).inputs",
         "RuntimeError",
     ),
     "`get_ops()`": ("sorted(op.get_type_name() for op in pair.get_ops())", ["Add", "Mul", "Neg"]),

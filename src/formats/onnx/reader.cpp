@@ -37,9 +37,8 @@ ModelBuilder read(const std::filesystem::path& path, FileLog& files) {
 }
 
 ModelBuilder read(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
-  return concerning("cannot read the model's bytes", [&] {
-    return decode(bytes, {bytes, data_folder});
-  });
+  return concerning("cannot read the model's bytes",
+                    [&] { return decode(bytes, {bytes, data_folder}); });
 }
 
 ModelBuilder read_encoded(std::span<const std::byte> bytes, FetchTensor fetch) {
