@@ -65,6 +65,7 @@ Tensor WeightReader::supply(element::Type type, const Shape& shape, const std::s
 
 std::vector<Tensor> WeightReader::weights() const {
   std::vector<Tensor> weights;
+  weights.reserve(by_id_.size());
   for (const auto& [id, weight] : by_id_) weights.push_back(weight);
   return weights;
 }

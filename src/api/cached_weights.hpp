@@ -30,7 +30,7 @@ class WeightReader {
  public:
   explicit WeightReader(const stored::Container& container) : container_(container) {}
 
-  Tensor supply(element::Type type, const Shape& shape, const std::string& note,
+  Tensor supply(element::Type type, const Shape& shape, const std::string& text,
                 const SharedBytes& elements);
   std::vector<Tensor> weights() const;
 

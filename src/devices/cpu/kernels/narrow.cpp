@@ -105,7 +105,7 @@ HWY_NOINLINE void multiply_strips(const Rows& rows, const Strips& strips, Target
         Vec weights[kNarrowRound];
         reader.read_round(weights);
         if (reader.kHasBlocks && format.zeros == element::f32) [[unlikely]] {
-          FERRULE_UNROLL for (int u = 0; u < kNarrowRound; ++u) weights[u] -= reader.fraction;
+          FERRULE_UNROLL for (Vec& weight : weights) weight -= reader.fraction;
         }
         FERRULE_UNROLL for (int u = 0; u < kNarrowRound; ++u) {
           FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
