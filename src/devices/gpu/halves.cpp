@@ -6,12 +6,12 @@
 #include "devices/gpu/fusion.hpp"
 #include "devices/gpu/planners.hpp"
 #include "graph/encoded_weights.hpp"
+#include "graph/graph_copier.hpp"
 #include "ops/assembly.hpp"
 #include "ops/attention.hpp"
 #include "ops/convolution.hpp"
 #include "ops/integer_products.hpp"
 #include "ops/matmul.hpp"
-#include "passes/graph_copy.hpp"
 
 namespace ferrule::gpu {
 namespace {
@@ -121,9 +121,16 @@ std::unique_ptr<Graph> mark_halves(const Graph& graph) {
     return halves == Halves() ? node.op : *fused;
   };
 
-  return copy_graph(graph, [&](Graph& copy, const Node& node, const Values& inputs) {
-    return copy.add_node(marked(node), inputs);
-  });
+  GraphCopier copier(graph);
+  for (const Node& node : graph.nodes()) {
+    if (copier.has_copied(node)) continue;
+    Values inputs = node.inputs;
+    for (Value& input : inputs) input = copier.copy_of(input);
+    copier.graph().set_origin(node.origin);
+    const Values results = copier.graph().add_node(marked(node), inputs);
+    for (size_t i = 0; i < results.size(); ++i) copier.replace(node.output(i), results[i]);
+  }
+  return std::move(copier).finish();
 }
 
 }  // namespace ferrule::gpu

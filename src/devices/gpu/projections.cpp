@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "graph/graph_copier.hpp"
 #include "ops/formula.hpp"
 #include "ops/matmul.hpp"
-#include "passes/graph_copy.hpp"
 
 namespace ferrule::gpu {
 namespace {
@@ -64,21 +64,22 @@ Value project_at_once(Value x, const std::vector<Projection>& family) {
 
 std::unique_ptr<Graph> join_projections(const Graph& graph) {
   const auto families = find_projections(graph);
-  std::map<size_t, Value> parts;  // by the id of the value that each replaces
-  return copy_graph(graph, [&](Graph& copy, const Node& node, const Values& inputs) {
-    const auto family = inputs.empty() ? families.end() : families.find(node.inputs[0].id());
+  GraphCopier copier(graph);
+  for (const Node& node : graph.nodes()) {
+    const auto family = node.inputs.empty() ? families.end() : families.find(node.inputs[0].id());
     if (family != families.end() && family->second.front().product == node.output()) {
-      const Value whole = project_at_once(inputs[0], family->second);
+      copier.graph().set_origin(node.origin);
+      const Value whole = project_at_once(copier.copy_of(node.inputs[0]), family->second);
       int64_t start = 0;
       for (const Projection& member : family->second) {
-        parts[(member.biased ? member.biased : member.product).id()] =
-            slice(whole, whole.rank() - 1, start, start + member.columns());
+        copier.replace(member.biased ? member.biased : member.product,
+                       slice(whole, whole.rank() - 1, start, start + member.columns()));
         start += member.columns();
       }
     }
-    const auto part = parts.find(node.first_value_id);
-    return part != parts.end() ? Values{part->second} : copy.add_node(node.op, inputs);
-  });
+    if (!copier.has_copied(node)) copier.copy(node);
+  }
+  return std::move(copier).finish();
 }
 
 }  // namespace ferrule::gpu
