@@ -8,7 +8,7 @@
 #include "base/file_writing.hpp"
 #include "base/memory.hpp"
 #include "base/tensor_access.hpp"
-#include "base/weight_block.hpp"
+#include "base/weight_loader.hpp"
 #include "formats/stored/manifest.hpp"
 
 namespace ferrule {
@@ -37,7 +37,7 @@ class WeightAdopter {
     if (elements.bytes.size() < WeightBlock::kLeastBytes) return tensor;
     Tensor& first = adopted_[elements.bytes.data()];
     if (!first)
-      return first = WeightBlock::adopt(tensor, WeightBlock::Pages::owned, adopted_.size());
+      return first = WeightBlock::adopt(tensor, WeightBlock::Pages::owned, new_weight_id());
     const bool is_alike = first.get_element_type() == type && first.get_size() == tensor.get_size();
     return is_alike ? with_view(first, View::dense(shape)) : clone(tensor);
   }

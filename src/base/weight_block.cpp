@@ -1,5 +1,6 @@
 #include "base/weight_block.hpp"
 
+#include "base/digest.hpp"
 #include "base/memory.hpp"
 #include "base/tensor_access.hpp"
 #include "base/tensor_internals.hpp"
@@ -8,10 +9,6 @@ namespace ferrule {
 namespace {
 
 std::atomic<int64_t> forms_added_so_far = 0;
-
-uint64_t hash_bytes(const void* data, size_t size) {
-  return std::hash<std::string_view>()({static_cast<const char*>(data), size});
-}
 
 }  // namespace
 
@@ -159,10 +156,11 @@ uint64_t identity_of(const Tensor& tensor) {
     marks.insert(marks.end(), {static_cast<int64_t>(block->id()), block->offset_of(tensor)});
   } else {
     const Tensor dense = continuous(on_loan(tensor));
-    marks.push_back(static_cast<int64_t>(hash_bytes(dense.data(), dense.get_byte_size())));
+    const Bytes elements(static_cast<const std::byte*>(dense.data()), dense.get_byte_size());
+    marks.push_back(static_cast<int64_t>(checksum_of(elements)));
   }
   marks = followed_by_view(std::move(marks), view_of(tensor));
-  return hash_bytes(marks.data(), marks.size() * sizeof(int64_t));
+  return checksum_of(std::as_bytes(std::span(marks)));
 }
 
 }  // namespace ferrule

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/memory.hpp"
 
@@ -14,9 +15,8 @@ namespace {
 uint64_t key_in_block(const WeightBlock& block, const Tensor& weight,
                       const WeightStore::Form& form) {
   const Shape numbers = followed_by_view(form.parameters, view_of(weight));
-  const std::hash<std::string_view> hash;
-  return hash({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)}) ^
-         hash(fmt::format("{} {} {}", form.name, form.parameters.size(), block.offset_of(weight)));
+  return checksum_of(bytes_of_text(fmt::format("{} {} {} {}", form.name, form.parameters.size(),
+                                               numbers, block.offset_of(weight))));
 }
 
 }  // namespace
