@@ -12,26 +12,30 @@ namespace neon { extern const Kernels* const kKernels; }
 // clang-format on
 
 std::vector<InstructionSet> available_instruction_sets() {
-  std::vector<InstructionSet> sets;
-#if HWY_ARCH_X86
   // Highway could tell, but loading its library runs a timer for milliseconds.
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c");
-  if (has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+  std::vector<InstructionSet> sets;
+#ifdef FERRULE_WITH_AVX512
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw")) {
     if (__builtin_cpu_supports("avx512vnni"))
       sets.push_back({"AVX512_VNNI", avx512::kKernels, true});
     sets.push_back({"AVX512", avx512::kKernels});
   }
-  if (has_avx2) {
+#endif
+#ifdef FERRULE_WITH_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c")) {
     if (__builtin_cpu_supports("avxvnni")) sets.push_back({"AVX2_VNNI", avx2::kKernels, true});
     sets.push_back({"AVX2", avx2::kKernels});
   }
+#endif
+#ifdef FERRULE_WITH_SSSE3
   if (__builtin_cpu_supports("ssse3")) sets.push_back({"SSSE3", ssse3::kKernels});
-#else
+#endif
+#ifdef FERRULE_WITH_NEON
   sets.push_back({"NEON", neon::kKernels});  // every aarch64 has it
 #endif
-  require(!sets.empty(), "this CPU is too old: Ferrule needs SSSE3 or NEON");
+  require(!sets.empty(), "this CPU has none of the instruction sets that Ferrule was built for");
   return sets;
 }
 

@@ -2,19 +2,24 @@
 # picks a set at run time. Highway enables the instructions function by function, with no -m flag, so
 # inline code from other headers never picks them up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(instruction_sets neon:HWY_NEON)
+  set(all_sets neon)
 else()
-  set(instruction_sets avx2:HWY_AVX2 avx512:HWY_AVX3 ssse3:HWY_SSSE3)
+  set(all_sets avx2 avx512 ssse3)
 endif()
+set(FERRULE_INSTRUCTION_SETS ${all_sets} CACHE STRING "Those that the kernels are compiled for")
+set(highway_avx2 HWY_AVX2)
+set(highway_avx512 HWY_AVX3)
+set(highway_neon HWY_NEON)
+set(highway_ssse3 HWY_SSSE3)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(pair IN LISTS instruction_sets)
-  string(REPLACE ":" ";" pair ${pair})
-  list(POP_FRONT pair name highway_target)
+foreach(name IN LISTS FERRULE_INSTRUCTION_SETS)
+  string(TOUPPER FERRULE_WITH_${name} is_built)
+  target_compile_definitions(ferrule_cpu PRIVATE ${is_built})
   add_library(ferrule_${name} OBJECT ${sources})
   target_link_libraries(ferrule_${name} PRIVATE ferrule_cpu)
   target_compile_definitions(ferrule_${name} PRIVATE
-    FERRULE_ISA=${name} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC)
+    FERRULE_ISA=${name} HWY_BASELINE_TARGETS=${highway_${name}} HWY_COMPILE_ONLY_STATIC)
   ferrule_precompile_headers(ferrule_${name})
   target_precompile_headers(ferrule_${name} PRIVATE <hwy/highway.h>)
   # Highway silences these for GCC's own intrinsics, with pragmas that precompiling loses.
