@@ -1,0 +1,17 @@
+# A libFuzzer program for each *_fuzzer.cpp, linked from the layers' objects.
+get_property(objects GLOBAL PROPERTY ferrule_objects)
+file(GLOB helpers CONFIGURE_DEPENDS *.cpp)
+set(targets ${helpers})
+list(FILTER helpers EXCLUDE REGEX "_fuzzer\\.cpp$")
+list(FILTER targets INCLUDE REGEX "_fuzzer\\.cpp$")
+
+add_library(fuzz_helpers OBJECT ${helpers})
+target_link_libraries(fuzz_helpers PUBLIC ${objects} protozero::protozero)
+add_custom_target(fuzzers)
+foreach(file IN LISTS targets)
+  cmake_path(GET file STEM name)
+  add_executable(${name} ${file})
+  target_link_libraries(${name} PRIVATE fuzz_helpers ${objects})
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()
