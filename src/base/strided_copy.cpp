@@ -13,10 +13,14 @@ constexpr int64_t kBand = 16;
 // Four by four through the compiler's own vectors, which every target has.
 void transpose_4x4(const uint32_t* source, int64_t source_stride, uint32_t* destination,
                    int64_t destination_stride) {
-  using Row = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
-  const auto in = [&](int i) { return *reinterpret_cast<const Row*>(source + i * source_stride); };
+  using Row = uint32_t __attribute__((vector_size(16)));
+  const auto in = [&](int i) {
+    Row row;
+    std::memcpy(&row, source + i * source_stride, sizeof row);
+    return row;
+  };
   const auto out = [&](int i, Row row) {
-    *reinterpret_cast<Row*>(destination + i * destination_stride) = row;
+    std::memcpy(destination + i * destination_stride, &row, sizeof row);
   };
   const auto low = [](Row a, Row b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
   const auto high = [](Row a, Row b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); };
