@@ -1,7 +1,5 @@
 """Giving properties, reading them back, and being told what is wrong with them."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -182,13 +180,3 @@ def test_a_section_for_another_device_is_skipped_and_reported(compile_with):
 def test_a_bad_config_says_where(compile_with, source, message):
     with pytest.raises(ferrule.Error, match=message):
         compile_with(ferrule.load_config(source))
-
-
-def test_the_docs_have_the_table_of_properties():
-    page = (Path(__file__).parents[2] / "docs" / "properties.md").read_text().splitlines()
-    assert [line for line in page if line.startswith("| `") and line.count("|") == 6] == [
-        f"| `{row.key}` | {row.values} "
-        f"| {(row.default_value or 'none') if row.is_writable else 'read-only'} "
-        f"| {', '.join(row.devices)} | {row.help} |"
-        for row in ferrule.describe_properties()
-    ]

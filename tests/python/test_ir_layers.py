@@ -428,8 +428,8 @@ def test_random_numbers_fill_their_range(core, tmp_path):
 
 
 def test_the_docs_list_the_layers_that_are_tested():
-    page = (Path(__file__).parents[2] / "docs" / "ir.md").read_text()
-    table = page.partition("## Layers")[2].partition("\nEach is")[0]
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    table = page.partition("| Family | Types |")[2].partition("\nEach is")[0]
     listed = set(re.findall(r"`(\w+)`", table))
     tested = {case.id.partition("-")[0] for case in CASES}
     elsewhere = {"Assign", "If", "Loop", "RandomUniform", "ReadValue", "TensorIterator"}

@@ -10,13 +10,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import ray
 import requests
+from manual import RAY_PAGE, python_program
+from manual_files import copy_sample
 from numpy.testing import assert_allclose, assert_array_equal
 from ray import serve
 
@@ -25,7 +26,6 @@ import ferrule.ray.data
 import ferrule.ray.serve
 from benchmarks.ray_cluster import LOOPBACK, local_cluster
 
-ROOT = Path(__file__).parents[2]
 PATIENCE = 120  # seconds, which turn a hang into a failure
 LIGHT = {"ray_actor_options": {"num_cpus": 0}}
 
@@ -185,11 +185,11 @@ def test_gpus_that_the_driver_has_hidden(monkeypatch, ids, kinds, expected):
             ferrule.ray.assigned_devices()
 
 
-def test_the_examples_in_the_docs(core, post, digits_folder, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_examples_in_the_docs(core, post, digits_folder, tmp_path, monkeypatch):
+    copy_sample(tmp_path)
+    monkeypatch.chdir(tmp_path)
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.S):
-        exec(example, names)
+    exec(python_program(RAY_PAGE.examples("python")), names)
     pixels = names["pixels"]
     expected = core.compile_model(digits_folder / "digits.onnx", "CPU")(pixels)[0]
     assert names["digits"] == dict(enumerate(expected.argmax(axis=1)))
