@@ -18,8 +18,10 @@ bool is_virtual(const std::string& device) {
 }
 
 AnyMap make_config(const std::string& file, const std::string& device, AnyMap settings) {
-  AnyMap config = file.empty() ? AnyMap() : load_config(file);
-  // A device's own properties outrank a loaded section.
+  if (file.empty()) return settings;
+  AnyMap config = load_config(file);
+  // Plain entries follow an export to any device, but only a device's own outrank the file.
+  config.insert(settings.begin(), settings.end());
   if (!settings.empty()) config.insert(device::properties(section_of(device), std::move(settings)));
   return config;
 }

@@ -26,11 +26,19 @@ constexpr double kMaxSeconds = 1e6;
 constexpr double kMaxTolerance = 1e6;
 constexpr int64_t kMaxRequests = 4096;
 
+/// It stays out of the help, since most bounds are far beyond any sensible value.
+template <class T>
+CLI::Validator between(T least, T most) {
+  return CLI::Range(least, most).description("");
+}
+
 /// CLI11's own checks of sign print the 309 digits of the largest double.
-CLI::Range at_least(int least) { return {least, std::numeric_limits<int>::max()}; }
+CLI::Validator at_least(int least) { return between(least, std::numeric_limits<int>::max()); }
 
 void add_model(CLI::App& command, std::string& model, const std::string& names = "model") {
-  command.add_option(names, model, "A model or an export")->required()->type_name("FILE");
+  command.add_option(names, model, "An ONNX file, an IR's .xml or an export")
+      ->required()
+      ->type_name("FILE");
 }
 
 void add_input_files(CLI::App& command, std::vector<std::string>& files) {
@@ -76,7 +84,7 @@ void add_shape(CLI::App& command, std::string& shape) {
 
 void add_percentile(CLI::App& command, int& percentile) {
   command.add_option("--latency_percentile", percentile, "The latency to report")
-      ->check(CLI::Range(1, 100))
+      ->check(between(1, 100))
       ->capture_default_str();
 }
 
@@ -154,15 +162,15 @@ void add_bench(CLI::App& app) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App* command = app.add_subcommand("bench", "Measure a model, with benchmark_app's flags");
   command->footer("Long flags also take a single dash, as in -hint latency.");
-  add_model(*command, options->model, "-m,--path_to_model");
+  add_model(*command, options->model, "model,-m,--path_to_model");
   add_device_flags(*command, options->device);
   add_input_flags(*command, options->inputs);
   add_choice(*command, "--api,--api_type", options->api, {"sync", "async"},
              "By default async, or sync with -hint latency");
   command->add_option("--nireq,--number_infer_requests", options->requests, "Requests in flight")
-      ->check(CLI::Range(int64_t{0}, kMaxRequests));
+      ->check(between(int64_t{0}, kMaxRequests));
   command->add_option("-t,--time", options->seconds, "Seconds to run; 60 without -niter")
-      ->check(CLI::Range(0.0, kMaxSeconds));
+      ->check(between(0.0, kMaxSeconds));
   command->add_option("--niter,--number_iterations", options->iterations, "Inferences to run")
       ->check(at_least(0));
   add_switch(*command, "--inference_only", options->inference_only, "Fill the inputs only once");
@@ -186,11 +194,11 @@ void add_tune(CLI::App& app) {
       ->capture_default_str();
   command->add_option("--max-latency", options->max_latency_ms, "Rule out slower settings")
       ->type_name("MS")
-      ->check(CLI::Range(0.0, kMaxSeconds * 1000));
+      ->check(between(0.0, kMaxSeconds * 1000));
   add_percentile(*command, options->percentile);
   add_input_flags(*command, options->inputs);
   command->add_option("-t,--time", options->seconds, "Seconds for each setting in each round")
-      ->check(CLI::Range(0.0, kMaxSeconds))
+      ->check(between(0.0, kMaxSeconds))
       ->capture_default_str();
   command->add_option("--rounds", options->rounds, "How often to measure each setting")
       ->check(at_least(1))
@@ -256,10 +264,10 @@ void add_check(CLI::App& app, int& status) {
   add_side("-c,-d,--candidate", options->candidate,
            "The side to check; by default the reference in PERFORMANCE mode");
   command->add_option("--tolerance", options->tolerance, "As a share of an output's largest value")
-      ->check(CLI::Range(0.0, kMaxTolerance))
+      ->check(between(0.0, kMaxTolerance))
       ->capture_default_str();
   command->add_option("-t,--time", options->seconds, "Seconds to time each side; 0 not to")
-      ->check(CLI::Range(0.0, kMaxSeconds))
+      ->check(between(0.0, kMaxSeconds))
       ->capture_default_str();
   add_shape(*command, options->shape);
   command->callback([options, &status] {
@@ -293,6 +301,16 @@ std::vector<std::string> respell_flags(const std::vector<std::string>& arguments
   return respelt;
 }
 
+CLI::ParseError no_such_command(CLI::App& app, const std::string& found) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  return {
+      fmt::format("{}; the subcommands are {}",
+                  found.empty() ? "no subcommand is given" : "unknown subcommand '" + found + "'",
+                  join(names, ", ")),
+      kUsageError};
+}
+
 int dispatch(int argc, char** argv) {
   int status = EXIT_SUCCESS;
   CLI::App app("Ferrule runs ONNX and OpenVINO IR models.", "ferrule");
@@ -307,6 +325,8 @@ int dispatch(int argc, char** argv) {
   add_compile(app);
   app.add_subcommand("devices", "List this machine's devices")->callback(devices);
   app.add_subcommand("properties", "List the properties and their values")->callback(properties);
+  // Last, or the subcommands would inherit it.
+  app.footer("`ferrule SUBCOMMAND --help` lists its flags. A long flag takes one dash or two.");
 
   std::vector<std::string> arguments = respell_flags({argv + 1, argv + argc});
   std::ranges::reverse(arguments);  // CLI11 takes them from the back.
@@ -315,9 +335,10 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
     return status;
+  } catch (const CLI::ExtrasError&) {
+    if (!app.get_subcommands().empty()) throw;
   }
-  // Checked last, so that a misspelt subcommand is reported by name.
-  if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
+  if (app.get_subcommands().empty()) throw no_such_command(app, argc > 1 ? argv[1] : "");
   return status;
 }
 

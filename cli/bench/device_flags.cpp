@@ -71,7 +71,9 @@ AnyMap configure_device(Core& core, const BenchOptions& options) {
   if (options.requests > 0) settings.insert(hint::num_requests(options.requests));
   if (needs_profiling(options.report)) settings.insert(enable_profiling(true));
   AnyMap config = make_config(device.config_file, device.name);
-  for (const auto& [name, entries] : sections) config.merge(make_config("", name, entries));
+  for (const auto& [name, entries] : sections) {
+    if (!entries.empty()) config.insert(ferrule::device::properties(name, entries));
+  }
   return config;
 }
 

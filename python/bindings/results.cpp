@@ -96,6 +96,12 @@ void bind_results(nb::module_& module) {
            })
       .def("names", names)
       .def("by_name", by_name, "The arrays in a plain dict, under their outputs' names.")
+      // NumPy would otherwise make an array of the ports, and `np.argmax(results)` would be 0.
+      .def(
+          "__array__",
+          [](const Results& /*self*/, const nb::args& /*args*/, const nb::kwargs& /*kwargs*/) {
+            throw nb::type_error("results are a mapping, not an array: pick one, as in results[0]");
+          })
       .def("__repr__", [](const Results& self) { return nb::repr(by_name(self)); });
   nb::module_::import_("collections.abc").attr("Mapping").attr("register")(results);
 }

@@ -1,6 +1,7 @@
 #include "config/property_table.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -50,7 +51,11 @@ Any parse_log_level(const Any& value) {
 Any parse_folder(const Any& value) {
   const auto path = value.as<std::string>();
   require(path.find('\0') == std::string::npos, "a path cannot hold a null character");
-  return path;
+  // No shell has seen a path from a program or a JSON file, and nobody wants a folder named "~".
+  if (path != "~" && !path.starts_with("~/")) return path;
+  const char* home = std::getenv("HOME");
+  require(home != nullptr && *home != '\0', "'{}' starts with ~, but HOME is not set", path);
+  return home + path.substr(1);
 }
 
 // OpenVINO has a word for the default.
@@ -227,6 +232,10 @@ const PropertyRow& find_property(std::string_view key) {
   const std::string wanted = to_upper(trim(key));
   const auto found = std::ranges::find(property_table(), wanted, &PropertyRow::key);
   if (found != property_table().end()) return *found;
+  require(!is_known_name(wanted),
+          "{} is a device, not a property: put its section under DEVICE_PROPERTIES, or read it "
+          "with load_config",
+          wanted);
   std::vector<std::string_view> keys;
   for (const PropertyRow& row : property_table()) keys.push_back(row.key);
   fail("unknown property '{}'; did you mean {}?", key, nearest(wanted, keys));

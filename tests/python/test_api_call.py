@@ -193,6 +193,11 @@ def test_results_are_a_mapping_with_three_kinds_of_key(arithmetic):
         results[2]
 
 
+def test_results_do_not_pass_for_an_array(negate):
+    with pytest.raises(TypeError, match=r"results\[0\]"):
+        np.argmax(negate(LEFT))
+
+
 def test_results_feed_another_model(core, negate, save_graph):
     double = save_graph("double_it (float[m, n] y) => (float[m, n] z) { z = Add(y, y) }")
     assert_array_equal(core.compile_model(double)(negate(LEFT))[0], -2 * LEFT)

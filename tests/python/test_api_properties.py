@@ -27,6 +27,22 @@ def explanation(compiled, key):
     return line
 
 
+def test_a_section_in_the_place_of_a_key(compile_with):
+    with pytest.raises(ferrule.Error, match=r"CPU is a device.*DEVICE_PROPERTIES.*load_config"):
+        compile_with({"CPU": {"NUM_STREAMS": 1}})
+
+
+def test_a_cache_in_the_home_folder(compile_with, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    compile_with(ferrule.load_config('{"CPU": {"CACHE_DIR": "~/cache"}}'))
+    assert list(tmp_path.glob("home/cache/*.model"))
+    monkeypatch.delenv("HOME")
+    with pytest.raises(ferrule.Error, match="HOME is not set"):
+        compile_with({"CACHE_DIR": "~/cache"})
+    assert not (tmp_path / "~").exists()
+
+
 def test_the_typed_keys_cover_the_table():
     typed = {
         key(): not isinstance(key, properties.ReadOnlyKey)

@@ -24,7 +24,7 @@ def test_help_lists_the_subcommands(cli):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [("", "subcommand"), ("rnu", "rnu"), ("info", "model"), ("devices --all", "--all")],
+    [("", "run, check"), ("rnu x.onnx", "'rnu'; the subcommands are run"), ("info", "model"), ("devices --all", "--all")],
 )
 def test_a_usage_error(cli_error, arguments, cause):
     assert cause in cli_error(*arguments.split())
@@ -36,6 +36,18 @@ def test_a_bad_model_is_named_with_its_cause(cli_error, bad_model, subcommand):
     line = cli_error(subcommand, path.name)
     assert path.name in line
     assert re.search(cause, line)
+
+
+@pytest.mark.parametrize("flags", [[], ["--load-config", "latency.json"]])
+def test_an_export_keeps_its_flags_on_another_device(cli, negate_model, tmp_path, flags):
+    (tmp_path / "latency.json").write_text('{"AUTO": {"PERFORMANCE_HINT": "LATENCY"}}')
+    cli("compile", negate_model, "-hint", "throughput", *flags, "-o", "model.ferrule")
+    for device in ("AUTO", "CPU"):
+        assert "THROUGHPUT  (export)" in cli("explain", "model.ferrule", "-d", device).stdout
+
+
+def test_bench_takes_its_model_as_the_others_do(cli, negate_model):
+    assert "Throughput" in cli("bench", negate_model, "-niter", "1").stdout
 
 
 def test_devices(cli, core):
