@@ -1,24 +1,56 @@
 #include "exercise.hpp"
 
+#include <sys/resource.h>
+#include <sys/time.h>
+
 #include <algorithm>
-#include <chrono>
+#include <atomic>
 #include <cmath>
+#include <csignal>
+#include <fstream>
 
 #include "base/error.hpp"
+#include "base/memory.hpp"
 #include "base/tensor_access.hpp"
 
-// A machine with little memory, so that a model that asks for much is refused and not run slowly.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// Allocations record no stacks, which saves a third of the time. ASAN_OPTIONS can ask for them.
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=32";
+  return "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=16:"
+ "malloc_context_size=0";
 }
 
 namespace ferrule::fuzz {
 namespace {
 
 constexpr size_t kMostInputElements = 1 << 16;
-// A Loop may rightly go on for ever, but has to stop when it is told to.
-constexpr std::chrono::milliseconds kPatience(200);
+
+// Leaves Ferrule so little memory that a model that asks for much is refused, and not run slowly.
+void limit_memory() {
+  constexpr rlim_t room = 32 << 20;
+  rlim_t all = 0, resident = 0, shared = 0;
+  std::ifstream("/proc/self/statm") >> all >> resident >> shared;
+  const rlimit limit{(resident - shared) * page_size() + room, RLIM_INFINITY};
+  setrlimit(RLIMIT_RSS, &limit);
+}
+
+/// A Loop may rightly go on for ever, but has to stop when it is cancelled.
+class Deadline {
+ public:
+  explicit Deadline(InferRequest& request) {
+    running = &request;
+    std::signal(SIGPROF, [](int) { running.load()->cancel(); });
+    set(/*microseconds=*/100'000);
+  }
+  ~Deadline() { set(0); }
+
+ private:
+  static void set(suseconds_t microseconds) {
+    const itimerval timer{.it_value = {0, microseconds}};
+    setitimer(ITIMER_PROF, &timer, nullptr);
+  }
+
+  static inline std::atomic<InferRequest*> running;
+};
 
 Shape shape_for(const PartialShape& declared, int64_t length) {
   if (!declared.has_rank()) return Shape(length, length);
@@ -56,6 +88,7 @@ Tensor make_input(const Port& port, int round) {
 
 Core& core() {
   static Core shared;
+  limit_memory();
   return shared;
 }
 
@@ -66,9 +99,8 @@ void exercise(const CompiledModel& compiled) {
       for (size_t i = 0; i < compiled.inputs().size(); ++i) {
         request.set_input_tensor(i, make_input(compiled.input(i), round));
       }
-      request.start_async();
-      if (!request.wait_for(kPatience)) request.cancel();
-      request.wait();
+      const Deadline deadline(request);
+      request.infer();
       for (size_t i = 0; i < compiled.outputs().size(); ++i) {
         if (const Tensor output = request.get_output_tensor(i)) deep_copy(output);
       }

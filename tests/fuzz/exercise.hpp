@@ -7,7 +7,7 @@
 
 namespace ferrule::fuzz {
 
-/// The one that all runs share.
+/// The one that all runs share. Each call leaves it a few more megabytes to work in.
 Core& core();
 
 /// A `ferrule::Error` is a right answer to bad input. Any other exception ends the program, which

@@ -17,6 +17,18 @@ HWY_INLINE void for_each_sum(Vec (&sums)[kRows][kVectors], auto body) {
   }
 }
 
+/// Word `k` of a row. A row of codes may start at any byte.
+HWY_INLINE Vec splat_word(const float* row, int64_t k) {
+  float word = 0;
+  std::memcpy(&word, static_cast<const void*>(row + k), sizeof word);
+  return splat(word);
+}
+template <class Row>
+  requires std::is_class_v<Row>
+HWY_INLINE Vec splat_word(Row row, int64_t k) {
+  return splat(row[k]);
+}
+
 /// Goes through the depth a word at a time, with `kMultiplyAdd(sum, input, weights)`.
 template <auto kMultiplyAdd>
 struct PlainSteps {
@@ -33,7 +45,7 @@ struct PlainSteps {
       panel += kLanes;
     }
     FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
-      const Vec input = splat(rows[i][k]);
+      const Vec input = splat_word(rows[i], k);
       FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) kMultiplyAdd(sums[i][j], input, weights[j]);
     }
   }
