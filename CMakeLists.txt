@@ -7,7 +7,6 @@ option(FERRULE_BUILD_FUZZERS "Build the fuzz targets, as the fuzz preset does" O
 option(FERRULE_BUILD_PROVIDER "Build the execution provider for ONNX Runtime" OFF)
 option(FERRULE_BUILD_PYTHON "Build the Python module, as pip does" OFF)
 option(FERRULE_BUILD_TESTS "Build the C++ tests" OFF)
-option(FERRULE_READ_IMAGES "Let the command read image files, which needs GdkPixbuf" ON)
 option(FERRULE_CUDA "Build the CUDA driver of the GPU device, which needs NVIDIA's headers" OFF)
 option(FERRULE_UNITY_BUILD "Compile files in batches: faster from clean, slower after one edit" ON)
 
@@ -29,6 +28,10 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # As on x86-64, so that plain code gives the same results, such as the pixel that a Resize picks.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 add_link_options(LINKER:--build-id) # by which the model cache tells builds apart
 add_subdirectory(src)
 target_link_libraries(ferrule_onnx PRIVATE protozero::protozero)

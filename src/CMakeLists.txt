@@ -1,4 +1,5 @@
-ferrule_layer(base LINKS fmt::fmt Threads::Threads PkgConfig::hwloc PkgConfig::xxhash ${CMAKE_DL_LIBS})
+ferrule_layer(base LINKS fmt::fmt Threads::Threads PkgConfig::xxhash ${CMAKE_DL_LIBS})
+target_include_directories(ferrule_base SYSTEM PRIVATE ${hwloc_INCLUDE_DIRS}) # loaded on demand
 ferrule_layer(graph USES base)
 ferrule_layer(ops USES graph)
 ferrule_layer(formats/onnx USES ops)

@@ -101,10 +101,14 @@ class CpuFiles {
 #if defined(__x86_64__)
     return read_list(devices_ + "/cpu_atom/cpus");
 #else
-    std::map<int64_t, CpuList> by_capacity;
-    for (const int cpu : online_)
-      by_capacity[read_number(path(cpu, "cpu_capacity"))].push_back(cpu);
-    return by_capacity.size() > 1 ? by_capacity.begin()->second : CpuList();
+    // Linux gives the fastest 1024. Cores of one kind whose clocks differ come close to that.
+    constexpr int64_t least_of_the_fast = 768;
+    CpuList cpus = online_;
+    erase_if(cpus, [&](int cpu) {
+      const int64_t capacity = read_number(path(cpu, "cpu_capacity"));
+      return capacity == 0 || capacity >= least_of_the_fast;
+    });
+    return cpus;
 #endif
   }
 

@@ -30,6 +30,8 @@ bool spin_until(const auto& is_done, std::chrono::microseconds patience) {
       if (is_done()) return true;
 #if defined(__x86_64__)
       __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("isb");  // most cores take `yield` for nothing
 #endif
     }
     const auto now = std::chrono::steady_clock::now();

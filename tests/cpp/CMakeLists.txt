@@ -1,10 +1,8 @@
-find_package(GTest REQUIRED)
-
 # Linked from the layers' objects, so that tests can reach what the shared library hides.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 get_property(objects GLOBAL PROPERTY ferrule_objects)
 add_executable(ferrule_tests ${sources})
-target_link_libraries(ferrule_tests PRIVATE ${objects} GTest::gmock_main)
+target_link_libraries(ferrule_tests PRIVATE ${objects} GTest::gmock_main PkgConfig::hwloc)
 # The tests' own code is not worth the time that it takes to optimise.
 target_compile_options(ferrule_tests PRIVATE -O0)
 ferrule_precompile_headers(ferrule_tests)

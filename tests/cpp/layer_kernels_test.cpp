@@ -171,6 +171,7 @@ TEST(Winograd, Matches) {
     const Image y = convolve(trial, x, conv, trial.between(30, 90));
     kernels.merge(trial.check({with_epilogue(trial, y.value, y.shape)}, kWinogradTolerance));
   });
+  if (!runs_every_seed()) return;
   EXPECT_THAT(kernels, IsSupersetOf({"winograd_2x2", "winograd_4x4"}));
 }
 

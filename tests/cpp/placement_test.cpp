@@ -269,12 +269,25 @@ TEST_F(SystemFiles, GiveSocketsCachesAndHardwareThreads) {
 }
 
 TEST_F(SystemFiles, TellTheFrugalCores) {
-  write("sys/devices/system/cpu/online", "0-1\n");
+  write("sys/devices/system/cpu/online", "0-2\n");
   write("sys/devices/cpu_atom/cpus", "1\n");
   write("sys/devices/system/cpu/cpu0/cpu_capacity", "1024\n");
   write("sys/devices/system/cpu/cpu1/cpu_capacity", "400\n");
+  write("sys/devices/system/cpu/cpu2/cpu_capacity", "997\n");
   EXPECT_EQ(facts_of(Machine::read(root)),
-            (CoreFacts{{{0}, 0, 0, 0, false}, {{1}, 0, 0, 0, true}}));
+            (CoreFacts{{{0}, 0, 0, 0, false}, {{1}, 0, 0, 0, true}, {{2}, 0, 0, 0, false}}));
+  std::filesystem::remove_all(root / "sys/devices/cpu_atom");
+  write("sys/devices/system/cpu/cpu1/cpu_capacity", "997\n");
+  EXPECT_TRUE(std::ranges::none_of(Machine::read(root).cores, &Machine::Core::is_efficient));
+}
+
+TEST_F(SystemFiles, GiveWayToAMachineThatTheEnvironmentDescribes) {
+  setenv("HWLOC_SYNTHETIC", "pack:2 l3:1(size=8MiB) core:3 pu:2", 1);
+  const Machine machine = Machine::detect();
+  unsetenv("HWLOC_SYNTHETIC");
+  EXPECT_FALSE(machine.is_real);
+  EXPECT_EQ(machine.cpu_count(), 12);
+  EXPECT_EQ(machine.level3_bytes, 16 << 20);
 }
 
 TEST_F(SystemFiles, MayBeMissing) {

@@ -268,6 +268,7 @@ TEST(RandomGraphs, KeepTheirResults) {
     const Values outputs = RandomGraph(trial).grow(trial.between(2, 14));
     kernels.merge(trial.check(outputs, 1e-5, 1));
   });
+  if (!runs_every_seed()) return;
   for (const char* kernel :
        {"attention", "chain", "depthwise", "direct", "layer_norm", "product"}) {
     EXPECT_TRUE(kernels.contains(kernel)) << "no graph reached " << kernel;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "devices/cpu/planners.hpp"
@@ -17,9 +18,18 @@
 namespace ferrule::testing {
 namespace {
 
+// scripts/emulate sets these.
+int64_t number_from_environment(const char* variable, int64_t otherwise) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::stoll(text) : otherwise;
+}
+
+int64_t percent_of_seeds() { return number_from_environment("FERRULE_TEST_PERCENT", 100); }
+
 Tensor before_guard_page(const Tensor& elements) {
   const int64_t page = getpagesize();
-  const auto bytes = static_cast<int64_t>(elements.get_byte_size());
+  const auto bytes = static_cast<int64_t>(elements.get_byte_size()) +
+                     number_from_environment("FERRULE_TEST_GUARD_GAP", 0);
   const int64_t usable = round_up(bytes, page);
   auto* pages = static_cast<std::byte*>(
       mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -171,12 +181,15 @@ Names Trial::compare(const Values& outputs, const Allowance& allowance) {
 
 void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body,
                    const std::optional<gpu::Target>& gpu) {
-  for (uint32_t seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+  const int64_t seeds = ceil_div(count * percent_of_seeds(), 100);
+  for (uint32_t seed = 0; seed < seeds && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Trial trial(seed, gpu);
     body(trial);
   }
 }
+
+bool runs_every_seed() { return percent_of_seeds() >= 100; }
 
 void for_each_gpu_seed(uint32_t count, const std::function<void(Trial&)>& body) {
   for_each_seed(count, body, test_target());

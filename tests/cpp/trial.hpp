@@ -69,5 +69,7 @@ void for_each_seed(uint32_t count, const std::function<void(Trial&)>& body,
                    const std::optional<gpu::Target>& gpu = {});
 /// The same, on `test_target`.
 void for_each_gpu_seed(uint32_t count, const std::function<void(Trial&)>& body);
+/// False if FERRULE_TEST_PERCENT cuts those short, so that they may miss the rarer kernels.
+bool runs_every_seed();
 
 }  // namespace ferrule::testing

@@ -1,11 +1,16 @@
 """Builds and runs models of a few nodes."""
 
+import platform
+
 import numpy as np
 import onnx
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper, numpy_helper
 
 import ferrule
+
+needs_int16 = pytest.mark.skipif(platform.machine() != "x86_64", reason="int16 is for x86")
 
 
 def declare(name, array, dynamic):

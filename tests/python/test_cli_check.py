@@ -6,7 +6,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from small_models import make_model, noise
+from small_models import make_model, needs_int16, noise
 
 DIVERGES = 3
 # Large enough for PERFORMANCE mode to multiply in int16, which is about 1e-4 off.
@@ -55,6 +55,7 @@ def row(process, start):
     return rest.strip()
 
 
+@needs_int16
 def test_performance_mode_is_compared_with_accuracy(check, core):
     process = check("y = MatMul(x, w)", seconds="0.01")
     assert process.returncode == 0
@@ -71,6 +72,7 @@ def test_performance_mode_is_compared_with_accuracy(check, core):
     assert rms == pytest.approx(np.linalg.norm(gap) / np.linalg.norm(PRODUCT), rel=0.06)
 
 
+@needs_int16
 def test_sides_are_made_of_words(check, tmp_path):
     (tmp_path / "fast.json").write_text(json.dumps({"CPU": {"EXECUTION_MODE_HINT": "PERFORMANCE"}}))
     process = check("y = MatMul(x, w)", "-r", "fast.json", "-d", "CPU", *STRICT)
@@ -106,6 +108,7 @@ def test_flags_may_come_before_the_model(cli, negate_model):
         ("n = Not(off)\ny = SequenceConstruct(first_column, n)", r"item 1: \d+ of 16384 values"),
     ],
 )
+@needs_int16
 def test_what_no_tolerance_excuses(check, nodes, remark):
     weights = {
         "yes": np.array("yes", object),
@@ -137,6 +140,7 @@ def test_outputs_of_every_kind_can_agree(check):
     assert row(process, "ok items") == "a sequence of 2 0 0"
 
 
+@needs_int16
 def test_pixels_may_be_off_by_one(check):
     weights = {"bright": np.uint8(255), "dim": np.uint8(254)}
     process = check(f"{OFF}\ny = Where(off, dim, bright)", weights=weights)
@@ -145,12 +149,14 @@ def test_pixels_may_be_off_by_one(check):
     assert "argmax differs" in row(process, "ok y")
 
 
+@needs_int16
 def test_a_mask_hides_no_error(check):
     process = check("p = MatMul(x, w)\ny = Where(first_column, lowest, p)", *STRICT)
     assert process.returncode == DIVERGES
     assert row(process, "node") == "MatMul 'p'"
 
 
+@needs_int16
 def test_the_layer_is_found_among_thousands_in_any_order(check):
     nodes = [f"v{n + 1} = {'Sin' if n % 100 == 50 else 'Neg'}(v{n})" for n in range(3000)]
     nodes[1234] = "v1235 = MatMul(v1234, transposed)"
@@ -162,6 +168,7 @@ def test_the_layer_is_found_among_thousands_in_any_order(check):
     assert row(process, "inputs") == "error 0"
 
 
+@needs_int16
 def test_an_agreeing_branch_does_not_clear_its_source(check):
     # All that the first probe looks at is on the branch, which has lost the error.
     branch = [f"b{n + 1} = Cos(b{n})" for n in range(200)]
@@ -169,6 +176,7 @@ def test_an_agreeing_branch_does_not_clear_its_source(check):
     assert row(check("\n".join(nodes), *STRICT), "node") == "MatMul 'b0'"
 
 
+@needs_int16
 def test_a_divergence_that_needs_a_fusion(check):
     # Products of two activations are in int16 only as parts of a fused attention.
     nodes = """
@@ -188,6 +196,7 @@ def test_a_divergence_that_needs_a_fusion(check):
     assert row(process, "fused with MatMul") == "'scores'"
 
 
+@needs_int16
 def test_the_layer_that_amplifies_is_named(check):
     process = check(OFF, outputs=("size", "product"))
     assert row(process, "DIVERGES").startswith("size")
@@ -196,6 +205,7 @@ def test_the_layer_that_amplifies_is_named(check):
     assert 1e-5 < float(row(process, "inputs error")) < 1e-3
 
 
+@needs_int16
 def test_names_are_printed_as_text(check):
     def rename(graph):
         graph.node[0].name = "\x1b[2J"

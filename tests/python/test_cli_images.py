@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 # Smooth, so that JPEG keeps it, and different in every direction and channel.
 ROWS, COLUMNS = np.mgrid[:24, :41]
 PICTURE = Image.fromarray(np.uint8(np.dstack([ROWS * 9, COLUMNS * 5, 250 - ROWS - COLUMNS * 2])))
-ORIENTATION = 0x0112
+IMAGE_WIDTH, ORIENTATION = 0x0100, 0x0112
 
 
 @pytest.fixture
@@ -52,13 +52,49 @@ def test_sixteen_bits_become_eight(run, tmp_path):
     assert_array_equal(run("deep.png")[0], np.dstack([COLUMNS * 5] * 3))
 
 
-@pytest.mark.parametrize("orientation", [3, 5, 6, 8])
+@pytest.mark.parametrize("orientation", range(10))
 def test_a_photograph_is_turned_upright(run, tmp_path, orientation):
     exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif[IMAGE_WIDTH] = 3
     exif[ORIENTATION] = orientation
     PICTURE.save(tmp_path / "turned.JPG", exif=exif, subsampling=0)
     expected = ImageOps.exif_transpose(Image.open(tmp_path / "turned.JPG"))
     assert_allclose(run("turned.JPG")[0], np.array(expected, int), 0, 2)
+
+
+def test_a_photograph_with_stray_bytes_and_coarse_colour_is_read(run, tmp_path):
+    path = tmp_path / "stray.jpg"
+    PICTURE.save(path, subsampling="4:2:0")
+    expected = np.array(Image.open(path), int)
+    path.write_bytes(path.read_bytes().replace(b"\xff\xda", b"\0\0\xff\xda"))
+    assert_allclose(run(path)[0], expected, 0, 2)
+
+
+def bmp(bits, rows, height=2, compression=0, table=b""):
+    """Two pixels wide. The table is a palette, or masks."""
+    header = struct.pack("<IiiHHI20x", 40, 2, height, 1, bits, compression) + table
+    pixels = b"".join(row.ljust(4, b"\0") for row in rows)
+    return b"BM" + struct.pack("<8xI", 14 + len(header)) + header + pixels
+
+
+RED, GREEN, BLUE, WHITE = [255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 255]
+PALETTE = b"".join(bytes([*color[::-1], 0]) for color in (RED, GREEN, BLUE, WHITE))
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        bmp(4, [b"\x23", b"\x01"], table=PALETTE),
+        bmp(8, [b"\0\1", b"\2\3"], height=-2, table=PALETTE),
+        bmp(16, [b"\x1f\0\xff\x7f", b"\0\x7c\xe0\3"]),
+        bmp(16, [b"\x1f\0\xff\xff", b"\0\xf8\xe0\7"], 2, 3, struct.pack("<3I", 63488, 2016, 31)),
+    ],
+    ids=["4 bits", "top row first", "16 bits", "masks"],
+)
+def test_the_rarer_kinds_of_bmp_are_read(run, tmp_path, contents):
+    (tmp_path / "rare.bmp").write_bytes(contents)
+    assert_array_equal(run("rare.bmp")[0], [[RED, GREEN], [BLUE, WHITE]])
 
 
 def test_an_image_takes_the_inputs_size_layout_and_batch(run, png):
@@ -114,3 +150,28 @@ def test_a_file_that_is_cut_short_is_refused(cli_error, identity_model, tmp_path
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)).save(path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     assert "is cut short" in cli_error("run", identity_model("float", "[1, 3, h, w]"), path)
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (bmp(8, [b"\0\4"] * 2, table=PALETTE), "not in the palette"),
+        (bmp(8, [b"\0\1"] * 2, compression=1, table=PALETTE), "must not be compressed"),
+        (bmp(7, []), "cannot have 7 bits"),
+        (bmp(16, [], compression=3, table=bytes(12)), "a colour has no bits"),
+        (bmp(24, [], height=0), "holds no picture"),
+        (bmp(24, [], height=-(2**31)), "and the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_bmp_is_refused(cli_error, identity_model, tmp_path, contents, cause):
+    (tmp_path / "bad.bmp").write_bytes(contents)
+    assert cause in cli_error("run", identity_model("float", "[1, 3, h, w]"), "bad.bmp")
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_a_file_that_has_lost_its_middle_is_refused(cli_error, identity_model, tmp_path, suffix):
+    path = tmp_path / f"holed.{suffix}"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)).save(path)
+    path.write_bytes(path.read_bytes()[:1000] + path.read_bytes()[2000:])
+    assert path.name in cli_error("run", identity_model("float", "[1, 3, h, w]"), path)

@@ -1,14 +1,12 @@
 """What the execution mode and the precision hint do on the CPU."""
 
-import platform
-
 import numpy as np
 import pytest
-from small_models import make_model, noise, run_model
+from small_models import make_model, needs_int16, noise, run_model
 
 import ferrule
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="int16 is for x86")
+pytestmark = needs_int16
 
 PERFORMANCE = {"EXECUTION_MODE_HINT": "PERFORMANCE"}
 X, WEIGHTS = noise(20, 512), noise(512, 256)

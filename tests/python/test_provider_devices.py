@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from provider_sessions import needs_release, open_session
-from small_models import assert_same, make_model, noise
+from small_models import assert_same, make_model, needs_int16, noise
 
 import onnxruntime_ep_ferrule as provider
 
@@ -24,6 +24,7 @@ def is_rounded(session):
     return bool((y == 1).all())
 
 
+@needs_int16
 @pytest.mark.parametrize(
     ("options", "precision"),
     [

@@ -24,7 +24,8 @@ std::vector<InstructionSet> available_instruction_sets() {
 #endif
 #ifdef FERRULE_WITH_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c")) {
+      __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+      __builtin_cpu_supports("f16c")) {
     if (__builtin_cpu_supports("avxvnni")) sets.push_back({"AVX2_VNNI", avx2::kKernels, true});
     sets.push_back({"AVX2", avx2::kKernels});
   }

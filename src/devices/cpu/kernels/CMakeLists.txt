@@ -3,13 +3,16 @@
 # inline code from other headers never picks them up.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(all_sets neon)
+  add_compile_options(-ffp-contract=fast) # as with AVX2
+  # Or Highway 1.0.3 would enable the cryptographic extension, which a Raspberry Pi 4 lacks.
+  add_compile_definitions(TOOLCHAIN_MISS_SYS_AUXV_H)
 else()
   set(all_sets avx2 avx512 ssse3)
 endif()
 set(FERRULE_INSTRUCTION_SETS ${all_sets} CACHE STRING "Those that the kernels are compiled for")
 set(highway_avx2 HWY_AVX2)
 set(highway_avx512 HWY_AVX3)
-set(highway_neon HWY_NEON)
+set(highway_neon HWY_BASELINE_NEON)
 set(highway_ssse3 HWY_SSSE3)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -139,9 +139,11 @@ struct WidenedSteps {
     FERRULE_UNROLL for (int i = 0; i < kRows; ++i) {
       const auto input = hn::BitCast(hn::Repartition<uint16_t, Floats>(), input_of(i));
       const Vec low = hn::And(as_words(input), splat_int(0x00FF00FF));
-      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) accumulate_int16(sums[i][j], low, even[j]);
+      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j)
+          accumulate_widened(sums[i][j], low, even[j]);
       const Vec high = as_words(hn::ShiftRight<8>(input));
-      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j) accumulate_int16(sums[i][j], high, odd[j]);
+      FERRULE_UNROLL for (int j = 0; j < kVectors; ++j)
+          accumulate_widened(sums[i][j], high, odd[j]);
     }
   }
 

@@ -47,7 +47,17 @@ HWY_INLINE void accumulate_int16(Vec& sum, Vec a, Vec b) {
 #endif
 }
 
-/// The same in one instruction, only for a CPU that has VNNI.
+/// The same where each i16 of `a` holds a u8 and each of `b` an i8, so that a product fits in one.
+HWY_INLINE void accumulate_widened(Vec& sum, Vec a, Vec b) {
+#if HWY_ARCH_ARM_A64
+  const auto products = as_shorts(a) * as_shorts(b);
+  sum = as_words(decltype(as_ints(sum))(vpadalq_s16(as_ints(sum).raw, products.raw)));
+#else
+  accumulate_int16(sum, a, b);
+#endif
+}
+
+/// As `accumulate_int16` in one instruction, only for a CPU that has VNNI.
 HWY_INLINE void accumulate_int16_vnni(Vec& sum, Vec a, Vec b) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
