@@ -29,7 +29,7 @@ def table_line(cells: Iterable[str]) -> str:
 
 def table_head(comparison: Comparison) -> str:
     quotient = ["Quotient of the errors"] if comparison.error_rival else []
-    return _head(["Row", *comparison.columns, *comparison.ratios, *quotient])
+    return heading_lines(["Row", *comparison.columns, *comparison.ratios, *quotient])
 
 
 def result_line(comparison: Comparison, result: RowResult) -> str:
@@ -91,7 +91,7 @@ def distance_sections(results: Sequence[RowResult]) -> list[str]:
             in_f32.append(table_line([*cells, _error(float64_bound(theirs), 2), verdict]))
 
     def section(title: str, note: str, headings: list[str], lines: list[str]) -> list[str]:
-        head = _head(["Row", FERRULE, ONNX_RUNTIME, OPENVINO, *headings])
+        head = heading_lines(["Row", FERRULE, ONNX_RUNTIME, OPENVINO, *headings])
         return [f"## {title}\n\n{note}\n\n" + "\n".join([head, *lines])] if lines else []
 
     return section(
@@ -119,7 +119,7 @@ def as_json(machine: Machine, title: str, results: Sequence[RowResult]) -> str:
     return json.dumps({"machine": asdict(machine), "title": title, "rows": rows}, indent=2) + "\n"
 
 
-def _head(headings: Sequence[str]) -> str:
+def heading_lines(headings: Sequence[str]) -> str:
     return f"{table_line(headings)}\n{table_line('---' for _ in headings)}"
 
 

@@ -98,17 +98,17 @@ WAYS = {
 }
 
 
-def _peak_bytes() -> int:
+def peak_bytes_so_far() -> int:
     lines = Path("/proc/self/status").read_text().splitlines()
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
 def start(task: Task) -> Start:
-    way, bytes_before = WAYS[task.way], _peak_bytes()
+    way, bytes_before = WAYS[task.way], peak_bytes_so_far()
     module = importlib.import_module(way.module)
     began = time.perf_counter()
     outputs, *_kept = way.run(module, task)
-    ended, peak_bytes = time.perf_counter(), _peak_bytes()
+    ended, peak_bytes = time.perf_counter(), peak_bytes_so_far()
     arrays = [np.array(outputs[index]) for index in range(len(outputs))]
     return Start(ended - began, bytes_before, peak_bytes, arrays)
 

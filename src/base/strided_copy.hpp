@@ -12,28 +12,31 @@ class StridedCopy {
   StridedCopy(element::Type type, const View& source, const View& destination);
 
   /// The copy divides into this many independent pieces.
-  int64_t pieces() const { return loop_.size() * bands_; }
+  int64_t pieces() const { return loop_.size() * tiles_; }
   void run(const void* source, void* destination, Interval pieces) const;
   void run(const void* source, void* destination) const { run(source, destination, {0, pieces()}); }
 
- private:
-  /// Two axes, of which the source is contiguous along one and the destination along the other.
-  struct Plane {
-    int64_t rows = 0;  // as the source has them; none if the copy does not transpose
-    int64_t columns = 0;
-    int64_t source_stride = 0;
-    int64_t destination_stride = 0;
+  /// An axis of both views.
+  struct Side {
+    int64_t length = 1;
+    int64_t source_step = 0;
+    int64_t destination_step = 0;
   };
 
+ private:
   StridedLoop take_plane(View source, View destination);
   template <class T>
   void copy_runs(const T* source, T* destination, Interval elements) const;
   template <class T>
-  void transpose_bands(const T* source, T* destination, Interval bands) const;
+  void copy_tiles(const T* source, T* destination, Interval tiles) const;
 
   element::Type type_;
-  Plane plane_;
-  int64_t bands_ = 1;
+  // A copy that transposes, or whose runs are short, goes through a plane of two axes, by tiles.
+  // The destination is contiguous along `rows_`, if along either.
+  Side rows_;
+  Side columns_;
+  int64_t tile_columns_ = 0;  // none without a plane
+  int64_t tiles_ = 1;
   StridedLoop loop_;  // over the axes outside the plane
 };
 

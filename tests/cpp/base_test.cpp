@@ -62,7 +62,8 @@ template <class T>
 void check_copies() {
   Dice dice(0);
   for (int round = 0; round < 300; ++round) {
-    const Shape shape = dice.shape(dice.between(0, 3), 21);
+    Shape shape = dice.shape(dice.between(0, 3), 21);
+    if (round % 2 == 0) shape = {dice.between(1, 5), dice.between(1, dice.pick({12, 3000}))};
     int64_t source_size = 0, destination_size = 0;
     const View from = any_view(dice, shape, source_size),
                to = any_view(dice, shape, destination_size);

@@ -129,8 +129,29 @@ TEST(Pool, MatchesAndSpreadsNans) {
     const Shape shape = shape_under(trial, window, trial.between(1, 40), rank == 3 ? 5 : 20);
     const Tensor pixels = trial.random(shape);
     pixels.data<float>()[trial.between(0, element_count(shape) - 1)] = NAN;
-    EXPECT_EQ(trial.check({pooled(trial, {trial.input(pixels), shape}, window).value}),
-              Names{"pool"});
+    EXPECT_THAT(trial.check({pooled(trial, {trial.input(pixels), shape}, window).value}),
+                Each(::testing::AnyOf("pool", "fold", "sum")));
+  });
+}
+
+TEST(Pool, GoesAlongTheRowsOfFewChannels) {
+  for_each_seed(60, [](Trial& trial) {
+    ops::Window window{.ceil_mode = trial.one_in(3)};
+    for (int64_t axes = trial.between(1, 2); axes > 0; --axes) {
+      const int64_t size = trial.between(2, 7), pad = trial.between(0, size / 2);
+      window.axes.push_back({size, axes > 1 ? trial.between(1, 3) : 1, trial.between(1, 2), pad, pad});
+    }
+    Shape shape = shape_under(trial, window, trial.between(1, 2), 20);
+    shape.back() += trial.between(16, 90);
+    EXPECT_EQ(trial.check({pooled(trial, random_image(trial, shape), window).value}), Names{"pool"});
+  });
+}
+
+TEST(Pool, OverEverythingIsAReduction) {
+  for_each_seed(20, [](Trial& trial) {
+    const Shape shape{2, trial.between(1, 40), trial.between(1, 9), trial.between(2, 90)};
+    const Value y = pooled(trial, random_image(trial, shape), {{{shape[2]}, {shape[3]}}}).value;
+    EXPECT_THAT(trial.check({y}, 2e-6, /*floor=*/1), ::testing::AnyOf(Names{"fold"}, Names{"sum"}));
   });
 }
 
@@ -150,13 +171,13 @@ TEST(DirectConvolution, ReadsAnImagesPlanesInPlace) {
   });
 }
 
-TEST(DirectConvolution, TakesDotProductsForOneFilter) {
+TEST(DirectConvolution, TakesDotProductsForFewFilters) {
   for_each_seed(40, [](Trial& trial) {
     const ops::Conv conv{{{any_window(trial), any_window(trial)}}};
     const Image x = random_image(trial, shape_under(trial, conv.window, trial.between(16, 70), 20));
-    const Image y = convolve(trial, x, conv, 1, !trial.one_in(4));
-    EXPECT_EQ(trial.check({with_epilogue(trial, y.value, y.shape)}, 2e-6, /*floor=*/1),
-              Names{"dot_direct"});
+    const Image y = convolve(trial, x, conv, trial.between(1, 4), !trial.one_in(4));
+    const Names kernels = trial.check({with_epilogue(trial, y.value, y.shape)}, 2e-6, /*floor=*/1);
+    EXPECT_TRUE(kernels == Names{"dot_direct"} || y.shape[1] > 2);  // which four lanes have room for
   });
 }
 

@@ -83,6 +83,32 @@ TEST(Product, AddsAResidualThatTurnsOutToBroadcast) {
   });
 }
 
+TEST(Product, TakesDotProductsForFewColumns) {
+  for_each_seed(40, [](Trial& trial) {
+    const int64_t rows = trial.between(7, trial.pick({30, 900})), depth = trial.between(16, 90);
+    const Shape right{depth, trial.between(1, 4)};
+    Value y = matmul(trial.data({rows, depth}, 2 / std::sqrt(static_cast<float>(depth))),
+                     trial.one_in(3) ? trial.data(right) : trial.weight(right));
+    if (trial.one_in(2)) y = y + trial.weight({right[1]});
+    const Names kernels = trial.check({with_epilogue(trial, y, {rows, right[1]})}, 2e-6, 1);
+    EXPECT_TRUE(kernels.contains("dot_product") || right[1] > 2);  // which four lanes have room for
+  });
+}
+
+TEST(Product, MatchesInWideTypes) {
+  for_each_seed(60, [](Trial& trial) {
+    const element::Type type = trial.pick({element::f64, element::i32, element::i64, element::u32});
+    const int64_t batch = trial.between(1, 3), depth = trial.between(1, 40);
+    // Whole numbers, whose sums are exact in any order.
+    const auto matrices = [&](const Shape& shape) {
+      return cast(cast(trial.data(shape, 3000), element::i32), type);
+    };
+    const Value y = matmul(matrices({trial.pick({batch, int64_t{1}}), trial.between(1, 70), depth}),
+                           matrices({trial.pick({batch, int64_t{1}}), depth, trial.between(1, 90)}));
+    EXPECT_THAT(trial.check({y}, 0), Contains("wide_product"));
+  });
+}
+
 TEST(Product, OfNoDepthIsItsBias) {
   Trial trial(0);
   const Value y =
@@ -101,10 +127,10 @@ TEST(DirectConvolution, Matches) {
         trial.pick({Padding::given, Padding::given, Padding::same_upper, Padding::same_lower});
     const int64_t channels = conv.groups * trial.between(1, trial.pick({4, 20, 90}));
     const Image x = random_image(trial, shape_under(trial, conv.window, channels, 10));
-    const int64_t filters = conv.groups * trial.between(2, 40);
-    // With as many filters as channels, narrow groups have a kernel of their own.
-    const Image y =
-        convolve(trial, x, conv, filters == channels ? 2 * filters : filters, !trial.one_in(5));
+    int64_t filters = conv.groups * trial.between(2, 40);
+    // With a filter or several for each channel, narrow groups have a kernel of their own.
+    if (conv.groups > 1 && filters % channels == 0) filters = 16 * channels;
+    const Image y = convolve(trial, x, conv, filters, !trial.one_in(5));
     EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}),
                 Contains(EndsWith("direct")));
   });
@@ -147,6 +173,19 @@ TEST(DepthwiseConvolution, Matches) {
         random_image(trial, shape_under(trial, conv.window, conv.groups * group_size, extra));
     const Image y = convolve(trial, x, conv, x.shape[1], !trial.one_in(5));
     EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}), Contains("depthwise"));
+  });
+}
+
+TEST(DepthwiseConvolution, TakesSeveralFiltersForEachChannel) {
+  for_each_seed(60, [](Trial& trial) {
+    ops::Conv conv{.groups = trial.between(2, 40)};
+    conv.window.axes.resize(trial.between(1, 3));
+    for (ops::WindowAxis& axis : conv.window.axes) axis = usual_window(trial);
+    const int64_t group_size = trial.pick({1, 1, 2}), times = trial.between(2, 3);
+    const Image x = random_image(trial, shape_under(trial, conv.window, conv.groups * group_size, 6));
+    const Image y = convolve(trial, x, conv, times * x.shape[1], !trial.one_in(5));
+    const Names kernels = trial.check({with_epilogue(trial, y.value, y.shape)});
+    EXPECT_TRUE(kernels.contains("depthwise") || group_size > 1);  // which may fill four lanes
   });
 }
 

@@ -71,7 +71,7 @@ auto ran_without_reference(const char* kernel) {
 
 TEST(Unary, IsWithinAFewRoundingsOfEachResult) {
   for (const ops::Unary op : std::initializer_list<ops::Unary>{{Kind::abs},
-                                                               {Kind::negate},
+                                                               {Kind::negate},{Kind::atan},
                                                                {Kind::clip, -1, 6},
                                                                ops::kRelu,
                                                                {Kind::ceil},
@@ -325,7 +325,8 @@ TEST(Pool, Matches) {
     const Tensor pixels = trial.random(shape);
     pixels.data<float>()[trial.between(0, element_count(shape) - 1)] = NAN;
     const Value x = trial.one_in(4) ? trial.input(pixels) : trial.data(shape);
-    EXPECT_EQ(trial.check({trial.graph().add(pool, {x})}), Names{"pool"});
+    EXPECT_THAT(trial.check({trial.graph().add(pool, {x})}),
+                ::testing::Each(::testing::AnyOf("pool", "fold", "sum")));
   });
 }
 

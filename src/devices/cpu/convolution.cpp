@@ -56,7 +56,7 @@ bool gains_more_from_padding(const Hardware& hardware, const Patches& patches, i
 
 bool are_few(const Hardware& hardware, const Operand& filters, int64_t groups) {
   const Shape& shape = filters.shape();
-  return groups == 1 && 4 * shape[0] <= hardware.kernels->lanes && shape[1] >= kLeastSegmentDepth;
+  return groups == 1 && hardware.prefers_dot_products(shape[0], shape[1]);
 }
 
 View matrices_of_filters(const View& filters, int64_t groups) {

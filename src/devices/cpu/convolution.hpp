@@ -86,7 +86,7 @@ class DirectConvolution {
   ProductTasks tasks_;
 };
 
-/// So few that they would leave most lanes of a tile idle. Each result is then a dot product.
+/// So few that each result is a dot product.
 bool are_few(const Hardware& hardware, const Operand& filters, int64_t groups);
 
 /// A matrix for each group, with a column for each of its filters.

@@ -29,6 +29,12 @@ struct Hardware {
   /// The user has given leave to compute in 16 bits.
   bool allows_int16 = false;
 
+  /// For a product whose columns would leave most lanes of a tile idle, and whose rows fill a
+  /// vector of any width.
+  bool prefers_dot_products(int64_t columns, int64_t depth) const {
+    return columns <= std::min<int64_t>(kernels->lanes / 2, 4) && depth >= kLineFloats;
+  }
+
   // Rough times on one core, which only have to tell small work from large.
 
   /// Two vectors a cycle.

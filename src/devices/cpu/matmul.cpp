@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "devices/cpu/kernels/images.hpp"
 #include "devices/cpu/multiplier.hpp"
 
 namespace ferrule::cpu {
@@ -7,6 +8,8 @@ namespace {
 
 // Four lines of the cache: a share of a row that is still worth prefetching.
 constexpr int64_t kLeastUnpackedColumns = 4 * kLineFloats;
+// As many as a table of 2 KB points to.
+constexpr int64_t kDotRows = 256;
 
 /// The left side of a MatMul. Leading axes that the right side lacks only add rows to one product.
 struct LeftSide {
@@ -178,6 +181,31 @@ Operand plan_unpacked(const Planning& planning, const Layer& layer, const Operan
                 left.rows * int64_t{sizeof(float*)});
 }
 
+Operand plan_dot_products(const Planning& planning, const Layer& layer, const Operand& input,
+                          const LeftSide& left) {
+  const Kernels* kernels = planning.hardware.kernels;
+  const size_t rank = layer.weights.view.rank();
+  const Operand by_columns =
+      planning.steps.in_order(layer.weights, ending_with(std::ssize(layer.weights.shape()) - 2, all_axes(rank)));
+  const int64_t columns = layer.output_shape.back();
+  const int64_t tasks =
+      planning.tasks_for(Hardware::cycles_to_stream(left.rows * left.depth));
+  const auto run = [=](const Frame& frame, const Destination& destination) {
+    frame.team.for_each(tasks, [&](int64_t task, int thread) {
+      const Interval own = even_part(left.rows, tasks, task);
+      for (int64_t row = own.begin; row < own.end; row += kDotRows) {
+        const int64_t count = std::min(kDotRows, own.end - row);
+        kernels->images().multiply_by_columns(
+            left.rows_from(frame.data(0), row, count, frame.scratch<const float*>(thread)),
+            {frame.data(1), left.depth}, columns, destination.output.at(row, 0));
+        destination.at(row, 0).apply_epilogue(*kernels, {count, columns});
+      }
+    });
+  };
+  return LayerOutput(planning, layer, all_axes(layer.output_shape.size()))
+      .add_step("dot_product", {input, by_columns}, run, kDotRows * int64_t{sizeof(float*)});
+}
+
 }  // namespace
 
 Operand plan_matmul(const Planning& planning, const Layer& layer) {
@@ -195,6 +223,10 @@ std::vector<Operand> plan_matmuls(const Planning& planning, std::span<const Laye
                       is_one_product ? row_starts.size() : shape[shape.size() - 2],
                       input.shape().back()};
 
+  if (layers.size() == 1 && is_one_product && left.rows > kTileRows &&
+      planning.hardware.prefers_dot_products(shape.back(), left.depth)) {
+    return {plan_dot_products(planning, layer, input, left)};
+  }
   // A weight is packed only once.
   const View& right = layer.weights.view;
   const auto unpacked =

@@ -19,6 +19,8 @@ struct Planning {
   Operand allocate(View view) const { return steps.allocate(element::f32, std::move(view)); }
   /// The operand, or if its elements along `axis` are not adjacent, a copy in which they are.
   Operand with_innermost(const Operand& operand, int64_t axis) const;
+  /// The operand, or if it has many short rows along `axes`, a copy in which they are columns.
+  Operand without_short_rows(const Operand& operand, const Axes& axes) const;
 };
 
 /// The one place that chooses a technique for a node.
@@ -45,6 +47,7 @@ Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
                                 const Layer& layer);
 /// `op` is a pool or a fused depthwise convolution.
 Operand plan_window_layer(const Planning& planning, const Op& op, const Layer& layer);
+Operand plan_pool(const Planning& planning, const ops::Pool& pool, const NodeTask& node);
 Operand plan_attention(const Planning& planning, const ops::Attention& op, const NodeTask& node);
 Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const Operand> inputs,
                    const Shape& shape, const std::optional<Place>& place = {});
@@ -63,6 +66,7 @@ std::vector<Operand> plan_reduction(const Planning& planning, const NodeTask& no
 std::vector<Operand> plan_resampling(const Planning& planning, const NodeTask& node);
 std::vector<Operand> plan_recurrence(const Planning& planning, const NodeTask& node);
 std::vector<Operand> plan_quantized(const Planning& planning, const NodeTask& node);
+std::vector<Operand> plan_wide_product(const Planning& planning, const NodeTask& node);
 std::vector<Operand> plan_forest(const Planning& planning, const NodeTask& node);
 
 }  // namespace ferrule::cpu

@@ -12,6 +12,8 @@ namespace {
 // and back, once there are enough rows to pay for two more steps.
 constexpr int64_t kShortRow = 12;
 constexpr int64_t kManyRows = 64;
+// A column is added up in one chain, whose rounding grows with its length.
+constexpr int64_t kLongestColumn = 256;
 
 // Adds a step that maps the rows along `axis` of the first operand to a result laid out like it.
 // `kernel(frame, input, output, extent)` does some evenly spaced rows.
@@ -41,21 +43,24 @@ Operand plan_row_map(const Planning& planning, std::string_view name, std::vecto
   return operands.back();
 }
 
-// With the axis outermost, each lane of a vector has a row of its own.
-Operand plan_short_softmax(const Planning& planning, const Operand& given, int64_t axis) {
-  Axes order = given.view.order();
-  std::ranges::stable_partition(order, [&](int64_t other) { return other == axis; });
-  const Operand input = planning.steps.in_order(given, order);
+// Each lane of a vector has a column of its own.
+Operand plan_softmax_of_columns(const Planning& planning, const Operand& given,
+                                const LaneLayout& layout) {
+  const Operand input = planning.steps.in_order(given, layout.order);
   Operand output = planning.allocate(input.view);
-  const int64_t length = input.shape()[axis], count = input.view.size() / length;
+  const int64_t length = layout.length, inner = layout.inner, count = layout.lanes();
   const int64_t tasks =
       std::min(planning.tasks_for(input.view.size()), ceil_div(count, kLineFloats));
   planning.steps.add_step(
       "softmax", {input, output}, [=, kernels = planning.hardware.kernels](const Frame& frame) {
         frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
           const Interval own = even_part(count, tasks, task, kLineFloats);
-          kernels->softmax_columns({frame.data(0) + own.begin, count}, frame.data(1) + own.begin,
-                                   {length, own.size()});
+          for (int64_t lane = own.begin, width = 0; lane < own.end; lane += width) {
+            const int64_t start = lane / inner * length * inner + lane % inner;
+            width = std::min(inner - lane % inner, own.end - lane);
+            kernels->softmax_columns({frame.data(0) + start, inner}, frame.data(1) + start,
+                                     {length, width});
+          }
         });
       });
   return output;
@@ -63,23 +68,32 @@ Operand plan_short_softmax(const Planning& planning, const Operand& given, int64
 
 }  // namespace
 
+Operand Planning::without_short_rows(const Operand& operand, const Axes& axes) const {
+  LaneLayout layout(operand.view, axes);
+  if (layout.inner > 1 || layout.length > kShortRow || layout.outer < kManyRows) return operand;
+  std::ranges::stable_partition(layout.order,
+                                [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  return steps.in_order(operand, layout.order);
+}
+
 Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node) {
-  const View& view = node.inputs[0].view;
-  if (view.shape[op.axis] <= kShortRow && view.size() / view.shape[op.axis] >= kManyRows) {
-    return plan_short_softmax(planning, node.inputs[0], op.axis);
+  const Operand input = planning.without_short_rows(node.inputs[0], {op.axis});
+  if (const LaneLayout layout(input.view, {op.axis});
+      layout.inner >= kLineFloats && layout.length <= kLongestColumn) {
+    return plan_softmax_of_columns(planning, input, layout);
   }
-  const auto kernel = [kernels = planning.hardware.kernels](const Frame&, Source input,
+  const auto kernel = [kernels = planning.hardware.kernels](const Frame&, Source logits,
                                                             Target output, Extent extent) {
     // As many rows at a time as are still in the first level of cache for their division.
     std::array<float, 64> shares;
     const int64_t block = std::clamp<int64_t>(2048 / extent.columns, 1, shares.size());
     for (int64_t row = 0; row < extent.rows; row += block) {
       const Extent part{std::min(block, extent.rows - row), extent.columns};
-      kernels->exponentiate({input.at(row, 0), output.at(row, 0), shares.data(), part});
+      kernels->exponentiate({logits.at(row, 0), output.at(row, 0), shares.data(), part});
       kernels->scale_rows(output.at(row, 0), part, shares.data());
     }
   };
-  return plan_row_map(planning, "softmax", {node.inputs[0]}, op.axis, kernel);
+  return plan_row_map(planning, "softmax", {input}, op.axis, kernel);
 }
 
 Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node) {
@@ -98,7 +112,8 @@ Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, cons
                       kernel);
 }
 
-Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages) {
+Operand plan_sum(const Planning& planning, const Operand& given, const Axes& axes, bool averages) {
+  const Operand input = planning.without_short_rows(given, axes);
   const Kernels* kernels = planning.hardware.kernels;
   const LaneLayout layout(input.view, axes);
   const int64_t summed = layout.length, inner = layout.inner;

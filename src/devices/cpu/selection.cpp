@@ -35,13 +35,32 @@ std::optional<int64_t> winograd_for(const Planning& planning, const Fused<ops::C
   return choose_winograd(planning, op.main, layer);
 }
 
+// Gives a convolution with more filters than channels a channel for each filter.
+Operand repeat_groups(const Planning& planning, const Operand& input, int64_t groups,
+                      int64_t times) {
+  if (times == 1) return input;
+  Shape shape = input.shape(), split = shape;
+  shape[1] *= times;
+  split[1] /= groups;
+  split.insert(split.begin() + 1, {groups, 1});
+  const View source = input.view.reshaped(split).value();
+  split[2] = times;
+  Operand result = planning.allocate(View::dense(shape, channels_last(shape.size())));
+  planning.steps.copy(input.with(source.broadcast(split)),
+                      result.with(result.view.reshaped(split).value()));
+  return result;
+}
+
 Operand plan_main(const Planning& planning, const Fused<ops::Conv>& op, const Layer& layer) {
   const ops::Conv& conv = op.main;
   // Groups that are a fraction of a vector would leave the rest of a tile's lanes idle.
   const int64_t group_size = layer.weights.shape()[1], lanes = planning.hardware.kernels->lanes;
   const bool is_narrow = group_size > 0 && group_size < lanes && lanes % group_size == 0;
-  if (conv.groups > 1 && is_narrow && layer.input.shape()[1] == layer.output_shape[1]) {
-    return plan_window_layer(planning, op, layer);
+  const int64_t channels = layer.input.shape()[1], filters = layer.output_shape[1];
+  if (conv.groups > 1 && is_narrow && filters % channels == 0 && filters / conv.groups < lanes) {
+    Layer even = layer;
+    even.input = repeat_groups(planning, layer.input, conv.groups, filters / channels);
+    return plan_window_layer(planning, op, even);
   }
   if (const auto m = winograd_for(planning, op, layer)) {
     return plan_winograd(planning, conv, layer, *m);
@@ -217,9 +236,7 @@ std::optional<Operand> plan_arithmetic(const Planning& planning, const NodeTask&
   if (const auto* softmax = op.as<ops::Softmax>()) return plan_softmax(planning, *softmax, node);
   if (const auto* norm = op.as<ops::LayerNorm>()) return plan_layer_norm(planning, *norm, node);
   if (const auto* pool = op.as<ops::Pool>(); pool != nullptr && pool->window.axes.size() <= 3) {
-    Layer layer = make_layer(*pool, node.inputs[0]);
-    layer.place = node.place;
-    return plan_window_layer(planning, op, layer);
+    return plan_pool(planning, *pool, node);
   }
   using Kind = ops::Reduce::Kind;
   if (const auto* reduce = op.as<ops::Reduce>();
@@ -243,7 +260,7 @@ std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
   for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,
-                          plan_recurrence, plan_quantized, plan_forest, plan_rotary, plan_pixels}) {
+                          plan_recurrence, plan_quantized, plan_forest, plan_rotary, plan_pixels, plan_wide_product}) {
     if (std::vector<Operand> results = plan(planning, node); !results.empty()) return results;
   }
   return plan_reference_kernel(planning.steps, node);

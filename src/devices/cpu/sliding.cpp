@@ -76,7 +76,7 @@ int64_t WindowLayer::scratch_bytes() const {
 }
 
 int64_t WindowLayer::cycles_for(const Hardware& hardware, int64_t pixels) const {
-  const int64_t outputs = pixels * sliding_.channels;
+  const int64_t outputs = pixels * round_up(sliding_.channels, kernels_->lanes);
   return hardware.cycles_to_multiply_add(outputs * sliding_.taps() *
                                          std::max<int64_t>(group_size_, 1)) +
          Hardware::cycles_to_stream(outputs);

@@ -68,6 +68,7 @@ void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent ex
     case Kind::softplus: return apply([](Vec v) FERRULE_INLINE { return softplus(v); });
     case Kind::sin: return apply([](Vec v) FERRULE_INLINE { return sine<0>(v); });
     case Kind::cos: return apply([](Vec v) FERRULE_INLINE { return sine<1>(v); });
+    case Kind::atan: return apply([](Vec v) FERRULE_INLINE { return atan(v); });
     case Kind::elu: return apply([=](Vec v) FERRULE_INLINE { return elu(v, alpha); });
     case Kind::tanh: return apply([](Vec v) FERRULE_INLINE { return tanh(v); });
     case Kind::gelu: return apply([](Vec v) FERRULE_INLINE { return gelu(v); });

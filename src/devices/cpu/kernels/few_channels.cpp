@@ -21,6 +21,63 @@ HWY_INLINE void transpose_quads(const std::array<const float*, kSide>& rows, int
   out(2, hn::InterleaveUpper(quad, a, c), hn::InterleaveUpper(quad, b, d));
 }
 
+template <class Tag>
+HWY_INLINE auto sum_of_quads(Tag tag, hn::Vec<Tag> vector) {
+  if constexpr (hn::MaxLanes(Tag()) == kSide) {
+    return vector;
+  } else {
+    const hn::Half<Tag> half;
+    return sum_of_quads(half, hn::LowerHalf(half, vector) + hn::UpperHalf(half, vector));
+  }
+}
+
+// The sums of four vectors' lanes, for little more than the price of one.
+HWY_INLINE std::array<float, kSide> sums_of_lanes(const Vec* four) {
+  const auto pair = [](Vec a, Vec b) FERRULE_INLINE {
+    return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
+  };
+  const auto quad = sum_of_quads(kFloats, pair(pair(four[0], four[2]), pair(four[1], four[3])));
+  std::array<float, kSide> sums;
+  hn::StoreU(quad, hn::DFromV<std::remove_const_t<decltype(quad)>>(), sums.data());
+  return sums;
+}
+
+template <int kColumns>
+HWY_NOINLINE void take_dot_products(const Rows rows, Source columns, Target output) {
+  // Eight sums at least, to hide the latency of a multiply-add.
+  constexpr int height = kColumns == 1 ? 2 * kSide : kSide;
+  for (int64_t first = 0; first < rows.count; first += height) {
+    const auto row = [&](int i) FERRULE_INLINE { return std::min(first + i, rows.count - 1); };
+    Vec sums[kColumns][height];
+    FERRULE_UNROLL for (int j = 0; j < kColumns; ++j) {
+      FERRULE_UNROLL for (int i = 0; i < height; ++i) sums[j][i] = splat(0);
+    }
+    for (int64_t segment = 0; segment < rows.segments; ++segment) {
+      const Source weights = columns.at(0, segment * rows.segment_depth);
+      const float* inputs[height];
+      FERRULE_UNROLL for (int i = 0; i < height; ++i) {
+        inputs[i] = rows.starts[segment * rows.count + row(i)] + rows.offset;
+      }
+      for_each_vector(rows.segment_depth, [&](auto lanes, int64_t k) FERRULE_INLINE {
+        Vec factors[kColumns];
+        FERRULE_UNROLL for (int j = 0; j < kColumns; ++j) {
+          factors[j] = lanes.load(weights.data + j * weights.stride + k);
+        }
+        FERRULE_UNROLL for (int i = 0; i < height; ++i) {
+          const Vec input = lanes.load(inputs[i] + k);
+          FERRULE_UNROLL for (int j = 0; j < kColumns; ++j) accumulate(sums[j][i], input, factors[j]);
+        }
+      });
+    }
+    FERRULE_UNROLL for (int j = 0; j < kColumns; ++j) {
+      FERRULE_UNROLL for (int i = 0; i < height; i += kSide) {
+        const std::array<float, kSide> totals = sums_of_lanes(&sums[j][i]);
+        FERRULE_UNROLL for (int k = 0; k < kSide; ++k) *output.at(row(i + k), j).data = totals[k];
+      }
+    }
+  }
+}
+
 constexpr SimdImageKernels kImageKernels;
 
 }  // namespace
@@ -47,28 +104,11 @@ void SimdImageKernels::interleave(std::span<const float* const> rows, Interval c
 
 void SimdImageKernels::multiply_by_columns(const Rows& rows, Source columns, int64_t count,
                                            Target output) const {
-  for (int64_t first = 0; first < rows.count; first += kTileRows) {
-    const auto row = [&](int i) FERRULE_INLINE { return std::min(first + i, rows.count - 1); };
-    for (int64_t column = 0; column < count; ++column) {
-      Vec sums[kTileRows];
-      FERRULE_UNROLL for (Vec& sum : sums) sum = splat(0);
-      for (int64_t segment = 0; segment < rows.segments; ++segment) {
-        const float* weights = columns.at(column, segment * rows.segment_depth).data;
-        const float* inputs[kTileRows];
-        FERRULE_UNROLL for (int i = 0; i < kTileRows; ++i) {
-          inputs[i] = rows.starts[segment * rows.count + row(i)] + rows.offset;
-        }
-        for_each_vector(rows.segment_depth, [&](auto lanes, int64_t k) FERRULE_INLINE {
-          const Vec weight = lanes.load(weights + k);
-          FERRULE_UNROLL for (int i = 0; i < kTileRows; ++i) {
-            accumulate(sums[i], lanes.load(inputs[i] + k), weight);
-          }
-        });
-      }
-      FERRULE_UNROLL for (int i = 0; i < kTileRows; ++i) {
-        *output.at(row(i), column).data = hn::GetLane(hn::SumOfLanes(kFloats, sums[i]));
-      }
-    }
+  constexpr int most = kRegisters > 16 ? 4 : 3;  // leaves registers for what is multiplied
+  for (int64_t first = 0; first < count; first += most) {
+    with_constant<most>(count - first, [&](auto kColumns) {
+      take_dot_products<kColumns>(rows, columns.at(first, 0), output.at(0, first));
+    });
   }
 }
 

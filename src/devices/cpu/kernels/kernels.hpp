@@ -10,7 +10,7 @@
 #include "ops/elementwise.hpp"
 
 // The innermost loops, which are all that is compiled for each instruction set. They run on one
-// thread, on f32 (casts aside), and touch no byte outside what they are given. Strides count
+// thread, on f32 unless they say otherwise, and touch no byte outside what they are given. Strides count
 // elements.
 namespace ferrule::cpu {
 
@@ -94,6 +94,16 @@ struct UnpackedProduct {
   Target output;
 };
 
+/// output = left * right, for dense matrices of f64 or of integers of 32 or 64 bits.
+struct WideProduct {
+  element::Type type;
+  const void* left;
+  const void* right;
+  void* output;
+  Extent extent;
+  int64_t depth;
+};
+
 /// Where F(m x m, 3 x 3) evaluates its polynomials, besides infinity. With square roots of two, the
 /// error for m = 4 is several times less than with the usual 1 and 2.
 inline std::vector<double> winograd_points(int64_t m) {
@@ -174,6 +184,7 @@ class Kernels {
 
   virtual void multiply_panel(const PanelProduct& product) const = 0;
   virtual void multiply_unpacked(const UnpackedProduct& product) const = 0;
+  virtual void multiply_wide(const WideProduct& product) const = 0;
   virtual const ScaledKernels& scaled() const = 0;
   virtual const NarrowKernels& narrow() const = 0;
   virtual const DecoderKernels& decoder() const = 0;
@@ -222,7 +233,7 @@ inline bool has_kernel(const ops::Unary& op) {
   constexpr std::array kinds{abs,   negate,  clip,      ceil,         erf,        exp,
                              floor, gelu,    gelu_tanh, hard_sigmoid, hard_swish, leaky_relu,
                              round, sigmoid, silu,      sqrt,         tanh,       cos,
-                             elu,   log,     sin,       softplus};
+                             elu,   log,     sin,       softplus, atan};
   return std::ranges::count(kinds, op.kind) > 0;
 }
 

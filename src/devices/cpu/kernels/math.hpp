@@ -144,6 +144,21 @@ HWY_INLINE Vec sine(Vec x) {
   return hn::IfThenElse(is_huge, Whole().load(lanes.data()), result);
 }
 
+HWY_INLINE Vec atan(Vec x) {
+  // Turning back by an eighth or a quarter of a circle leaves a tangent of at most sqrt(2) - 1.
+  constexpr float root = std::numbers::sqrt2_v<float>, eighth = std::numbers::pi_v<float> / 4;
+  const Vec size = hn::Abs(x), one = splat(1);
+  const auto choose = [&](Vec flat, Vec middling, Vec steep) FERRULE_INLINE {
+    return hn::IfThenElse(size > splat(root + 1), steep,
+                          hn::IfThenElse(size > splat(root - 1), middling, flat));
+  };
+  const Vec rest = choose(size, size - one, splat(-1)) / choose(one, size + one, size);
+  const Vec series = polynomial(rest * rest, 1, -1.0F / 3, 1.0F / 5, -1.0F / 7, 1.0F / 9,
+                                -1.0F / 11, 1.0F / 13, -1.0F / 15);
+  const Vec turned = choose(splat(0), splat(eighth), splat(2 * eighth));
+  return hn::CopySignToAbs(hn::MulAdd(rest, series, turned), x);
+}
+
 /// numerator / (1 + exp(-x))
 HWY_INLINE Vec times_sigmoid(Vec numerator, Vec x) {
   Vec power = x * splat(-kLog2E);

@@ -36,22 +36,34 @@ void SimdKernels::exponentiate(const SoftmaxRows& rows) const {
 }
 
 void SimdKernels::softmax_columns(Source x, float* output, Extent extent) const {
-  for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
-    const auto down_the_column = [&](auto body) FERRULE_INLINE {
-      for (int64_t row = 0; row < extent.rows; ++row) body(row * x.stride + column);
+  // Row by row, since the rows of an image's planes may all map to one set of the cache.
+  constexpr int64_t strip = 256;
+  for (int64_t first = 0; first < extent.columns; first += strip) {
+    const int64_t width = std::min(strip, extent.columns - first);
+    const auto for_each = [&](auto body) FERRULE_INLINE {
+      for (int64_t row = 0; row < extent.rows; ++row) {
+        for_each_vector(width, [&, start = row * x.stride + first](auto lanes, int64_t column)
+                                   FERRULE_INLINE { body(lanes, start + column, column); });
+      }
     };
-    Vec peak = splat(-ops::kInfinity), total = splat(0);
-    down_the_column([&](int64_t i)
-                        FERRULE_INLINE { peak = hn::Max(peak, lanes.load(x.data + i)); });
-    down_the_column([&](int64_t i) FERRULE_INLINE {
-      const Vec weight = exp2((lanes.load(x.data + i) - peak) * splat(kLog2E));
+    std::array<float, strip> peaks, totals{};
+    peaks.fill(-ops::kInfinity);
+    for_each([&](auto lanes, int64_t i, int64_t column) FERRULE_INLINE {
+      Whole().store(hn::Max(Whole().load(&peaks[column]), lanes.load(x.data + i)), &peaks[column]);
+    });
+    for_each([&](auto lanes, int64_t i, int64_t column) FERRULE_INLINE {
+      const Vec weight =
+          exp2((lanes.load(x.data + i) - Whole().load(&peaks[column])) * splat(kLog2E));
       lanes.store(weight, output + i);
-      total += weight;
+      Whole().store(Whole().load(&totals[column]) + weight, &totals[column]);
     });
-    down_the_column([&, share = splat(1) / total](int64_t i) FERRULE_INLINE {
-      lanes.store(lanes.load(output + i) * share, output + i);
+    fill(totals.data(), width, [&](auto lanes, int64_t column) FERRULE_INLINE {
+      return splat(1) / lanes.load(&totals[column]);
     });
-  });
+    for_each([&](auto lanes, int64_t i, int64_t column) FERRULE_INLINE {
+      lanes.store(lanes.load(output + i) * Whole().load(&totals[column]), output + i);
+    });
+  }
 }
 
 void SimdKernels::normalize(const NormalizedRows& rows) const {

@@ -33,6 +33,7 @@ class SimdKernels final : public Kernels {
 
   void multiply_panel(const PanelProduct& product) const override;
   void multiply_unpacked(const UnpackedProduct& product) const override;
+  void multiply_wide(const WideProduct& product) const override;
   const ScaledKernels& scaled() const override;
   const NarrowKernels& narrow() const override;
   const DecoderKernels& decoder() const override;

@@ -7,6 +7,9 @@ namespace {
 
 using FloatSteps = PlainSteps<accumulate>;
 
+// Two multipliers with a latency of four cycles need eight sums to stay busy.
+constexpr int kRowsOfOneVector = 9;
+
 /// One row has too few sums to hide the latency of a multiply-add, so its depth is dealt out.
 struct DealtSteps {
   static constexpr int kRound = FloatSteps::kRound;
@@ -60,11 +63,14 @@ void store_ragged(const PanelProduct& p, int64_t first_row, Source sums, int64_t
 
 void SimdKernels::multiply_panel(const PanelProduct& product) const {
   const PanelBias bias(product);
-  for_each_run_of_tiles<kTileRows, kTileVectors, FloatSteps::kRound>(
-      {product.rows.count, product.columns}, product.upcoming,
-      [&](auto kRows, auto kVectors, int64_t first_row, int64_t tiles, Lookahead& ahead) {
-        multiply_tiles<kRows, kVectors>(product, bias, first_row, tiles, ahead);
-      });
+  const Extent extent{product.rows.count, product.columns};
+  const auto run = [&](auto kRows, auto kVectors, int64_t first_row, int64_t tiles, Lookahead& ahead) {
+    multiply_tiles<kRows, kVectors>(product, bias, first_row, tiles, ahead);
+  };
+  constexpr int round = FloatSteps::kRound;
+  product.columns <= kLanes
+      ? for_each_run_of_tiles<kRowsOfOneVector, 1, round>(extent, product.upcoming, run)
+      : for_each_run_of_tiles<kTileRows, kTileVectors, round>(extent, product.upcoming, run);
 }
 
 }  // namespace ferrule::cpu::FERRULE_ISA
