@@ -11,8 +11,10 @@ namespace {
 
 // Graphviz gives a meaning to backslashes and to HTML's entities, even in a quoted label.
 std::string as_label(std::string_view text) {
+  // It takes no string of over 16 KiB, and escaping can make one five times as long.
+  constexpr size_t longest = 400;
   std::string label;
-  for (const char letter : printable(text)) {
+  for (const char letter : escaped(shortened(text, longest))) {
     if (letter == '"' || letter == '\\') label += '\\';
     label += letter;
     if (letter == '&') label += "amp;";

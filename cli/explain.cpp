@@ -3,7 +3,6 @@
 #include "commands.hpp"
 #include "drawing.hpp"
 #include "files.hpp"
-#include "text.hpp"
 
 namespace ferrule::cli {
 
@@ -11,8 +10,7 @@ void explain(const ExplainOptions& options) {
   if (!options.dot_file.empty()) check_destination(options.dot_file, options.setup.model);
   const CompiledModel compiled = compile_as_set_up(options.setup);
   if (!options.dot_file.empty()) write_file(options.dot_file, draw(*compiled.get_runtime_model()));
-  for (const std::string& line : split(compiled.explain(), '\n'))
-    fmt::print("{}\n", printable(line));
+  fmt::print("{}", compiled.explain());
 }
 
 }  // namespace ferrule::cli

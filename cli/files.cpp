@@ -14,12 +14,26 @@ namespace ferrule::cli {
 
 namespace fs = std::filesystem;
 
+void require_room_to_read(size_t bytes) {
+  static const size_t most = sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
+  if (bytes > most) {
+    throw Error(fmt::format("it holds more than {} bytes, which is half of the memory", most));
+  }
+}
+
 // In blocks, as a pipe does not know its size.
 std::string read_file(const fs::path& path) {
   std::ifstream stream(path, std::ios::binary);
   std::string contents;
+  if (std::error_code unknown; fs::is_regular_file(path, unknown)) {
+    require_room_to_read(fs::file_size(path));
+    contents.reserve(fs::file_size(path));
+  }
   std::array<char, 1 << 16> block{};
-  while (stream) contents.append(block.data(), stream.read(block.data(), block.size()).gcount());
+  while (stream) {
+    contents.append(block.data(), stream.read(block.data(), block.size()).gcount());
+    require_room_to_read(contents.size());
+  }
   if (!stream.eof()) throw Error(std::strerror(errno));
   return contents;
 }

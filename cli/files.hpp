@@ -6,6 +6,9 @@
 
 namespace ferrule::cli {
 
+/// Throws if there are more than half of what the machine's memory holds, since they are copied.
+void require_room_to_read(size_t bytes);
+
 /// The error gives the cause alone, for the caller to put in context.
 std::string read_file(const std::filesystem::path& path);
 

@@ -14,10 +14,13 @@
 namespace ferrule::cli {
 namespace {
 
-// numpy.savez calls its positional arguments arr_0, arr_1 and so on.
-bool is_positional(const std::string& name, const Model& model) {
-  return name.starts_with("arr_") &&
-         std::ranges::count(model.inputs(), name, &Port::get_any_name) == 0;
+// It is empty for numpy.savez's positional arguments, which it calls arr_0, arr_1 and so on.
+std::string input_for_key(const std::string& key, const Model& model) {
+  if (std::ranges::count(model.inputs(), key, &Port::get_any_name) > 0) return key;
+  for (const Port& input : model.inputs()) {
+    if (npz_key(input.get_any_name()) == key) return input.get_any_name();
+  }
+  return key.starts_with("arr_") ? "" : key;
 }
 
 Tensor as_only_image(const Tensor& image, const Port& input) {
@@ -42,9 +45,7 @@ FileContents read_arrays(const InputFile& file, const Model& model) try {
     return {{{file.name.value_or(""), decode_image(contents)}}, true};
   std::vector<NamedTensor> arrays =
       is_npz(contents) ? decode_npz(contents) : std::vector{NamedTensor{"", decode_npy(contents)}};
-  for (NamedTensor& array : arrays) {
-    if (is_positional(array.name, model)) array.name.clear();
-  }
+  for (NamedTensor& array : arrays) array.name = input_for_key(array.name, model);
   if (file.name) {
     if (arrays.size() != 1) {
       throw Error(fmt::format("it holds {} arrays, but '{}' takes one", arrays.size(), *file.name));

@@ -23,6 +23,8 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kDataAlignment = 64;
+// As for a model's tensors.
+constexpr size_t kMostNpyAxes = 32;
 
 struct TypeCode {
   element::Type type;
@@ -73,8 +75,8 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
 std::optional<int64_t> parse_width(std::string_view descr) {
   if (descr.size() < 3 || (descr[1] != 'U' && descr[1] != 'S')) return std::nullopt;
   int64_t width = 0;
-  std::from_chars(descr.data() + 2, descr.data() + descr.size(), width);
-  return width > 0 ? std::optional(width) : std::nullopt;
+  const char* end = std::from_chars(descr.data() + 2, descr.data() + descr.size(), width).ptr;
+  return width > 0 && end == descr.data() + descr.size() ? std::optional(width) : std::nullopt;
 }
 
 /// `descr` is such as "<f4": a byte order and a type code.
@@ -96,6 +98,8 @@ Shape parse_tuple(std::string_view text) {
     int64_t length = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), length);
     if (error != std::errc() || length < 0) throw Error("its header has a malformed shape");
+    if (shape.size() == kMostNpyAxes)
+      throw Error(fmt::format("its rank is past the limit of {}", kMostNpyAxes));
     shape.push_back(length);
     text.remove_prefix(end - text.data());
   }
@@ -105,18 +109,27 @@ Header take_header(std::string_view& rest) {
   if (!rest.starts_with(kMagic)) throw Error("it is not a NumPy .npy or .npz file");
   take(rest, kMagic.size());
   const char major_version = take(rest, 2).front();
+  if (major_version < 1 || major_version > 3)
+    throw Error(fmt::format("it has version {} of NumPy's format, not 1 to 3", int{major_version}));
   const size_t length_bytes = major_version == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, take(rest, length_bytes).data(), length_bytes);
+  if (kMagic.size() + 2 + length_bytes + length > kLongestNpyHeader)
+    throw Error(fmt::format("its header is past the limit of {} bytes", kLongestNpyHeader));
   const std::string_view dict = take(rest, length);
 
   const std::string_view quoted = value_of(dict, "descr");
   if (quoted.starts_with('[')) throw Error("it holds records, not numbers");
   const std::string_view descr = quoted.substr(1, quoted.find(quoted.front(), 1) - 1);
+  if (descr.find_first_of("<>|=") != 0)
+    throw Error(fmt::format("its type '{}' has no byte order", descr));
+  const std::string_view order = value_of(dict, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False"))
+    throw Error("its header's fortran_order is neither True nor False");
   return {.type = parse_type(descr),
           .shape = parse_tuple(value_of(dict, "shape")),
           .big_endian = descr.starts_with('>'),
-          .fortran_order = value_of(dict, "fortran_order").starts_with("True"),
+          .fortran_order = order.starts_with("True"),
           .width = parse_width(descr)};
 }
 
@@ -127,11 +140,7 @@ Shape stored_shape(const Header& header) {
 }
 
 size_t byte_size(const Header& header) {
-  size_t bytes = element::size_of(header.type);
-  for (const int64_t length : stored_shape(header)) {
-    if (__builtin_mul_overflow(bytes, length, &bytes)) throw Error("its shape is too large");
-  }
-  return bytes;
+  return shape_size(stored_shape(header)) * element::size_of(header.type);
 }
 
 void swap_bytes(const Tensor& tensor) {
@@ -172,11 +181,20 @@ std::string encode(std::string_view code, const Shape& shape, const Tensor& data
 
 }  // namespace
 
+size_t npy_file_size(std::string_view start) {
+  std::string_view rest = start;
+  const Header header = take_header(rest);
+  return start.size() - rest.size() + byte_size(header);
+}
+
 Tensor decode_npy(std::string_view contents) {
   const Header header = take_header(contents);
   const std::string_view data = take(contents, byte_size(header));
   Tensor tensor(header.type, stored_shape(header));
   std::ranges::copy(data, static_cast<char*>(tensor.data()));
+  if (header.type == element::boolean) {  // kernels rely on true being 1
+    std::ranges::transform(data, tensor.data<bool>(), [](char byte) { return byte != 0; });
+  }
   if (header.big_endian) swap_bytes(tensor);
   if (header.width) tensor = strings_from_units(tensor);
   return header.fortran_order ? from_fortran_order(tensor) : tensor;

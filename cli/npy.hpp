@@ -7,6 +7,12 @@
 
 namespace ferrule::cli {
 
+/// No header is longer, with what comes before it. NumPy itself reads none of over 10,000 bytes.
+inline constexpr size_t kLongestNpyHeader = 1 << 16;
+
+/// The size of the whole file, by its header. Throws as `decode_npy` would if that is malformed.
+size_t npy_file_size(std::string_view start);
+
 /// Reads the contents of an .npy file, in either order of axes and of bytes, into a dense tensor.
 Tensor decode_npy(std::string_view contents);
 

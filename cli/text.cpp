@@ -7,15 +7,15 @@
 
 namespace ferrule::cli {
 
-std::string printable(std::string_view text) {
-  // fmt writes a string literal. Its quotes go, and so do the escapes that only a literal needs.
-  const std::string literal = fmt::format("{:?}", text);
-  std::string result;
-  for (size_t i = 1; i + 1 < literal.size(); ++i) {
-    if (literal[i] == '\\' && (literal[i + 1] == '"' || literal[i + 1] == '\\')) ++i;
-    result += literal[i];
-  }
-  return result;
+std::string shortened(std::string_view text, size_t most_bytes) {
+  if (text.size() <= most_bytes) return std::string(text);
+  const auto start_of_character = [&](size_t position) {
+    const size_t least = position - 3;
+    while (position > least && (text[position] & 0xC0) == 0x80) --position;
+    return position;
+  };
+  return fmt::format("{}...{}", text.substr(0, start_of_character(most_bytes / 2)),
+                     text.substr(start_of_character(text.size() - most_bytes / 2)));
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -51,11 +51,14 @@ std::string describe_type(const Port& port) {
 }
 
 void print_section(std::string_view heading, const std::vector<Row>& rows) {
+  // A longer cell pushes its own row out, and not all the others.
+  constexpr size_t widest = 120;
   std::vector<size_t> widths;
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], printable(row[column]).size());
+      const size_t width = printable(row[column]).size();
+      if (width <= widest) widths[column] = std::max(widths[column], width);
     }
   }
 

@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "ferrule/port.hpp"
+#include "ferrule/printable.hpp"
 
 namespace ferrule::cli {
 
-/// Escapes control characters and invalid UTF-8, so that text from a file cannot steer a terminal.
-std::string printable(std::string_view text);
+/// With "..." for its middle, if it has more than `most_bytes`, which are at least 8.
+std::string shortened(std::string_view text, size_t most_bytes);
 
 /// The pieces between separators. A separator at the end adds none.
 std::vector<std::string> split(std::string_view text, char separator);

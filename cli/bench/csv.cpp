@@ -2,17 +2,31 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "bench/counters.hpp"
 #include "text.hpp"
 
 namespace ferrule::cli {
 namespace {
 
-/// One cell, on one line, that a spreadsheet will not run as a formula.
+/// Whether a spreadsheet would compute a cell that starts so. A negative number is no formula.
+bool starts_formula(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \""), text.size()));
+  if (!text.starts_with('-')) return text.substr(0, 1).find_first_of("=+@") == 0;
+  const std::string_view digits = text.substr(0, text.find_first_of(",]")).substr(1);
+  return digits.find_first_not_of(".0123456789") != std::string_view::npos;
+}
+
+/// One cell, on one line, that a spreadsheet will not run as a formula, even if it parts cells at
+/// commas. Without a leading apostrophe, it is the value with backslash escapes.
 std::string cell(std::string_view value) {
-  std::string text = printable(value);
-  const bool is_number = text.find_first_not_of("-.0123456789") == std::string::npos;
-  if (!is_number && text.find_first_of("=+-@") == 0) text.insert(0, "'");
+  const std::string plain = escaped(value);
+  std::string text = starts_formula(plain) || plain.starts_with('\'') ? "'" : "";
+  for (size_t i = 0; i < plain.size(); ++i) {
+    const bool is_risky = plain[i] == ',' && starts_formula(std::string_view(plain).substr(i + 1));
+    text += is_risky ? "\\x2c" : std::string(1, plain[i]);
+  }
   if (text.find_first_of(";\"") == std::string::npos) return text;
 
   std::string quoted = "\"";

@@ -15,14 +15,13 @@ using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr int kOneLine = -1;
 
-// A model's names need not be valid UTF-8.
 std::string dump(const Json& json, int indent = 2) {
-  return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return json.dump(indent, ' ', /*ensure_ascii=*/true);
 }
 
 Json object(const Fields& fields) {
   Json json = Json::object();
-  for (const auto& [label, value] : fields) json[label] = value;
+  for (const auto& [label, value] : fields) json[label] = as_utf8(value);
   return json;
 }
 
@@ -42,8 +41,8 @@ Json counters(const Profile& profile) {
 
 Json slice(const ProfilingInfo& step, std::chrono::steady_clock::time_point origin) {
   return {{"ph", "X"},
-          {"name", step.node_name},
-          {"cat", step.node_type},
+          {"name", as_utf8(step.node_name)},
+          {"cat", as_utf8(step.node_type)},
           {"pid", 1},
           {"tid", step.stream + 1},
           {"ts", Microseconds(step.start - origin).count()},

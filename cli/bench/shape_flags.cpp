@@ -54,7 +54,8 @@ std::vector<Shape> parse_fixed_shapes(const std::vector<std::string>& brackets) 
 }
 
 Layout parse_layout(const std::vector<std::string>& brackets) {
-  const std::string& inside = only(brackets);
+  std::string inside = only(brackets);
+  erase(inside, ' ');
   return inside.find(',') == std::string::npos ? inside : "[" + inside + "]";
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string_view>
 
 #include "ferrule/export.hpp"
 
@@ -9,7 +10,8 @@ namespace ferrule {
 /// The one exception that Ferrule throws. Its message names the file, node, input or key at fault.
 class FERRULE_API Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  /// The message is made `printable`, since it quotes what files hold.
+  explicit Error(std::string_view message);
 };
 
 }  // namespace ferrule

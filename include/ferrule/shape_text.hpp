@@ -13,7 +13,7 @@ namespace ferrule {
 struct Bracket {
   /// The last name before it, which is empty if there has been none.
   std::string name;
-  /// Without spaces.
+  /// Without spaces round its items, which commas part.
   std::string inside;
 };
 

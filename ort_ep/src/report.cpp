@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ferrule/error.hpp"
+#include "ferrule/printable.hpp"
 
 namespace ferrule::ort {
 namespace {
@@ -16,6 +17,8 @@ Json as_json(const Any& any) {
         Json json = Json::object();
         if constexpr (std::same_as<T, AnyMap>) {
           for (const auto& [key, entry] : value) json[key] = as_json(entry);
+        } else if constexpr (std::same_as<T, std::string>) {
+          json = as_utf8(value);
         } else {
           json = value;
         }
@@ -28,7 +31,7 @@ Json describe(const Partition& partition) {
   const CompiledModel compiled = partition.compiled();
   Json json{{"explanation", compiled.explain()}};
   for (const Operation& operation : compiled.get_runtime_model()->get_ops()) {
-    json["nodes"].push_back(operation.name);
+    json["nodes"].push_back(as_utf8(operation.name));
   }
   for (const PropertyName& key : compiled.get_property(supported_properties)) {
     json["properties"][key] = as_json(compiled.get_property(key));
@@ -45,8 +48,7 @@ void write_report(std::span<const std::unique_ptr<Partition>> partitions,
     report.push_back(describe(*partition));
   }
   std::ofstream file(path);
-  // A model's names need not be UTF-8.
-  file << report.dump(2, ' ', false, Json::error_handler_t::replace) << std::flush;
+  file << report.dump(2, ' ', /*ensure_ascii=*/true) << std::flush;
   if (!file) throw Error("cannot write the report to '" + path.string() + "'");
 }
 

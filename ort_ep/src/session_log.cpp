@@ -1,5 +1,7 @@
 #include "session_log.hpp"
 
+#include "ferrule/printable.hpp"
+
 namespace ferrule::ort {
 namespace {
 
@@ -13,7 +15,7 @@ OrtLoggingLevel severity_for(log::Level level, OrtLoggingLevel least_shown) {
 }  // namespace
 
 void SessionLog::write(OrtLoggingLevel severity, const std::string& line) const {
-  logger_.LogMessage(severity, "ferrule", 0, "", line.c_str());
+  logger_.LogMessage(severity, "ferrule", 0, "", printable(line).c_str());
 }
 
 log::Sink SessionLog::sink() {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "ferrule/shape.hpp"
+#include "text.hpp"
 
 namespace nb = nanobind;
 

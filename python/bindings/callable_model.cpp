@@ -11,17 +11,6 @@ namespace ferrule::python {
 
 using namespace nb::literals;
 
-namespace {
-
-// It quotes paths, which need not be UTF-8.
-nb::str explain_as_text(const CallableModel& model) {
-  const std::string text = model.explain();
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
-}  // namespace
-
 Request& CallableModel::own_request() {
   if (own_request_) return *own_request_;
   Request& request = own_request_.emplace(*this);
@@ -85,7 +74,7 @@ void bind_compiled_model(nb::module_& module) {
            [](CallableModel& self) {
              for (VariableState& variable : self.query_state()) variable.reset();
            })
-      .def("explain", explain_as_text,
+      .def("explain", &CallableModel::explain,
            "Each property's value and origin, and why the hint chose what it did.");
 }
 

@@ -1,6 +1,5 @@
 #include "ferrule/layout.hpp"
 
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <functional>

@@ -12,6 +12,7 @@
 #include "bindings.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/model_builder.hpp"
+#include "ferrule/printable.hpp"
 #include "ports.hpp"
 #include "runtime_info.hpp"
 #include "shapes.hpp"
@@ -65,7 +66,7 @@ void bind_descriptions(nb::module_& module) {
       .def("get_friendly_name", &Operation::get_friendly_name)
       .def("get_type_name", &Operation::get_type_name)
       .def("__repr__", [](const Operation& operation) {
-        return fmt::format("<Operation {:?} {}>", operation.name, operation.type);
+        return fmt::format("<Operation {:?} {}>", operation.name, printable(operation.type));
       });
 }
 

@@ -1,8 +1,5 @@
 #include <nanobind/stl/string_view.h>
 
-#include <cstring>
-#include <exception>
-
 #include "bindings.hpp"
 #include "collector.hpp"
 #include "ferrule/core.hpp"
@@ -12,21 +9,9 @@
 namespace ferrule::python {
 namespace {
 
-// A message quotes paths and names from files, which need not be valid UTF-8.
-void translate_error(const std::exception_ptr& exception, void* python_type) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const Error& error) {
-    const nb::object message = nb::steal(
-        PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "backslashreplace"));
-    PyErr_SetObject(static_cast<PyObject*>(python_type), message.ptr());
-  }
-}
-
 void bind_error(nb::module_& module) {
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__doc__") = "Its message names the file, node, input or key at fault.";
-  nb::register_exception_translator(translate_error, error.ptr());
 }
 
 }  // namespace

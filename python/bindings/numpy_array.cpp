@@ -3,7 +3,6 @@
 #include "numpy_array.hpp"
 
 #include <fmt/format.h>
-#include <nanobind/stl/string.h>
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
@@ -17,6 +16,7 @@
 #include "dlpack.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/growing_cache.hpp"
+#include "text.hpp"
 
 namespace ferrule::python {
 namespace {

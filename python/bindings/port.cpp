@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
-#include <nanobind/stl/string.h>
 
 #include <algorithm>
 #include <functional>

@@ -1,7 +1,6 @@
 #include "properties.hpp"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "ferrule/properties.hpp"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -30,14 +29,6 @@ struct nanobind::detail::type_caster<ferrule::Any> {
   NB_TYPE_CASTER(ferrule::Any, const_name("typing.Any"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    // A path has surrogates for the bytes that the locale cannot decode.
-    if (PyUnicode_Check(source.ptr())) {
-      const auto text =
-          steal<bytes>(PyUnicode_AsEncodedString(source.ptr(), "utf-8", "surrogateescape"));
-      if (text.is_valid()) value = std::string(text.c_str(), text.size());
-      PyErr_Clear();
-      return text.is_valid();
-    }
     ferrule::Any::Variant variant;
     if (!try_cast(source, variant)) return false;
     value = std::visit([](auto& held) { return ferrule::Any(std::move(held)); }, variant);
@@ -46,8 +37,6 @@ struct nanobind::detail::type_caster<ferrule::Any> {
 
   static handle from_cpp(const ferrule::Any& any, rv_policy policy,
                          cleanup_list* cleanup) noexcept {
-    if (const auto* text = std::get_if<std::string>(&any.variant()))
-      return PyUnicode_DecodeUTF8(text->data(), std::ssize(*text), "surrogateescape");
     return make_caster<ferrule::Any::Variant>::from_cpp(any.variant(), policy, cleanup);
   }
 };

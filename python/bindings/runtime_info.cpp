@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ferrule/printable.hpp"
+
 namespace ferrule::python {
 namespace {
 
@@ -14,7 +16,7 @@ nb::dict all_notes(const RuntimeInfo& info) {
 }
 
 Note note_at(const RuntimeInfo& info, const std::string& key) {
-  if (!info.entries().contains(key)) throw nb::key_error(key.c_str());
+  if (!info.entries().contains(key)) throw nb::key_error(printable(key).c_str());
   return to_note(info.entries().at(key));
 }
 
@@ -27,7 +29,7 @@ void set_note(const RuntimeInfo& info, const std::string& key, nb::handle value)
 
 void delete_note(const RuntimeInfo& info, const std::string& key) {
   AnyMap entries = info.entries();
-  if (entries.erase(key) == 0) throw nb::key_error(key.c_str());
+  if (entries.erase(key) == 0) throw nb::key_error(printable(key).c_str());
   info.assign(entries);
 }
 

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <nanobind/stl/string.h>
 
 #include "bindings.hpp"
 #include "ferrule/infer_request.hpp"

@@ -14,13 +14,13 @@ def convert_input(value: ArrayLike, dtype: np.dtype[Any], name: str) -> NDArray[
         # As NumPy's own strings, numbers would pass for text, and trailing NULs would be lost.
         array = np.asarray(value, object if dtype.kind == "O" else None)
     except ValueError as error:
-        raise Error(f"input '{name}' is not an array: {error}") from error
+        raise Error(f"input {name!r} is not an array: {error}") from error
     # Some of the casts to these that ml_dtypes calls safe are not.
     is_narrow = dtype.itemsize == 1 and dtype.kind not in "biu"
     if array.dtype == dtype or (np.can_cast(array.dtype, dtype, "safe") and not is_narrow):
         return array.astype(dtype, order="C", copy=not array.flags.aligned)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
-        raise Error(f"input '{name}' takes {dtype}, and cannot be converted from {array.dtype}")
+        raise Error(f"input {name!r} takes {dtype}, and cannot be converted from {array.dtype}")
 
     with np.errstate(all="ignore"):
         if is_narrow:
@@ -30,7 +30,7 @@ def convert_input(value: ArrayLike, dtype: np.dtype[Any], name: str) -> NDArray[
             is_exact = dtype.kind in "biu"
             corrupted = converted != array if is_exact else np.isinf(converted) > np.isinf(array)
     if corrupted.any():
-        raise Error(f"input '{name}' takes {dtype}, which cannot hold {array[corrupted][0]}")
+        raise Error(f"input {name!r} takes {dtype}, which cannot hold {array[corrupted][0]}")
     return converted
 
 

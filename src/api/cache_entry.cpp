@@ -25,7 +25,7 @@ CacheEntry::CacheEntry(CacheFolder folder, AnyMap identity)
 std::optional<stored::StoredModel> CacheEntry::open() {
   const std::optional<SharedBytes> file = folder_.map(CacheFolder::Kind::model, key_);
   if (!file) return std::nullopt;
-  const stored::Container container(*file);
+  stored::Container container(*file);
   const stored::Json& manifest = container.manifest();
   require(
       manifest.contains(kEntryIdentity) && manifest[kEntryIdentity] == stored::json_of(identity_),

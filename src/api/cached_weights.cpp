@@ -5,10 +5,9 @@
 #include "base/tensor_access.hpp"
 #include "base/weight_loader.hpp"
 #include "devices/cpu/unpackers.hpp"
+#include "formats/stored/manifest.hpp"
 
 namespace ferrule {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WeightSummary, zeros, has_huge, fits_bf16, fits_f16)
 
 stored::TensorNote WeightWriter::note(const Tensor& tensor, stored::ContainerWriter& container) {
   if (tensor.get_byte_size() < WeightBlock::kLeastBytes) return {};
@@ -19,7 +18,10 @@ stored::TensorNote WeightWriter::note(const Tensor& tensor, stored::ContainerWri
 
   const WeightBlock::Record record = block->record();
   stored::Json note{{"id", record.id}};
-  if (record.summary) note["summary"] = *record.summary;
+  if (record.summary) {
+    const auto& [zeros, has_huge, fits_bf16, fits_f16] = *record.summary;
+    note["summary"] = {zeros, has_huge, fits_bf16, fits_f16};
+  }
   for (const auto& [key, form] : record.forms)
     note["forms"].push_back({key, place(form, container)});
   if (const std::optional<StandIn>& stand_in = record.stand_in) {
@@ -41,20 +43,20 @@ stored::Json WeightWriter::place(const PackedForm& form, stored::ContainerWriter
 Tensor WeightReader::supply(element::Type type, const Shape& shape, const std::string& text,
                             const SharedBytes& elements) {
   if (text.empty()) return stored::tensor_in_place(type, shape, text, elements);
-  const stored::Json note = stored::Json::parse(text);
-  WeightBlock::Record record{note.at("id")};
+  WeightBlock::Record record = record_in(stored::Json::parse(text));
+  const int64_t count = element_count(shape);
   Tensor& weight = by_id_[record.id];
-  if (weight) return with_view(weight, View::dense(shape));
-
-  if (note.contains("summary")) record.summary = note["summary"].get<WeightSummary>();
-  for (const stored::Json& form : note.value("forms", stored::Json::array()))
-    record.forms[form.at(0)] = form_at(form.at(1));
-  if (note.contains("stand_in")) {
-    const stored::Json& stand_in = note["stand_in"];
-    record.stand_in = {&cpu::unpacker_named(stand_in.at(0).get<std::string>()),
-                       stand_in.at(1).get<std::vector<int64_t>>(), form_at(stand_in.at(2))};
+  if (weight) {
+    require(weight.get_element_type() == type && weight.get_size() == count,
+            "it is damaged: two weights have one id");
+    return with_view(weight, View::dense(shape));
+  }
+  require(!record.summary || (record.summary->zeros >= 0 && record.summary->zeros <= count),
+          "it is damaged: a weight has more zeros than elements");
+  if (record.stand_in) {
+    cpu::require_stands_in(*record.stand_in, type, count);
     return weight = WeightBlock::make(type, shape,
-                                      room_for(element_count(shape) * element::size_of(type)),
+                                      room_for(count * element::size_of(type)),
                                       WeightBlock::Pages::absent, std::move(record));
   }
   require(elements.owner != nullptr, "a weight has neither elements nor a stand-in");
@@ -70,9 +72,30 @@ std::vector<Tensor> WeightReader::weights() const {
   return weights;
 }
 
-PackedForm WeightReader::form_at(const stored::Json& extent) const {
-  const Bytes bytes = container_.blob({extent.at(0), extent.at(1)});
-  return {{container_.file().owner, bytes.data()}, bytes.size()};
+WeightBlock::Record WeightReader::record_in(const stored::Json& note) {
+  using stored::integer_from;
+  WeightBlock::Record record{static_cast<uint64_t>(integer_from(note.at("id")))};
+  if (note.contains("summary")) {
+    const stored::Json& summary = note["summary"];
+    record.summary = {integer_from(summary.at(0)), summary.at(1), summary.at(2), summary.at(3)};
+  }
+  if (note.contains("forms")) {
+    for (const stored::Json& form : note["forms"])
+      record.forms[integer_from(form.at(0))] = form_at(form.at(1));
+  }
+  if (note.contains("stand_in")) {
+    const stored::Json& stand_in = note["stand_in"];
+    record.stand_in = {&cpu::unpacker_named(stand_in.at(0).get<std::string>()),
+                       stored::integers_from(stand_in.at(1)), form_at(stand_in.at(2))};
+  }
+  return record;
+}
+
+PackedForm WeightReader::form_at(const stored::Json& extent) {
+  const size_t offset = stored::integer_from(extent.at(0));
+  const size_t length = stored::integer_from(extent.at(1));
+  const auto [bytes, owner] = container_.take_blob({offset, length});
+  return {{owner, bytes.data()}, bytes.size()};
 }
 
 // Only addresses, unless a weight is ever brought back.

@@ -28,17 +28,18 @@ class WeightWriter {
 
 class WeightReader {
  public:
-  explicit WeightReader(const stored::Container& container) : container_(container) {}
+  explicit WeightReader(stored::Container& container) : container_(container) {}
 
   Tensor supply(element::Type type, const Shape& shape, const std::string& text,
                 const SharedBytes& elements);
   std::vector<Tensor> weights() const;
 
  private:
-  PackedForm form_at(const stored::Json& extent) const;
+  WeightBlock::Record record_in(const stored::Json& note);
+  PackedForm form_at(const stored::Json& extent);
   std::shared_ptr<std::byte> room_for(size_t bytes);
 
-  const stored::Container& container_;
+  stored::Container& container_;
   std::map<uint64_t, Tensor> by_id_;
   std::shared_ptr<std::byte> room_;
   size_t room_used_ = 0;

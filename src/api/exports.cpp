@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ostream>
+#include <set>
 
 #include "api/compiled_model_state.hpp"
 #include "api/model_internals.hpp"
@@ -35,22 +36,24 @@ class WeightAdopter {
                     const SharedBytes& elements) {
     Tensor tensor = stored::tensor_in_place(type, shape, note, elements);
     if (elements.bytes.size() < WeightBlock::kLeastBytes) return tensor;
-    Tensor& first = adopted_[elements.bytes.data()];
-    if (!first)
-      return first = WeightBlock::adopt(tensor, WeightBlock::Pages::owned, new_weight_id());
-    const bool is_alike = first.get_element_type() == type && first.get_size() == tensor.get_size();
-    return is_alike ? with_view(first, View::dense(shape)) : clone(tensor);
+    Tensor& first = adopted_[{elements.bytes.data(), type}];
+    if (first) return with_view(first, View::dense(shape));
+    // A block has one type.
+    if (!blobs_.insert(elements.bytes.data()).second) return first = clone(tensor);
+    return first = WeightBlock::adopt(tensor, WeightBlock::Pages::owned, new_weight_id());
   }
 
  private:
-  std::map<const std::byte*, Tensor> adopted_;
+  std::map<std::pair<const std::byte*, element::Type>, Tensor> adopted_;
+  std::set<const std::byte*> blobs_;
 };
 
 // `file` is from `allocate_pages`.
 std::shared_ptr<Model> model_in_export(const SharedBytes& file) {
   stop_huge_pages({const_cast<std::byte*>(file.bytes.data()), file.bytes.size()});
+  stored::Container container(file);
   std::shared_ptr<Model> model =
-      ModelInternals::from_stored(stored::unpack(stored::Container(file), WeightAdopter()));
+      ModelInternals::from_stored(stored::unpack(container, WeightAdopter()));
   // This release may infer the outputs otherwise than the one that wrote them.
   model->reshape(std::map<std::string, PartialShape>());
   return model;

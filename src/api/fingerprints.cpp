@@ -94,11 +94,13 @@ void FingerprintNotes::remember(const FileLog& log, const Fingerprint& fingerpri
   return;  // a later run takes the notes
 }
 
-std::optional<Fingerprint> FingerprintNotes::recall_bytes(const Digest& contents) const {
+std::optional<Fingerprint> FingerprintNotes::recall_bytes(const Digest& contents) const try {
   const std::optional<std::string> note = read("fingerprint", contents);
   if (!note) return std::nullopt;
   return Fingerprint{note->substr(0, kDigestLength),
                      stored::sections_from(stored::Json::parse(note->substr(kDigestLength)))};
+} catch (const std::exception&) {
+  return std::nullopt;  // it is malformed
 }
 
 void FingerprintNotes::remember_bytes(const Digest& contents, const Fingerprint& fingerprint) {

@@ -3,8 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "base/device_failure.hpp"
+#include "ferrule/printable.hpp"
 
 namespace ferrule {
+
+Error::Error(std::string_view message) : std::runtime_error(printable(message)) {}
 
 void throw_formatted(fmt::string_view format, fmt::format_args arguments) {
   throw Error(fmt::vformat(format, arguments));

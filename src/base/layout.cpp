@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/view.hpp"
 
 namespace ferrule {
 namespace {
@@ -27,6 +28,7 @@ std::vector<std::string> split_axis_names(std::string_view text) {
   const bool is_list = text.starts_with('[') && text.ends_with(']');
   if (is_list) text.remove_prefix(1);
   while (!text.empty()) {
+    require(names.size() < kMaxRank, "a layout is past the limit of {} axes", kMaxRank);
     const size_t length = is_list                      ? std::min(text.find(','), text.size() - 1)
                           : text.starts_with(kAnyAxes) ? kAnyAxes.size()
                                                        : 1;

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/view.hpp"
+#include "ferrule/printable.hpp"
 #include "ferrule/shape_text.hpp"
 
 namespace ferrule {
@@ -33,12 +34,11 @@ std::string Dimension::to_string() const {
   if (is_static()) return std::to_string(min_);
   if (max_ != kUnbounded) return fmt::format("{}..{}", min_ > 0 ? std::to_string(min_) : "", max_);
   if (min_ > 0) return fmt::format("{}..", min_);
-  return name_.empty() ? "?" : name_;
+  return name_.empty() ? "?" : printable(name_);
 }
 
 PartialShape::PartialShape(const std::string& text) {
-  std::string inside(trim(text, " []"));
-  erase(inside, ' ');
+  const std::string_view inside = trim(text, " \t\r\n[]");
   *this = inside == "..." ? dynamic() : parse_shape(inside);
 }
 

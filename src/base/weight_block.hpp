@@ -23,6 +23,10 @@ struct PackedForm {
 struct Unpacker {
   std::string_view name;
   void (*unpack)(const Shape& parameters, const std::byte* packed, void* weight);
+  /// How many of the parameters come before the view.
+  size_t numbers;
+  /// What `unpack` reads, for a sound view. None if the numbers do not suit that or the type.
+  std::optional<int64_t> (*packed_bytes)(const Shape& parameters, element::Type type);
 };
 
 /// An unpacker's parameters are some numbers, and then the view that was packed.

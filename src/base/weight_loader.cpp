@@ -1,9 +1,12 @@
 #include "base/weight_loader.hpp"
 
 #include <algorithm>
+#include <array>
+#include <chrono>
 
 #include "base/arithmetic.hpp"
 #include "base/bulk_work.hpp"
+#include "base/digest.hpp"
 #include "base/memory.hpp"
 
 namespace ferrule {
@@ -14,9 +17,11 @@ constexpr int64_t kPieceBytes = 256 << 10;
 
 }  // namespace
 
+// A count alone would not do: a model from the cache has the ids of the process that wrote it.
 uint64_t new_weight_id() {
-  static std::atomic<uint64_t> last = 0;
-  return ++last;
+  static std::atomic<int64_t> count = 0;
+  const std::array<int64_t, 2> marks{++count, std::chrono::system_clock::now().time_since_epoch().count()};
+  return checksum_of(std::as_bytes(std::span(marks))) | 1;  // 0 is for none
 }
 
 Tensor WeightLoader::add(element::Type type, Shape shape, std::span<const std::byte> elements,

@@ -15,6 +15,11 @@ namespace {
 constexpr auto kKindsOfDevice =
     std::to_array<std::string_view>({"CPU", "GPU", "NPU", "AUTO", "MULTI", "HETERO", "BATCH"});
 
+// They are about this process, and the devices that it has. From a file, the first two could fill or
+// empty a folder of its choice.
+constexpr std::array kNeverExported{cache_dir.name(), cache_size_limit.name(), log::level.name(),
+                                    device::priorities.name()};
+
 std::string parse_section_name(std::string_view name) {
   std::string device = to_upper(trim(name));
   if (is_known_name(device)) return device;
@@ -161,6 +166,10 @@ void Config::add(const Config& stronger) {
 }
 
 void Config::add_exported(const GivenSection& section) {
+  for (const auto& [key, value] : section.settings) {
+    require(std::ranges::count(kNeverExported, find_property(key).key) == 0,
+            "{} cannot come from an export", key);
+  }
   add_section({Source::exported, section.device, "export", {}, section.scope, "", section.rank},
               section.settings);
 }
@@ -175,9 +184,7 @@ std::vector<GivenSection> Config::for_export() const {
     if (section.source != Source::exported)
       kept.rank = highest_exported + static_cast<int64_t>(section.source);
     if (section.source == Source::argument) kept.device.clear();  // for whichever imports it
-    for (const char* key :
-         {cache_dir.name(), cache_size_limit.name(), log::level.name(), device::priorities.name()})
-      kept.settings.erase(key);
+    for (const char* key : kNeverExported) kept.settings.erase(key);
     if (section.problem.empty() && !kept.settings.empty()) given.push_back(std::move(kept));
   }
   return given;

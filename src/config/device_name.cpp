@@ -13,6 +13,8 @@ constexpr auto kVirtualKinds =
     std::to_array<std::string_view>({"AUTO", "MULTI", "HETERO", "BATCH"});
 // Each request has tensors of its own, so a larger number is a slip.
 constexpr int64_t kLargestListedCount = 1 << 16;
+// Room for hundreds of devices. It bounds the nesting too.
+constexpr size_t kLongestDeviceList = 4096;
 
 bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -66,6 +68,8 @@ bool is_known_name(std::string_view device) {
 
 std::vector<ListedDevice> parse_device_list(std::string_view kind, std::string_view list) {
   require(!trim(list).empty(), "the list of devices is empty");
+  require(list.size() <= kLongestDeviceList, "the list of devices is past the limit of {} bytes",
+          kLongestDeviceList);
   std::vector<ListedDevice> devices;
   for (size_t end = 0; end != std::string_view::npos; list.remove_prefix(end + 1)) {
     end = end_of_item(list);

@@ -13,8 +13,22 @@ using Json = nlohmann::json;
 
 // As in the OpenVINO provider of ONNX Runtime: eight levels of objects, counting the section.
 constexpr int kMaxDepth = 8;
+// There are some thirty properties to set, on a few devices.
+constexpr size_t kMaxConfigBytes = 64 << 10;
 
-Json parse(auto&& source) {
+std::string describe_syntax_error(const Json::exception& error) {
+  std::string_view message = error.what();  // "[json.exception...] parse error at line..."
+  message.remove_prefix(message.find("] ") + 2);
+  if (!message.ends_with("unexpected '}'; expected string literal")) return std::string(message);
+  return fmt::format("{}: JSON allows no comma before '}}'", message.substr(0, message.find(':')));
+}
+
+Json parse(std::string_view text) {
+  require(text.size() <= kMaxConfigBytes, "it is past the limit of {} bytes", kMaxConfigBytes);
+  require(!trim(text).empty(), "it is empty");
+  // The parser would take it for the end.
+  require(text.find('\0') == std::string_view::npos,
+          "it has a NUL byte, as UTF-16 does: save it as UTF-8");
   // JSON allows a key twice, and parsers keep the last. Here that would drop a setting in silence.
   std::vector<std::set<std::string>> keys_by_object;
   const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
@@ -32,10 +46,9 @@ Json parse(auto&& source) {
     return true;
   };
   try {
-    return Json::parse(source, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return Json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception...] parse error at line..."
-    fail("{}", message.substr(message.find("] ") + 2));
+    fail("{}", describe_syntax_error(error));
   }
 }
 
@@ -75,7 +88,9 @@ AnyMap load_config(const std::filesystem::path& json_text_or_path) {
     require(!std::filesystem::is_directory(json_text_or_path, error), "it is a folder");
     std::ifstream file(json_text_or_path, std::ios::binary);
     require(file.is_open(), "it cannot be read");
-    return to_config(parse(file));
+    std::string text(kMaxConfigBytes + 1, '\0');
+    text.resize(file.read(text.data(), std::ssize(text)).gcount());
+    return to_config(parse(text));
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "config/property_table.hpp"
+#include "ferrule/printable.hpp"
 
 namespace ferrule {
 
@@ -114,7 +115,7 @@ Any Settings::look_up(std::string_view key, bool is_open) const {
 std::vector<Settings::Line> Settings::lines() const {
   std::vector<Line> lines{{log::Level::INFO, device_}};
   for (const Entry& entry : entries_) {
-    // A model's name could hold anything, so it is quoted and escaped.
+    // A model's name could hold anything, so it is quoted.
     const auto value = entry.value.as<std::string>();
     lines.push_back(
         {log::Level::INFO,
@@ -131,15 +132,16 @@ std::vector<Settings::Line> Settings::lines() const {
 
 std::string Settings::explain() const {
   std::string text;
-  for (const Line& line : lines()) text += line.text + "\n";
+  for (const Line& line : lines()) text += printable(line.text) + "\n";
   return text;
 }
 
 void Settings::write(const std::vector<Line>& lines) const {
   std::string text = "ferrule: ";
   for (const Line& line : lines) {
-    if (sink_) sink_(line.level, line.text);
-    text += line.text + "\n";
+    const std::string shown = printable(line.text);
+    if (sink_) sink_(line.level, shown);
+    text += shown + "\n";
   }
   if (!sink_) std::fputs(text.c_str(), stderr);
 }

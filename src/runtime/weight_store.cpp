@@ -46,9 +46,8 @@ std::shared_ptr<const std::byte> WeightStore::make(const Tensor& weight, const F
   }
   WeightBlock* block = WeightBlock::of(weight);
   const uint64_t key = block != nullptr ? key_in_block(*block, weight, form) : 0;
-  if (const auto known = block != nullptr ? block->find_form(key) : std::nullopt) {
-    return known->memory;
-  }
+  const auto known = block != nullptr ? block->find_form(key) : std::nullopt;
+  if (known && known->size == bytes) return known->memory;  // a cache entry could say any size
   const std::shared_ptr<std::byte> memory = allocate(bytes);
   fill(memory.get());
   if (block != nullptr) block->add_form(key, {memory, bytes});

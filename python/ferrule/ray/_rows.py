@@ -50,7 +50,7 @@ def cut_into_calls(
 
 def _as_column(value: Any, port: Port, count: int) -> Column:
     name, dtype, shape = port.any_name, port.element_type.to_dtype(), port.partial_shape
-    _require_rows(count, value, f"input '{name}'")
+    _require_rows(count, value, f"input {name!r}")
     if isinstance(value, Sequence) or _holds_objects(value):
         rows = [convert_input(_unnest(row), dtype, name) for row in value]
         if len({row.shape for row in rows}) > 1:
@@ -94,7 +94,7 @@ def join_results(calls: list[Call], results: list[Mapping[str, Any]], count: int
 
 def _join(calls: list[Call], parts: list[Any], count: int, name: str) -> NDArray[Any]:
     for call, part in zip(calls, parts, strict=True):
-        _require_rows(len(call.rows), part, f"the result '{name}'")
+        _require_rows(len(call.rows), part, f"the result {name!r}")
     if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
         joined = np.concatenate(parts)
     else:

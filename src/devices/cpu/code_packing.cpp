@@ -3,6 +3,25 @@
 #include "devices/cpu/unpackers.hpp"
 
 namespace ferrule::cpu {
+namespace {
+
+// Its parameters are the lanes, the batch axes, a segment's bytes, and whether codes are unsigned.
+void unpack_code_panels(const Shape& form, const std::byte* packed, void* weight) {
+  CodePacking(kernels_with(form[0]), view_after(form, 4), form[1], form[2])
+      .unpack(reinterpret_cast<const float*>(packed), form[3] != 0, static_cast<uint8_t*>(weight));
+}
+
+std::optional<int64_t> bytes_of_code_panels(const Shape& form, element::Type type) {
+  const View matrices = view_after(form, 4);
+  const int64_t batch_axes = form[1], segment_bytes = form[2];
+  if (element::size_of(type) != 1 || batch_axes < 0 || batch_axes >= matrices.rank() ||
+      segment_bytes <= 0 ||
+      matrices.axes(batch_axes, matrices.rank() - 1).size() % segment_bytes != 0)
+    return std::nullopt;
+  return CodePacking(kernels_with(form[0]), matrices, batch_axes, segment_bytes).size() * kWordBytes;
+}
+
+}  // namespace
 
 CodePacking::CodePacking(const Kernels& kernels, const View& matrices, size_t batch_axes,
                          int64_t segment_bytes)
@@ -49,7 +68,7 @@ std::function<void(Team&, const uint8_t*, float*)> CodePacking::packer(const Pla
 Operand CodePacking::plan(const Planning& planning, const Operand& source) const {
   StepBuilder& steps = planning.steps;
   const bool is_unsigned = source.type == element::u8;
-  const View all = View::dense({matrices_.axes(0, batch_axes_).size() * matrix_size()});
+  const View all = View::dense({size()});
   if (source.weight) {
     const Shape form = followed_by_view(
         {kernels_->lanes, static_cast<int64_t>(batch_axes_), segment_bytes_, is_unsigned ? 1 : 0},
@@ -89,11 +108,6 @@ void CodePacking::unpack(const float* packed, bool is_unsigned, uint8_t* source)
   }
 }
 
-const Unpacker kCodePanelUnpacker{
-    "panels of codes", [](const Shape& form, const std::byte* packed, void* weight) {
-      CodePacking(kernels_with(form[0]), view_after(form, 4), form[1], form[2])
-          .unpack(reinterpret_cast<const float*>(packed), form[3] != 0,
-                  static_cast<uint8_t*>(weight));
-    }};
+const Unpacker kCodePanelUnpacker{"panels of codes", unpack_code_panels, 4, bytes_of_code_panels};
 
 }  // namespace ferrule::cpu

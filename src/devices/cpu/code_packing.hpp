@@ -15,6 +15,8 @@ class CodePacking {
 
   /// Of each column's weights.
   int64_t words() const { return words_; }
+  /// In words, of all the matrices.
+  int64_t size() const { return matrices_.axes(0, batch_axes_).size() * matrix_size(); }
   Panels panels(const float* packed, int64_t matrix) const {
     return {packed + matrix * matrix_size(), kCodePanelHeader + words_, columns_};
   }

@@ -31,6 +31,26 @@ std::span<const float> rows_after(const Rows& rows) {
   return {end, static_cast<size_t>(are_adjacent ? size : 0)};
 }
 
+// An unpacker's parameters are the lanes.
+ScaledForm scaled_form_for(const Shape& parameters) {
+  const View matrix = view_after(parameters, 1);
+  return {{&kernels_with(parameters[0])}, Arithmetic::paired_f32, matrix.size() / matrix.shape.back()};
+}
+
+void unpack_scaled_panels(const Shape& parameters, const std::byte* packed, void* weight) {
+  const ScaledForm form = scaled_form_for(parameters);
+  const auto* factors = reinterpret_cast<const float*>(packed);
+  form.unpack(view_after(parameters, 1), factors, factors + form.factors_size(),
+              static_cast<float*>(weight));
+}
+
+std::optional<int64_t> bytes_of_scaled_panels(const Shape& parameters, element::Type type) {
+  if (type != element::f32) return std::nullopt;
+  const ScaledForm form = scaled_form_for(parameters);
+  const int64_t columns = view_after(parameters, 1).shape.back();
+  return (form.factors_size() + form.packed_size(columns)) * kFloatBytes;
+}
+
 }  // namespace
 
 bool are_dense(const Tensor& weights) {
@@ -41,15 +61,7 @@ bool are_dense(const Tensor& weights) {
   return 2 * summary.zeros < view.size() && !summary.has_huge;
 }
 
-// Its parameters are the lanes.
-const Unpacker kScaledPanelUnpacker{
-    "scaled panels", [](const Shape& parameters, const std::byte* packed, void* weight) {
-      const View matrix = view_after(parameters, 1);
-      const ScaledForm form({&kernels_with(parameters[0])}, Arithmetic::paired_f32,
-                            matrix.size() / matrix.shape.back());
-      const auto* factors = reinterpret_cast<const float*>(packed);
-      form.unpack(matrix, factors, factors + form.factors_size(), static_cast<float*>(weight));
-    }};
+const Unpacker kScaledPanelUnpacker{"scaled panels", unpack_scaled_panels, 1, bytes_of_scaled_panels};
 
 Multiplier::Multiplier(const Planning& planning, Operand source, const View& matrices,
                        size_t batch_axes, bool is_dense)

@@ -36,9 +36,20 @@ void unpack_panels(const Shape& parameters, const std::byte* packed, void* weigh
   });
 }
 
+std::optional<int64_t> bytes_of_panels(const Shape& parameters, element::Type type) {
+  const Kernels& kernels = kernels_with(parameters[0]);
+  const int64_t width = parameters[1], batch_axes = parameters[2];
+  const View matrices = view_after(parameters, 3);
+  if (type != element::f32 || width <= 0 || width % kernels.lanes != 0 || batch_axes < 0 ||
+      batch_axes >= matrices.rank())
+    return std::nullopt;
+  const int64_t columns = matrices.shape.back();
+  return packed_size(matrices.size() / columns, columns, kernels) * kFloatBytes;
+}
+
 }  // namespace
 
-const Unpacker kPanelUnpacker{"panels", unpack_panels};
+const Unpacker kPanelUnpacker{"panels", unpack_panels, 3, bytes_of_panels};
 
 int64_t packed_size(int64_t depth, int64_t columns, const Kernels& kernels) {
   return depth * round_up(columns, kernels.lanes);

@@ -162,16 +162,39 @@ enum StripParameter : uint8_t {
   kStripParameters
 };
 
-void unpack_strips(const Shape& numbers, const std::byte* packed, void* weight) {
+StripCodes strip_codes_in(const Shape& numbers) {
   const auto type_at = [&](StripParameter at) { return static_cast<element::Type>(numbers[at]); };
   NarrowFormat format{type_at(kStripCodes), numbers[kStripDepth], numbers[kStripBlockSize],
                       type_at(kStripScales)};
   if (numbers[kStripZeros] >= 0) format.zeros = type_at(kStripZeros);
   const View view = view_after(numbers, kStripParameters);
   const int64_t per_element = numbers[kGivenPerElement];
-  const StripCodes codes{
-      kernels_with(numbers[kStripLanes]), format, type_at(kGivenType), per_element,
-      view.shape[0] * per_element,        view};
+  return {kernels_with(numbers[kStripLanes]), format, type_at(kGivenType), per_element,
+          view.shape[0] * per_element,        view};
+}
+
+std::optional<int64_t> bytes_of_strips(const Shape& numbers, element::Type type) {
+  const auto is_within = [&](StripParameter at, int64_t least, int64_t most) {
+    return numbers[at] >= least && numbers[at] <= most;
+  };
+  if (view_after(numbers, kStripParameters).rank() != 2 ||
+      numbers[kGivenType] != static_cast<int64_t>(type) ||
+      !is_within(kGivenPerElement, 1, bit_width(type)) || !is_within(kStripDepth, 1, 1 << 24) ||
+      !is_within(kStripBlockSize, 1, INT32_MAX) || !is_within(kStripOffset, 0, int64_t{1} << 48))
+    return std::nullopt;
+  const StripCodes codes = strip_codes_in(numbers);
+  const NarrowFormat& format = codes.format;
+  const bool is_half = format.codes == element::f16 || format.codes == element::bf16;
+  const bool suits = format.has_blocks() ? element::size_of(type) == 1
+                                         : is_half && (type == element::f32 || type == format.codes);
+  if (!suits || codes.depth > format.depth || format.depth * format.bits() % 32 != 0 ||
+      numbers[kStripOffset] % kFloatBytes != 0 || codes.view.shape[1] > INT32_MAX)
+    return std::nullopt;
+  return numbers[kStripOffset] + codes.strip_count() * codes.strip_bytes();
+}
+
+void unpack_strips(const Shape& numbers, const std::byte* packed, void* weight) {
+  const StripCodes codes = strip_codes_in(numbers);
   for (int64_t index = 0; index < codes.strip_count(); ++index) {
     codes.unpack(index, packed + numbers[kStripOffset] + index * codes.strip_bytes(),
                  static_cast<std::byte*>(weight));
@@ -180,7 +203,7 @@ void unpack_strips(const Shape& numbers, const std::byte* packed, void* weight) 
 
 }  // namespace
 
-const Unpacker kStripUnpacker{"strips", unpack_strips};
+const Unpacker kStripUnpacker{"strips", unpack_strips, kStripParameters, bytes_of_strips};
 
 void pack_strips(StepBuilder& steps, const Kernels& kernels, const NarrowFormat& format,
                  int64_t depth, const NarrowColumns& columns, std::byte* strips, int64_t offset) {

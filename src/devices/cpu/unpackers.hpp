@@ -14,6 +14,8 @@ extern const Unpacker kStripUnpacker;
 
 /// Throws if there is none.
 const Unpacker& unpacker_named(std::string_view name);
+/// Throws unless unpacking stays within the form, and within a weight of `count` elements.
+void require_stands_in(const StandIn& stand_in, element::Type type, int64_t count);
 /// An unpacker knows the kernels that its form is for by their lanes.
 const Kernels& kernels_with(int64_t lanes);
 

@@ -29,6 +29,11 @@ Tensor Constants::load(element::Type type, const Shape& shape, size_t offset, si
   require(offset <= bytes_.size() && size <= bytes_.size() - offset,
           "too short: {} bytes at offset {} lie past the end of {} bytes", size, offset,
           bytes_.size());
+  // Constants with the same bytes share them in the file, but not here if their shapes differ.
+  constexpr size_t most_copies = 16, allowance = 64 << 20;
+  copied_ += size;
+  require(copied_ <= most_copies * bytes_.size() + allowance,
+          "the constants overlap, and are past the limit of {} times its size", most_copies);
   const std::span elements = bytes_.subspan(offset, size);
   return onnx::load_raw(loader_, type, shape, elements,
                         file_ ? WeightLoader::Source(*file_) : bytes_);

@@ -29,6 +29,7 @@ class Constants {
   std::optional<MappedFile> file_;
   std::span<const std::byte> bytes_;
   WeightLoader loader_;
+  size_t copied_ = 0;
   /// Equal constants are written once, and so are kept once.
   std::map<std::tuple<size_t, element::Type, Shape>, Tensor> known_;
 };

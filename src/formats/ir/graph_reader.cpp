@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <unordered_set>
+#include <unordered_map>
 
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "formats/ir/layer_ports.hpp"
 #include "formats/ir/port_map.hpp"
@@ -17,18 +18,19 @@ using onnx::openvino::find_type_named;
 using onnx::openvino::type_named;
 using Names = std::vector<std::string>;
 
-// Far more than any model has. It bounds the recursion.
-constexpr int kDeepestBody = 64;
-
 /// What all the graphs of a model share.
 struct Reading {
   int64_t ir_version;
   Constants& constants;
   /// No two values have one name, even in different graphs, since a branch reads those around it.
-  std::unordered_set<std::string> taken_names = {};
+  /// Each has the number of others that have been made from it.
+  std::unordered_map<std::string, int64_t> taken_names = {{"", 0}};
+  int64_t layer_count = 0;
 
-  std::string unique_name(std::string name) {
-    while (name.empty() || !taken_names.insert(name).second) name += '_';
+  std::string unique_name(const std::string& wanted) {
+    std::string name = wanted;
+    while (!taken_names.emplace(name, 0).second)
+      name = fmt::format("{}_{}", wanted, ++taken_names[wanted]);
     return name;
   }
 };
@@ -44,13 +46,8 @@ class GraphReader {
  public:
   GraphReader(Element root, Reading& reading, int depth)
       : root_(root), reading_(reading), depth_(depth) {
-    require(depth < kDeepestBody, "its bodies are nested too deeply");
-    for (const Element layer : layers()) {
-      for (const Element port : layer.child("output").children("port")) {
-        require(tensors_.try_emplace(address_of(layer, port), layer, port).second,
-                "{} has the id of another", describe(layer));
-      }
-    }
+    require(depth < kMaxNesting, "its bodies are nested more than {} deep", kMaxNesting);
+    for_each_layer(&GraphReader::list_outputs);
     for (const Element edge : root.child("edges").children("edge")) {
       const Address from{integer_of(edge, "from-layer"), integer_of(edge, "from-port")};
       const auto source = tensors_.find(from);
@@ -58,7 +55,9 @@ class GraphReader {
               "an edge comes from port {} of layer {}, which is not there", from.second,
               from.first);
       source->second.is_read = true;
-      sources_[{integer_of(edge, "to-layer"), integer_of(edge, "to-port")}] = &source->second;
+      const Address to{integer_of(edge, "to-layer"), integer_of(edge, "to-port")};
+      require(sources_.emplace(to, &source->second).first->second == &source->second,
+              "two edges lead to port {} of layer {}", to.second, to.first);
     }
   }
 
@@ -71,10 +70,9 @@ class GraphReader {
     if (depth_ == 0) for_each_layer(&GraphReader::name_port);
     for_each_layer(&GraphReader::name_outputs);
     for_each_layer(&GraphReader::read_layer);
-    erase_if(graph_.inputs, [&](const Port& input) {
-      return std::ranges::any_of(
-          arguments, [&](const auto& entry) { return entry.second == input.get_any_name(); });
-    });
+    std::set<std::string_view> outer;
+    for (const auto& [id, name] : arguments) outer.insert(name);
+    erase_if(graph_.inputs, [&](const Port& input) { return outer.contains(input.get_any_name()); });
     return std::move(graph_);
   }
 
@@ -83,13 +81,13 @@ class GraphReader {
   using Address = std::pair<int64_t, int64_t>;
   /// What comes out of a port.
   struct Made {
-    Made(Element layer, Element port) : layer(layer), port(port) {}
-
     Element layer;
     Element port;
+    /// Among the layer's outputs, if it has several.
+    std::optional<size_t> position;
     bool is_read = false;
     /// The name that it has in the graph.
-    std::string value;
+    std::string value = {};
   };
 
   pugi::xml_object_range<pugi::xml_named_node_iterator> layers() const {
@@ -109,6 +107,18 @@ class GraphReader {
     }
   }
 
+  void list_outputs(Element layer) {
+    require(++reading_.layer_count <= kMaxNodes, "the model is past the limit of {} layers", kMaxNodes);
+    require(layer_ids_.insert(integer_of(layer, "id")).second, "it has the id of another");
+    size_t position = 0;
+    for (const Element port : layer.child("output").children("port")) {
+      Made tensor{layer, port, position++};
+      if (position == 1 && port.next_sibling("port").empty()) tensor.position.reset();
+      require(tensors_.emplace(address_of(layer, port), tensor).second, "two ports have the id {}",
+              text_of(port, "id"));
+    }
+  }
+
   Made& source_of(Element layer, Element port) {
     const auto found = sources_.find(address_of(layer, port));
     require(found != sources_.end(), "no edge leads to its port {}", text_of(port, "id"));
@@ -124,12 +134,8 @@ class GraphReader {
 
   /// What version 10 calls a tensor.
   static std::string name_after_layer(const Made& tensor) {
-    const auto ports = tensor.layer.child("output").children("port");
     const std::string_view name = text_of(tensor.layer, "name");
-    if (std::next(ports.begin()) == ports.end()) return std::string(name);
-    return fmt::format(
-        "{}.{}", name,
-        std::distance(ports.begin(), std::find(ports.begin(), ports.end(), tensor.port)));
+    return tensor.position ? fmt::format("{}.{}", name, *tensor.position) : std::string(name);
   }
 
   /// Of a Parameter or a Result, sorted. The first is what OpenVINO gives as its `any_name`.
@@ -271,9 +277,9 @@ class GraphReader {
       }
       ModelBuilder branch = GraphReader(body, reading_, depth_ + 1).read(arguments);
       const std::vector<Port> results = std::exchange(branch.outputs, {});
+      const BodyLayers result_layers(body, "Result");
       for (const Element entry : mapped_outputs(port_map)) {
-        branch.outputs.push_back(
-            results[position_in_body(body, "Result", integer_of(entry, "internal_layer_id"))]);
+        branch.outputs.push_back(results[result_layers.position_of(integer_of(entry, "internal_layer_id"))]);
       }
       node.attributes[side + "_branch"] = std::make_shared<const ModelBuilder>(std::move(branch));
     }
@@ -297,6 +303,7 @@ class GraphReader {
   Element root_;
   Reading& reading_;
   int depth_;
+  std::set<int64_t> layer_ids_;
   std::map<Address, Made> tensors_;
   /// By the input port that reads it.
   std::map<Address, Made*> sources_;

@@ -1,5 +1,6 @@
 #include "formats/ir/layer_ports.hpp"
 
+#include "base/text.hpp"
 #include "formats/onnx/openvino/layers.hpp"
 
 namespace ferrule::ir {
@@ -22,7 +23,12 @@ std::vector<std::string> split_names(std::string_view list) {
 PartialShape shape_of_port(Element port) {
   std::vector<Dimension> dimensions;
   for (const Element length : port.children("dim")) {
-    dimensions.emplace_back(std::max<int64_t>(length.text().as_llong(-1), -1));
+    const std::string_view text = trim(length.text().get());
+    int64_t number = -1;
+    require(text.empty() || text == "?" || onnx::parse_attribute(text, number),
+            "a <dim> cannot be '{}'", text);
+    require(dimensions.size() < kMaxRank, "its rank is past the limit of {}", kMaxRank);
+    dimensions.emplace_back(std::max<int64_t>(number, -1));
   }
   return dimensions;
 }

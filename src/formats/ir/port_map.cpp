@@ -18,14 +18,17 @@ std::vector<Element> mapped_outputs(Element port_map) {
   return entries;
 }
 
-size_t position_in_body(Element body, std::string_view type, int64_t layer_id) {
-  size_t position = 0;
+BodyLayers::BodyLayers(Element body, std::string_view type) : body_(body), type_(type) {
   for (const Element layer : body.child("layers").children("layer")) {
-    if (text_of(layer, "type") != type) continue;
-    if (integer_of(layer, "id") == layer_id) return position;
-    ++position;
+    if (text_of(layer, "type") == type)
+      positions_.emplace(integer_of(layer, "id"), std::ssize(positions_));
   }
-  fail("its <{}> has no {} with the id {}", body.name(), type, layer_id);
+}
+
+int64_t BodyLayers::position_of(int64_t layer_id) const {
+  require(positions_.contains(layer_id), "its <{}> has no {} with the id {}", body_.name(), type_,
+          layer_id);
+  return positions_.at(layer_id);
 }
 
 void add_loop_attributes(Element layer, OnnxNode& node) {
@@ -35,9 +38,9 @@ void add_loop_attributes(Element layer, OnnxNode& node) {
     require(numbers != nullptr, "it cannot have the attribute '{}'", list);
     numbers->push_back(number);
   };
+  const BodyLayers parameters(layer.child("body"), "Parameter"), results(layer.child("body"), "Result");
   const auto position_of = [&](Element entry, const char* attribute, bool is_input) {
-    return static_cast<int64_t>(position_in_body(
-        layer.child("body"), is_input ? "Parameter" : "Result", integer_of(entry, attribute)));
+    return (is_input ? parameters : results).position_of(integer_of(entry, attribute));
   };
   const auto add_entry = [&](Element entry, bool is_input) {
     const std::string side = is_input ? "input." : "output.";

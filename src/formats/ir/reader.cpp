@@ -1,3 +1,4 @@
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "formats/ir/graph_reader.hpp"
 #include "formats/ir/ir.hpp"
@@ -7,12 +8,23 @@ namespace ferrule::ir {
 namespace {
 
 constexpr int64_t kOldestIrVersion = 10, kNewestIrVersion = 11;
-// Far more than any model has. It bounds the recursion.
-constexpr int kDeepestRtInfo = 64;
+// A layer takes about 600 bytes, so this is room for as many as a model may have.
+constexpr size_t kMaxXmlBytes = 1 << 30;
+
+/// Finding an attribute takes time in proportion to their number, and no layer has over 20.
+struct AttributeCounter : pugi::xml_tree_walker {
+  static constexpr int kMost = 256;
+
+  bool for_each(Element& element) override {
+    require(std::distance(element.attributes_begin(), element.attributes_end()) <= kMost,
+            "<{}> is past the limit of {} attributes", element.name(), kMost);
+    return true;
+  }
+};
 
 // A key that cannot be an element's name is in the attribute "name".
 AnyMap read_rt_info(Element section, int depth = 0) {
-  require(depth < kDeepestRtInfo, "its rt_info is nested too deeply");
+  require(depth < kMaxNesting, "its rt_info is nested more than {} deep", kMaxNesting);
   AnyMap entries;
   for (const Element entry : section.children()) {
     if (entry.type() != pugi::node_element) continue;
@@ -34,11 +46,14 @@ Metadata read_metadata(Element net) {
 
 ModelBuilder parse(std::span<const std::byte> text, Constants& constants) {
   require(!text.empty(), "it is empty");
+  require(text.size() <= kMaxXmlBytes, "it is past the limit of {} bytes of XML", kMaxXmlBytes);
   onnx::refuse_lfs_pointer(text);
   pugi::xml_document document;
   const pugi::xml_parse_result result = document.load_buffer(text.data(), text.size());
   require(bool(result), "it is not well-formed XML: {}, at byte {}", result.description(),
           result.offset);
+  AttributeCounter counter;
+  document.traverse(counter);
   const Element net = document.document_element();
   require(to_upper(net.name()) == "NET", "it is not an OpenVINO IR: its root is <{}>, not <net>",
           net.name());
@@ -62,7 +77,7 @@ bool is_ir(std::span<const std::byte> bytes) {
   constexpr std::string_view spaces_and_byte_order_mark = " \t\r\n\xEF\xBB\xBF";
   const std::string_view text =
       trim({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, spaces_and_byte_order_mark);
-  return text.starts_with("<?xml") || text.starts_with("<net");
+  return text.starts_with("<?xml") || text.starts_with("<net") || text.starts_with("<!--");
 }
 
 ModelBuilder read(const std::filesystem::path& path, const std::filesystem::path& weights,

@@ -181,11 +181,21 @@ Container::Container(SharedBytes file) : file_(std::move(file)) {
   blobs_ = bytes.subspan(header.blobs_start(), header.blobs_size);
 }
 
-Bytes Container::blob(Extent extent) const {
+SharedBytes Container::take_blob(Extent extent) {
   require(extent.offset <= blobs_.size() && extent.length <= blobs_.size() - extent.offset &&
               extent.offset % kSmallAlignment == 0,
           "there is no blob of {} bytes at offset {}", extent.length, extent.offset);
-  return blobs_.subspan(extent.offset, extent.length);
+  if (extent.length > 0) {
+    const auto own = taken_.emplace(extent.offset, extent.length).first;
+    const auto reaches_next = [&](auto blob) {
+      return std::next(blob) != taken_.end() && blob->first + blob->second > std::next(blob)->first;
+    };
+    require(own->second == extent.length && !reaches_next(own) &&
+                (own == taken_.begin() || !reaches_next(std::prev(own))),
+            "it is damaged: the blob of {} bytes at offset {} overlaps another", extent.length,
+            extent.offset);
+  }
+  return {blobs_.subspan(extent.offset, extent.length), file_.owner};
 }
 
 bool has_magic(Bytes start) { return text_of_bytes(start).starts_with(kMagic); }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <iosfwd>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -56,14 +57,17 @@ class Container {
   const SharedBytes& file() const { return file_; }
   const Json& manifest() const { return manifest_; }
   Bytes graph() const { return graph_; }
-  /// Throws if it is not within the file.
-  Bytes blob(Extent extent) const;
+  /// Throws if it is not within the file, or has only a part in common with an earlier one: a
+  /// weight that gives up its pages would take the other's bytes with it.
+  SharedBytes take_blob(Extent extent);
 
  private:
   SharedBytes file_;
   Json manifest_;
   Bytes graph_;
   Bytes blobs_;
+  /// From offsets to lengths.
+  std::map<size_t, size_t> taken_;
 };
 
 /// Enough of a file's start for the next two.

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/tensor_access.hpp"
 
 namespace ferrule::stored {
@@ -36,19 +37,23 @@ std::vector<std::string> texts_from(const Json& json) {
   return texts;
 }
 
-Json json_of_value(const Any& value) {
+void require_shallow(int depth) {
+  require(depth < kMaxNesting, "its maps are nested more than {} deep", kMaxNesting);
+}
+
+Json json_of_value(const Any& value, int depth) {
   if (value.is<bool>()) return value.as<bool>();
   if (value.is<int64_t>()) return value.as<int64_t>();
-  if (value.is<AnyMap>()) return json_of(value.as<AnyMap>());
+  if (value.is<AnyMap>()) return json_of(std::get<AnyMap>(value.variant()), depth + 1);
   if (value.is<std::vector<std::string>>())
     return json_of_texts(value.as<std::vector<std::string>>());
   return escape(value.as<std::string>());
 }
 
-Any value_from(const Json& json) {
+Any value_from(const Json& json, int depth) {
   if (json.is_boolean()) return json.get<bool>();
-  if (json.is_number()) return json.get<int64_t>();
-  if (json.is_object()) return map_from(json);
+  if (json.is_number()) return integer_from(json);
+  if (json.is_object()) return map_from(json, depth + 1);
   if (json.is_array()) return texts_from(json);
   return text_from(json);
 }
@@ -74,11 +79,11 @@ PartialShape shape_from(const Json& json) {
   std::vector<Dimension> axes;
   for (const Json& axis : json) {
     if (axis.is_number()) {
-      axes.emplace_back(axis.get<int64_t>());
+      axes.emplace_back(integer_from(axis));
     } else if (axis.is_string()) {
       axes.emplace_back(text_from(axis));
     } else {
-      axes.emplace_back(axis.at(0).get<int64_t>(), axis.at(1).get<int64_t>());
+      axes.emplace_back(integer_from(axis.at(0)), integer_from(axis.at(1)));
     }
   }
   return axes;
@@ -109,7 +114,7 @@ Port port_from(const Json& json) {
     const Shape count{std::ssize(*keys)};
     form.keys = keys->empty() || keys->front().is_string()
                     ? Tensor::of_strings(count, texts_from(*keys))
-                    : make_tensor(count, keys->get<std::vector<int64_t>>());
+                    : make_tensor(count, integers_from(*keys));
   }
   PortLabels labels;
   if (json.contains("aliases")) labels.aliases = texts_from(json["aliases"]);
@@ -134,16 +139,29 @@ std::string escape(std::string_view text) {
   return ascii;
 }
 
-Json json_of(const AnyMap& map) {
+int64_t integer_from(const Json& json) {
+  require(json.is_number_integer(), "it is damaged: its manifest has no integer where one is due");
+  return json.get<int64_t>();
+}
+
+std::vector<int64_t> integers_from(const Json& json) {
+  std::vector<int64_t> numbers;
+  for (const Json& number : json) numbers.push_back(integer_from(number));
+  return numbers;
+}
+
+Json json_of(const AnyMap& map, int depth) {
+  require_shallow(depth);
   Json json = Json::object();
-  for (const auto& [key, value] : map) json[escape(key)] = json_of_value(value);
+  for (const auto& [key, value] : map) json[escape(key)] = json_of_value(value, depth);
   return json;
 }
 
-AnyMap map_from(const Json& json) {
+AnyMap map_from(const Json& json, int depth) {
+  require_shallow(depth);
   AnyMap map;
   for (const auto& [key, value] : json.get_ref<const Json::object_t&>())
-    map[unescape(key)] = value_from(value);
+    map[unescape(key)] = value_from(value, depth);
   return map;
 }
 
@@ -171,7 +189,10 @@ Json json_of(const std::vector<GivenSection>& sections) {
 std::vector<GivenSection> sections_from(const Json& json) {
   std::vector<GivenSection> sections;
   for (const Json& section : json) {
-    sections.push_back({section.at("rank").get<int64_t>(), text_from(section.at("device")),
+    const int64_t rank = integer_from(section.at("rank"));
+    // Each export adds a few.
+    require(rank >= 0 && rank <= INT32_MAX, "it is damaged: a section has the rank {}", rank);
+    sections.push_back({rank, text_from(section.at("device")),
                         texts_from(section.at("scope")), map_from(section.at("settings"))});
   }
   return sections;

@@ -1,5 +1,6 @@
 #include "formats/stored/stored_model.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.hpp"
@@ -42,20 +43,23 @@ class BlobPlacer {
   std::map<std::pair<const void*, size_t>, size_t> offsets_;
 };
 
-SharedBytes elements_in(const Container& container, const std::string& offset, size_t length) {
+SharedBytes elements_in(Container& container, const std::string& offset, size_t length) {
   Extent extent{.length = length};
   const char* end = offset.data() + offset.size();
-  require(std::from_chars(offset.data(), end, extent.offset).ec == std::errc(),
-          "'{}' is not an offset", offset);
-  return {container.blob(extent), container.file().owner};
+  const auto [stop, error] = std::from_chars(offset.data(), end, extent.offset);
+  require(error == std::errc() && stop == end, "'{}' is not an offset", offset);
+  return container.take_blob(extent);
 }
 
-ModelBuilder definition_in(const Container& container, const SupplyTensor& supply) {
+ModelBuilder definition_in(Container& container, const SupplyTensor& supply) {
   const auto fetch = [&](element::Type type, const Shape& shape, const onnx::ExternalData& data) {
     require(type != element::string, "strings cannot be external data");
     SharedBytes elements;
     if (const auto offset = data.find(kBlobOffset); offset != data.end())
       elements = elements_in(container, offset->second, shape_size(shape) * element::size_of(type));
+    const auto is_truth = [](std::byte byte) { return byte <= std::byte{1}; };
+    require(type != element::boolean || std::ranges::all_of(elements.bytes, is_truth),
+            "it is damaged: a boolean is neither 0 nor 1");
     return supply(type, shape, data.contains(kTensorNote) ? data.at(kTensorNote) : "", elements);
   };
   ModelBuilder definition = onnx::read_encoded(container.graph(), fetch);
@@ -96,7 +100,7 @@ ContainerWriter pack(const StoredModel& model, const NoteTensor& note) {
   return container;
 }
 
-StoredModel unpack(const Container& container, const SupplyTensor& supply) try {
+StoredModel unpack(Container& container, const SupplyTensor& supply) try {
   const Json& manifest = container.manifest();
   StoredModel model{.source = onnx::make_source(definition_in(container, supply)),
                     .inputs = ports_from(manifest.at("inputs")),

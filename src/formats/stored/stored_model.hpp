@@ -44,6 +44,6 @@ Tensor tensor_in_place(element::Type type, const Shape& shape, const std::string
 
 /// It refers to the tensors, and copies none.
 ContainerWriter pack(const StoredModel& model, const NoteTensor& note = {});
-StoredModel unpack(const Container& container, const SupplyTensor& supply = tensor_in_place);
+StoredModel unpack(Container& container, const SupplyTensor& supply = tensor_in_place);
 
 }  // namespace ferrule::stored

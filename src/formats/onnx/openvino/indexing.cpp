@@ -32,6 +32,7 @@ Values lower_gather_nd(NodeContext& node) {
 Value edit_lengths(NodeContext& node) {
   const Value data = node.input(0);
   if (data.rank() != 1 || !data.info().contents || !node.input(1).constant()) return {};
+  if (node.input(1).constant().get_size() > kMaxRank) return {};
   Integers places = constant_list(node, 1);
   for (int64_t& place : places) place = ops::position_of(place, data.shape()[0].value());
   return replace_at(data, places, reshape(node.input(2), Shape{-1}));

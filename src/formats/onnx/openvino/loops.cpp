@@ -4,6 +4,7 @@
 // each of their fields, such as "input.axis". They give ports and layers by their positions: among
 // the node's inputs, and the body's inputs or outputs. There is an "output" for each of the node's.
 #include <limits>
+#include <map>
 
 #include "base/arithmetic.hpp"
 #include "formats/onnx/host/host_node.hpp"
@@ -53,14 +54,17 @@ size_t checked_position(int64_t position, size_t count) {
 std::vector<Passage> read_passages(const HostNode& node, std::string_view side,
                                    size_t inner_count) {
   const bool are_inputs = side == "input";
-  const auto field = [&](std::string_view name) {
-    return node.context.list<Integers>(fmt::format("{}.{}", side, name));
+  std::map<std::string_view, Integers> fields;
+  const auto field = [&](std::string_view name) -> const Integers& {
+    const auto [entry, is_new] = fields.try_emplace(name);
+    if (is_new) entry->second = node.context.list<Integers>(fmt::format("{}.{}", side, name));
+    return entry->second;
   };
   std::vector<Passage> passages(are_inputs ? field("internal_layer_id").size()
                                            : node.outputs.size());
   for (size_t i = 0; i < passages.size(); ++i) {
     const auto own = [&](std::string_view name) {
-      const Integers all = field(name);
+      const Integers& all = field(name);
       return all[checked_position(static_cast<int64_t>(i), all.size())];
     };
     passages[i] = {are_inputs ? node.input(own("external_port_id")) : node.outputs[i],
@@ -70,7 +74,8 @@ std::vector<Passage> read_passages(const HostNode& node, std::string_view side,
                    own("end"),
                    own("stride"),
                    own("part_size")};
-    require(!passages[i].has_parts() || std::abs(passages[i].stride) == passages[i].part_size,
+    const int64_t stride = passages[i].stride, size = passages[i].part_size;
+    require(!passages[i].has_parts() || stride == size || stride == -size,
             "parts that overlap or leave gaps are not supported");
   }
   return passages;
@@ -95,6 +100,10 @@ class Iteration {
     goes_on_ = position("execution_condition", body_->results.size());
     const Integers from = node.context.list<Integers>("from-layer"),
                    to = node.context.list<Integers>("to-layer");
+    std::vector<bool> is_given(parameters_.size());
+    for (const Passage& input : inputs_) is_given[input.inner] = true;
+    if (counter_) is_given[*counter_] = true;
+    require(std::ranges::count(is_given, false) == 0, "the port map leaves out one of the body's inputs");
     for (size_t i = 0; i < std::min(from.size(), to.size()); ++i) {
       back_edges_.emplace_back(checked_position(from[i], body_->results.size()),
                                checked_position(to[i], parameters_.size()));

@@ -21,8 +21,18 @@ inline Value list_input(NodeContext& node, size_t index) {
   return list.rank() == 1 ? list : reshape(list, Shape{-1});
 }
 
+/// Of a list that has an entry or two for each axis.
+inline int64_t list_size(Value list) {
+  const int64_t size = product(list.shape()).value();
+  require(size <= 2 * kMaxRank, "expected numbers for the axes, found {}", list.shape());
+  return size;
+}
+
+/// One of that kind.
 inline Integers constant_list(NodeContext& node, size_t index) {
-  return to_vector<int64_t>(constant_of(node.input(index)));
+  const Tensor& list = constant_of(node.input(index));
+  list_size(node.input(index));  // which checks it
+  return to_vector<int64_t>(list);
 }
 
 inline double constant_number(NodeContext& node, size_t index) {
@@ -38,6 +48,13 @@ inline int64_t axis_input(NodeContext& node, size_t index, int64_t rank) {
   return resolve_axes(as_scalar(node.input(index)), rank).front();
 }
 
+/// An attribute that counts something, and so can be added to or multiplied by another.
+inline int64_t count_attribute(NodeContext& node, std::string_view name) {
+  const auto count = node.get<int64_t>(name);
+  require(count >= 0 && count <= INT32_MAX, "{} cannot be {}", name, count);
+  return count;
+}
+
 inline element::Type type_attribute(NodeContext& node, std::string_view name,
                                     element::Type otherwise) {
   const std::optional<std::string> text = node.find<std::string>(name);
@@ -46,6 +63,8 @@ inline element::Type type_attribute(NodeContext& node, std::string_view name,
 
 /// Moves the axes from `middle` up to `last` before those from `first` up to `middle`.
 inline Value rotate_axes(Value x, int64_t first, int64_t middle, int64_t last) {
+  require(0 <= first && first <= middle && middle <= last && last <= x.rank(),
+          "expected at least {} axes, found {}", last, x.shape());
   Axes order = all_axes(x.rank());
   std::rotate(order.begin() + first, order.begin() + middle, order.begin() + last);
   return std::ranges::is_sorted(order) ? x : transpose(x, order);

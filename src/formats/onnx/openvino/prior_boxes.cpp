@@ -6,6 +6,9 @@
 namespace ferrule::onnx::openvino {
 namespace {
 
+// Detectors have up to some 100,000 in all, and a dozen in a cell.
+constexpr int64_t kMostAnchors = 1 << 22, kMostAnchorSizes = 256;
+
 /// In pixels. Its centre is that of a cell.
 struct Anchor {
   float width;
@@ -25,10 +28,19 @@ struct Grid {
   float even_step(size_t axis) const { return image[axis] / static_cast<float>(cells[axis]); }
 };
 
+Reals anchor_list(NodeContext& node, std::string_view name) {
+  Reals list = node.list<Reals>(name);
+  require(std::ssize(list) <= kMostAnchorSizes, "'{}' is past the limit of {} numbers", name,
+          kMostAnchorSizes);
+  return list;
+}
+
 // Two rows: the corners of each anchor of each cell, as fractions of the image; and their
 // variances.
 Value lay_out(NodeContext& node, const Grid& grid, Anchor step, float offset,
               const std::vector<Anchor>& anchors) {
+  require(element_count(grid.cells) <= kMostAnchors / std::max<int64_t>(std::ssize(anchors), 1),
+          "{} cells are past the limit of {} anchors", grid.cells, kMostAnchors);
   const bool clips = node.flag("clip");
   Reals numbers;
   for (int64_t cell = 0; cell < element_count(grid.cells); ++cell) {
@@ -53,7 +65,7 @@ Value lay_out(NodeContext& node, const Grid& grid, Anchor step, float offset,
 // Those other than 1, each once.
 Reals aspect_ratios(NodeContext& node) {
   Reals ratios{1};
-  for (const float ratio : node.list<Reals>("aspect_ratio")) {
+  for (const float ratio : anchor_list(node, "aspect_ratio")) {
     if (std::ranges::any_of(ratios, [&](float known) { return std::abs(known - ratio) < 1e-6F; }))
       continue;
     ratios.push_back(ratio);
@@ -66,7 +78,7 @@ Values lower_prior_box(NodeContext& node) {
   require(node.flag("scale_all_sizes", true) && node.list<Reals>("fixed_size").empty(),
           "fixed_size and scale_all_sizes=false are not supported");
   const Grid grid(node);
-  const Reals least = node.list<Reals>("min_size"), greatest = node.list<Reals>("max_size");
+  const Reals least = anchor_list(node, "min_size"), greatest = node.list<Reals>("max_size");
   const bool has_squares_first = node.flag("min_max_aspect_ratios_order", true);
   std::vector<Anchor> anchors;
   for (size_t i = 0; i < least.size(); ++i) {

@@ -32,11 +32,14 @@ Values run_sequence(NodeContext& node, const CellKind& kind, Values inputs) {
   const size_t states = kind.state_count;
   inputs.resize(states + 5);
   const std::span weights = std::span(inputs).last(3);
-  require(weights[0] && weights[1] && weights[0].rank() == 3,
+  require(weights[0] && weights[1] && weights[0].rank() == 3 && weights[1].rank() == 3 &&
+              weights[0].shape()[0].value() <= 2,
           "the weights are missing or misshapen");
   if (weights[2]) require(weights[2].rank() == 2, "the biases cannot be {}", weights[2].shape());
   if (states == 2) {
     const std::string format = node.find<std::string>("weights_format").value_or("fico");
+    require(std::ranges::is_permutation(format, std::string_view("iofc")),
+            "weights_format cannot be '{}'", format);
     Integers order;
     for (const char gate : std::string_view("iofc"))
       order.push_back(static_cast<int64_t>(format.find(gate)));

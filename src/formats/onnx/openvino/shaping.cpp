@@ -49,7 +49,7 @@ Values lower_broadcast(NodeContext& node) {
           "mode",
           {{"numpy", false}, {"bidirectional", false}, {"explicit", true}, {"none", true}})) {
     const Integers kept = constant_list(node, 2);
-    Axes added = all_axes(shape.shape()[0].value());
+    Axes added = all_axes(list_size(shape));
     erase_if(added, [&](int64_t axis) { return std::ranges::count(kept, axis) > 0; });
     x = unsqueeze(x, added);
   }
@@ -59,7 +59,7 @@ Values lower_broadcast(NodeContext& node) {
 // The shorter of the shape and the repeats starts with ones.
 Values lower_tile(NodeContext& node) {
   const Value x = node.input(0), repeats = list_input(node, 1);
-  const int64_t count = repeats.shape()[0].value(), rank = std::max(x.rank(), count);
+  const int64_t count = list_size(repeats), rank = std::max(x.rank(), count);
   return {
       Delegate("Tile")({unsqueeze(x, all_axes(rank - x.rank())),
                         concat({integers(node.graph(), Integers(rank - count, 1)), repeats}, 0)})};
@@ -106,7 +106,7 @@ Values lower_strided_slice(NodeContext& node) {
   Graph& graph = node.graph();
   Value x = node.input(0);
   const Value starts = list_input(node, 1), ends = list_input(node, 2);
-  const int64_t count = starts.shape()[0].value();
+  const int64_t count = list_size(starts);
   const Integers steps = node.optional_input(3) ? constant_list(node, 3) : Integers(count, 1);
   require(std::ssize(steps) == count, "expected {} strides, found {}", count, steps);
   const auto mask = [&](std::string_view name) {
@@ -122,6 +122,8 @@ Values lower_strided_slice(NodeContext& node) {
   Axes dropped;
   for (int64_t i = 0, axis = 0; i < count; axis += is_ellipsis[i] != 0 ? elided : 1, ++i) {
     if (is_ellipsis[i] != 0) continue;
+    require(axis >= 0 && axis < x.rank() + (is_new[i] != 0 ? 1 : 0),
+            "{} entries are too many for {}", count, node.input(0).shape());
     Value start = pick(starts, {i}), end = pick(ends, {i});
     if (is_new[i] != 0) {
       x = unsqueeze(x, {axis});

@@ -66,9 +66,13 @@ Values lower_transposed_convolution(NodeContext& node) {
   const Integers wanted = node.optional_input(2) ? constant_list(node, 2) : Integers();
   require(wanted.empty() || wanted.size() == rank, "the output cannot have the lengths {}", wanted);
   for (size_t i = 0; i < rank; ++i) {
+    const auto is_length = [](int64_t n) { return n >= 0 && n <= INT32_MAX; };
+    require(is_length(extra[i]), "output_padding cannot be {}", extra);
     WindowAxis& axis = window.axes[i];
     axis.pad_end -= extra[i];
     if (wanted.empty()) continue;
+    require(is_length(wanted[i]) && is_length(x.shape()[2 + i].value()),
+            "{} cannot give an output with the lengths {}", x.shape(), wanted);
     const int64_t excess = (x.shape()[2 + i].value() - 1) * axis.stride + axis.extent() - wanted[i];
     const int64_t shared = std::max<int64_t>(excess + extra[i], 0);
     if (window.padding == Window::Padding::same_lower) axis.pad_begin = shared / 2;
@@ -154,6 +158,7 @@ Values lower_average_pool(NodeContext& node) {
 template <ReduceKind Kind>
 Values adaptive_pool(NodeContext& node) {
   Value x = node.input(0);
+  require(x.rank() > 2, "expected a batch of channels to pool, found {}", x.shape());
   const Value counts = list_input(node, 1);
   if (counts.constant() && constant_list(node, 1) == Integers(x.rank() - 2, 1)) {
     return {reduce(Kind, x, axes_between(2, x.rank()))};
