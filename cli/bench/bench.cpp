@@ -1,7 +1,6 @@
 // benchmark_app's eleven steps.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <chrono>
 
 #include "bench/benchmark.hpp"

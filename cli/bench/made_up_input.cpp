@@ -2,7 +2,6 @@
 
 #include <array>
 #include <functional>
-#include <numeric>
 #include <random>
 
 #include "conversion.hpp"
@@ -64,8 +63,7 @@ Recipe choose_recipe(const Port& input, const Shape& shape, const Sizes& sizes) 
 Filling make_up_input(const Port& input, const Shape& shape, const Sizes& sizes) {
   if (input.get_element_type() == element::string) {
     // Whether the model wants a word or a number, it can take this.
-    const std::vector<std::string> strings(
-        std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()), "0");
+    const std::vector<std::string> strings(shape_size(shape), "0");
     return {Tensor::of_strings(shape, strings), "the string \"0\""};
   }
   const Recipe recipe = choose_recipe(input, shape, sizes);

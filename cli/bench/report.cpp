@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "bench/counters.hpp"
 #include "bench/csv.hpp"
 #include "bench/json.hpp"

@@ -6,6 +6,7 @@
 #include "bench/benchmark.hpp"
 #include "bench/json.hpp"
 #include "bench/progress.hpp"
+#include "bench/read_back.hpp"
 #include "commands.hpp"
 #include "config.hpp"
 #include "ferrule/error.hpp"
@@ -74,11 +75,7 @@ class Tuner {
   }
 
   std::string config_for(const Setting& setting) const {
-    Fields fields;
-    for (const auto& [key, value] : with_goal(setting.properties())) {
-      fields.emplace_back(key, value.as<std::string>());
-    }
-    return config_json({{options_.device, fields}});
+    return config_json({{options_.device, as_fields(with_goal(setting.properties()))}});
   }
 
  private:

@@ -29,8 +29,8 @@ class FERRULE_API CompiledModel {
   const Port& output() const { return model().output(); }
   const Port& input(size_t index) const { return model().input(index); }
   const Port& output(size_t index) const { return model().output(index); }
-  const Port& input(std::string_view name) const { return model().input(name); }
-  const Port& output(std::string_view name) const { return model().output(name); }
+  const Port& input(std::string_view name) const;
+  const Port& output(std::string_view name) const;
   const Metadata& get_metadata() const { return model().get_metadata(); }
 
   InferRequest create_infer_request() const;

@@ -49,16 +49,13 @@ class FERRULE_API Tensor {
   MemoryLocation get_location() const;
   size_t get_size() const;
   size_t get_byte_size() const;
-  /// The bytes that the tensor can hold without moving.
-  size_t get_capacity() const;
   /// True if the elements are dense, in row-major order.
   bool is_continuous() const;
 
-  /// Within the capacity the bytes stay in place. Past it a tensor that allocated its own memory
-  /// allocates anew and loses its elements, and one that borrows throws.
+  /// The bytes stay in place while they fit the largest size that it has had. Past that a tensor
+  /// that allocated its own memory allocates anew and loses its elements, and one that borrows
+  /// throws.
   void set_shape(const Shape& shape);
-  /// Grows the capacity of a tensor that allocated its own memory, keeping the elements.
-  void reserve(size_t bytes);
 
   void* data() const;
   /// Throws unless `T` is the element type.

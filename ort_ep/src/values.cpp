@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "ferrule/error.hpp"
 #include "ferrule/onnx_tensor.hpp"
 
@@ -20,7 +18,7 @@ element::Type to_element_type(ONNXTensorElementDataType type) {
   }
 }
 
-bool is_packed(element::Type type) { return type >= element::f6e2m3 && type <= element::u2; }
+bool is_packed(element::Type type) { return element::bit_width(type) < 8; }
 
 struct Layout {
   ONNXTensorElementDataType type;

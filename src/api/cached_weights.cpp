@@ -100,14 +100,10 @@ PackedForm WeightReader::form_at(const stored::Json& extent) {
 
 // Only addresses, unless a weight is ever brought back.
 std::shared_ptr<std::byte> WeightReader::room_for(size_t bytes) {
-  bytes = round_up(static_cast<int64_t>(bytes), page_size());
-  if (room_used_ + bytes > room_size_) {
-    room_size_ = std::max(bytes, container_.file().bytes.size());
-    room_ = allocate_pages(room_size_);
-    stop_huge_pages({room_.get(), room_size_});
-    room_used_ = 0;
-  }
-  return {room_, room_.get() + std::exchange(room_used_, room_used_ + bytes)};
+  std::shared_ptr<std::byte> room = room_.take(round_up(static_cast<int64_t>(bytes), page_size()),
+                                               container_.file().bytes.size());
+  room_.stop_huge_pages();
+  return room;
 }
 
 }  // namespace ferrule

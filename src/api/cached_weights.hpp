@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "base/slabs.hpp"
 #include "base/weight_block.hpp"
 #include "formats/stored/container.hpp"
 #include "formats/stored/stored_model.hpp"
@@ -41,9 +42,7 @@ class WeightReader {
 
   stored::Container& container_;
   std::map<uint64_t, Tensor> by_id_;
-  std::shared_ptr<std::byte> room_;
-  size_t room_used_ = 0;
-  size_t room_size_ = 0;
+  Slabs room_;
 };
 
 }  // namespace ferrule

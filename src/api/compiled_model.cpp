@@ -20,6 +20,14 @@ const CompiledModel::State& CompiledModel::state() const {
 
 const Model& CompiledModel::model() const { return state().model; }
 
+const Port& CompiledModel::input(std::string_view name) const {
+  return inputs()[state().inputs().index_of(name)];
+}
+
+const Port& CompiledModel::output(std::string_view name) const {
+  return outputs()[state().outputs().index_of(name)];
+}
+
 Any CompiledModel::get_property(const std::string& key) const {
   return state().settings().look_up(key, false);
 }

@@ -20,10 +20,6 @@ std::shared_ptr<Model> model_of(ModelBuilder definition) {
   return std::make_shared<Model>(onnx::make_source(std::move(definition)));
 }
 
-Bytes bytes_in(const Tensor& dense) {
-  return {static_cast<const std::byte*>(dense.data()), dense.get_byte_size()};
-}
-
 // The model cache relies on every file that is read being in the log.
 std::shared_ptr<Model> read_model_file(const std::filesystem::path& path, FileLog& files) {
   if (is_export(path)) return read_export(path, files);
@@ -116,7 +112,7 @@ std::shared_ptr<Model> Core::read_model(const std::string& bytes, const Tensor& 
   const Bytes text = std::as_bytes(std::span(bytes));
   if (!weights || weights.get_size() == 0) return read_model(text);
   require(ir::is_ir(text), "an ONNX model holds its own weights: give an empty Tensor for them");
-  return model_of(ir::read(text, bytes_in(continuous(weights))));
+  return model_of(ir::read(text, bytes_of(continuous(weights))));
 }
 
 CompiledModel Core::compile_model(const std::shared_ptr<const Model>& model,
@@ -156,7 +152,7 @@ CompiledModel Core::import_model(std::span<const std::byte> bytes, const std::st
 
 CompiledModel Core::import_model(const Tensor& bytes, const std::string& device,
                                  const AnyMap& config) const {
-  return import_model(bytes_in(continuous(bytes)), device, config);
+  return import_model(bytes_of(continuous(bytes)), device, config);
 }
 
 std::map<std::string, std::string> Core::query_model(const std::shared_ptr<const Model>& model,

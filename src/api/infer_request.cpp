@@ -36,7 +36,7 @@ struct InferRequest::State final : Runner::Listener {
   explicit State(std::shared_ptr<const CompiledModel::State> compiled_model)
       : compiled(std::move(compiled_model)),
         runner(compiled->executable->create_runner()),
-        tensors(compiled->model, runner->caches(), runner->device_memory()) {}
+        tensors(compiled->inputs(), compiled->outputs(), runner->caches(), runner->device_memory()) {}
 
   void begin() {
     require(!is_running.exchange(true, std::memory_order_acquire), "the request is busy");

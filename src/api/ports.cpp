@@ -6,6 +6,15 @@
 
 namespace ferrule {
 
+PortIndex index_ports(const std::vector<Port>& ports) {
+  PortIndex index;
+  for (size_t i = 0; i < ports.size(); ++i) index.emplace(ports[i].get_any_name(), i);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    for (const std::string& alias : ports[i].get_labels().aliases) index.emplace(alias, i);
+  }
+  return index;
+}
+
 std::vector<std::string> Ports::names() const {
   std::vector<std::string> names(ports.size());
   std::ranges::transform(ports, names.begin(), &Port::get_any_name);
@@ -13,6 +22,10 @@ std::vector<std::string> Ports::names() const {
 }
 
 std::optional<size_t> Ports::find(std::string_view name) const {
+  if (by_name != nullptr) {
+    const auto entry = by_name->find(name);
+    return entry == by_name->end() ? std::nullopt : std::optional(entry->second);
+  }
   auto found = std::ranges::find(ports, name, &Port::get_any_name);
   if (found == ports.end()) {
     found = std::ranges::find_if(ports, [&](const Port& port) { return port.has_alias(name); });

@@ -1,11 +1,11 @@
 #include "api/request_tensors.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.hpp"
 #include "base/growing_tensor.hpp"
 #include "base/tensor_access.hpp"
+#include "base/scope_exit.hpp"
 
 namespace ferrule {
 namespace {
@@ -47,19 +47,14 @@ bool reaches(const Tensor& input, const Tensor& output) {
 Tensor zeros_for(const Port& port) {
   if (port.get_form().is_optional) return {};
   if (port.get_form().is_sequence) return Tensor::of_items(port.get_element_type(), {});
-  Tensor tensor(port.get_element_type(), port.get_partial_shape().get_min_shape());
-  std::memset(tensor.data(), 0, tensor.get_byte_size());
-  return tensor;
+  return make_zeros(port.get_element_type(), port.get_partial_shape().get_min_shape());
 }
 
 }  // namespace
 
-RequestTensors::RequestTensors(const Model& model, std::span<const KvCache> caches,
+RequestTensors::RequestTensors(Ports inputs, Ports outputs, std::span<const KvCache> caches,
                                const DeviceMemory* memory)
-    : inputs{model.inputs(), "input"},
-      outputs{model.outputs(), "output"},
-      inputs_(model.inputs().size()),
-      outputs_(model.outputs().size()),
+    : inputs(inputs), outputs(outputs), inputs_(inputs.ports.size()), outputs_(outputs.ports.size()),
       caches_(caches),
       memory_(memory) {}
 
@@ -151,11 +146,10 @@ Tensor RequestTensors::grow_output(const KvCache& cache, int64_t length, bool ke
 }
 
 void RequestTensors::take_back(const std::exception_ptr& error) {
-  const auto let_go = [](RequestTensors* self) {
-    self->arguments_.clear();
-    for (Output& output : self->outputs_) output.stand_in = {};
-  };
-  const std::unique_ptr<RequestTensors, decltype(let_go)> loan(this);
+  const ScopeExit let_go([&] {
+    arguments_.clear();
+    for (Output& output : outputs_) output.stand_in = {};
+  });
   try {
     if (error) std::rethrow_exception(error);
   } catch (const Error& cause) {

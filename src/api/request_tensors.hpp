@@ -6,7 +6,6 @@
 
 #include "api/ports.hpp"
 #include "ferrule/infer_request.hpp"
-#include "ferrule/model.hpp"
 #include "runtime/device_memory.hpp"
 #include "runtime/kv_cache.hpp"
 
@@ -18,7 +17,7 @@ class RequestTensors {
  public:
   /// `caches` are those that the device can grow in place, and `memory` is null or its own. They
   /// outlive this.
-  RequestTensors(const Model& model, std::span<const KvCache> caches, const DeviceMemory* memory);
+  RequestTensors(Ports inputs, Ports outputs, std::span<const KvCache> caches, const DeviceMemory* memory);
 
   const Ports inputs;
   const Ports outputs;

@@ -1,11 +1,11 @@
 #include "api/stateful_runner.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "api/ports.hpp"
 #include "base/growing_tensor.hpp"
 #include "ops/indexing.hpp"
+#include "base/scope_exit.hpp"
 
 namespace ferrule {
 namespace {
@@ -38,13 +38,11 @@ StatefulRunner::StatefulRunner(const DevicePorts& ports, std::unique_ptr<Runner>
 Tensor StatefulRunner::get(size_t index) const {
   if (values_[index]) return clone(values_[index]);
   const Port& port = variables()[index].read;
-  Tensor zeros(port.get_element_type(), port.get_partial_shape().get_min_shape());
-  std::memset(zeros.data(), 0, zeros.get_byte_size());
-  return zeros;
+  return make_zeros(port.get_element_type(), port.get_partial_shape().get_min_shape());
 }
 
 void StatefulRunner::set(size_t index, const Tensor& value) {
-  require(value && !value.is_sequence() && value.get_location() == MemoryLocation(),
+  require(value && !value.is_sequence() && is_on_host(value),
           "the variable '{}' needs an array in host memory", variables()[index].name);
   check(index, value);
   values_[index] = clone(value);
@@ -60,8 +58,7 @@ void StatefulRunner::check(size_t index, const Tensor& value) const {
 }
 
 void StatefulRunner::run(const Call& call) {
-  const auto finish = [](StatefulRunner* self) { self->end(); };
-  const std::unique_ptr<StatefulRunner, decltype(finish)> loan(this);
+  const ScopeExit finish([&] { end(); });
   for (Runner* next = &begin(call); next != nullptr; next = advance()) next->run(call_.value());
 }
 

@@ -1,10 +1,8 @@
 #include "base/bulk_work.hpp"
 
 #include <algorithm>
-#include <exception>
-#include <mutex>
 
-#include "base/thread_pool.hpp"
+#include "base/checked_tasks.hpp"
 
 namespace ferrule {
 
@@ -14,17 +12,8 @@ void share_bulk_work(size_t bytes, int64_t tasks, const std::function<void(int64
   const CpuList cpus = allowed_cpus();
   ThreadPool pool(ThreadPool::Seats(
       std::max<size_t>(std::min(bytes / least_for_a_thread, cpus.size()), 1), cpus));
-  std::mutex mutex;
-  std::exception_ptr failure;
-  Team(pool).for_each(tasks, [&](int64_t task, int /*thread*/) {
-    try {
-      body(task);
-    } catch (...) {
-      const std::lock_guard lock(mutex);
-      failure = std::current_exception();
-    }
-  });
-  if (failure) std::rethrow_exception(failure);
+  Team team(pool);
+  for_each_checked(team, tasks, body);
 }
 
 }  // namespace ferrule

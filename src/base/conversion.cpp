@@ -94,11 +94,11 @@ void convert_from_narrow(const Array& source, const Array& destination) {
 template <class Wide>
 void encode_through(const Array& source, uint8_t* codes, auto encode) {
   std::array<Wide, 512> block;  // small enough for the stack and the first cache
-  const auto element_size = static_cast<int64_t>(element::size_of(source.type));
   for (int64_t done = 0, size = source.size(); done < size; done += std::ssize(block)) {
     const int64_t count = std::min(size - done, std::ssize(block));
-    convert_wide({source.type, {&count, 1}, source.data<std::byte>() + done * element_size},
-                 {element::from<Wide>(), {&count, 1}, block.data()});
+    convert_wide(
+        {source.type, {&count, 1}, source.data<std::byte>() + done * element_size(source.type)},
+        {element::from<Wide>(), {&count, 1}, block.data()});
     std::transform(block.begin(), block.begin() + count, codes + done, encode);
   }
 }

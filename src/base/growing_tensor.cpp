@@ -39,16 +39,14 @@ struct Claim {
 const Claim* claim_of(const Tensor& tensor) { return std::get_deleter<Claim>(tensor.get_owner()); }
 
 int64_t bytes_in(element::Type type, const Shape& shape) {
-  return element_count(shape) * static_cast<int64_t>(element::size_of(type));
+  return element_count(shape) * element_size(type);
 }
 
 // `end` has been entered among the block's.
 Tensor claimed(std::shared_ptr<SharedBlock> block, std::byte* first, element::Type type,
                const Shape& shape, int64_t axis) {
   std::shared_ptr<const void> owner(first + bytes_in(type, shape), Claim{std::move(block)});
-  Strides strides = growing_view(shape, axis).strides;
-  for (int64_t& stride : strides) stride *= static_cast<int64_t>(element::size_of(type));
-  return {type, shape, first, std::move(strides), std::move(owner)};
+  return {type, shape, first, in_bytes(growing_view(shape, axis).strides, type), std::move(owner)};
 }
 
 Tensor copy_to_new_block(const Tensor& past, int64_t axis, const Shape& shape) {

@@ -21,3 +21,12 @@ class SharedLibrary {
 };
 
 }  // namespace ferrule
+
+// Declares a member that points to a function of the member `library`. CUDA's headers turn many
+// names into those of later versions, such as cuMemAlloc_v2, so the name is expanded before it is
+// quoted.
+#define FERRULE_QUOTE(name) #name
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration
+#define FERRULE_FIND(name) \
+  decltype(::name)* name = library.find<decltype(::name)>(FERRULE_QUOTE(name))
+// NOLINTEND(bugprone-macro-parentheses)

@@ -17,7 +17,7 @@ namespace {
 
 void require_item(element::Type type, const Tensor& item) {
   require(!item.is_sequence(), "a sequence cannot hold another");
-  require(item.get_location() == MemoryLocation(), "a sequence's items have to be on the host");
+  require(is_on_host(item), "a sequence's items have to be on the host");
   require(item.get_element_type() == type, "a sequence of {} cannot hold {}", type,
           item.get_element_type());
 }
@@ -37,10 +37,10 @@ struct Tensor::State {
   WeightBlock* block = nullptr;
 
   void reallocate(size_t bytes) {
-    const auto block = allocate(bytes);
-    data = block.get();
+    const auto memory = allocate(bytes);
+    data = memory.get();
     capacity = bytes;
-    owner = block;
+    owner = memory;
     if (type == element::string) std::memset(data, 0, bytes);
   }
 };
@@ -56,16 +56,16 @@ Tensor::Tensor(element::Type type, Shape shape, void* data, Strides strides,
                                            std::move(owner), true, location})) {
   State& state = *state_;
   state.capacity = get_byte_size();
-  const auto element_size = static_cast<int64_t>(element::size_of(type));
+  const int64_t size = element_size(type);
   require(data != nullptr || state.capacity == 0, "a tensor of shape {} has no data", state.shape);
-  require(reinterpret_cast<uintptr_t>(data) % element_size == 0,
-          "the data of a tensor of {} must be aligned to {} bytes", type, element_size);
+  require(reinterpret_cast<uintptr_t>(data) % size == 0,
+          "the data of a tensor of {} must be aligned to {} bytes", type, size);
   if (state.strides.empty()) return;
 
   require(state.strides.size() == state.shape.size(), "the strides {} do not suit the shape {}",
           state.strides, state.shape);
   for (size_t axis = 0; axis < state.shape.size(); ++axis) {
-    require(state.shape[axis] <= 1 || state.strides[axis] % element_size == 0,
+    require(state.shape[axis] <= 1 || state.strides[axis] % size == 0,
             "the strides {} are not whole elements of {}", state.strides, type);
   }
   if (view_of(*this).is_dense()) state.strides.clear();
@@ -119,7 +119,6 @@ const Shape& Tensor::get_shape() const { return state().shape; }
 MemoryLocation Tensor::get_location() const { return state().location; }
 size_t Tensor::get_size() const { return element_count(state().shape); }
 size_t Tensor::get_byte_size() const { return get_size() * element::size_of(state().type); }
-size_t Tensor::get_capacity() const { return state().capacity; }
 bool Tensor::is_continuous() const { return state().strides.empty(); }
 std::shared_ptr<const void> Tensor::get_owner() const { return state().owner; }
 
@@ -148,9 +147,7 @@ bool TensorInternals::is_sole_owner(const Tensor& tensor) {
 
 Strides Tensor::get_strides() const {
   if (!is_continuous()) return state().strides;
-  Strides strides = View::dense(state().shape).strides;
-  for (int64_t& stride : strides) stride *= static_cast<int64_t>(element::size_of(state().type));
-  return strides;
+  return in_bytes(View::dense(state().shape).strides, state().type);
 }
 
 void* Tensor::checked_data(element::Type expected) const {
@@ -170,15 +167,6 @@ void Tensor::set_shape(const Shape& shape) {
     state.reallocate(bytes);
   }
   state.shape = shape;
-}
-
-void Tensor::reserve(size_t bytes) {
-  State& state = this->state();
-  if (bytes <= state.capacity) return;
-  require(!state.is_borrowed, "a tensor that borrows its memory cannot grow");
-  const std::shared_ptr<const void> elements = state.owner;
-  state.reallocate(bytes);
-  std::memcpy(state.data, elements.get(), get_byte_size());
 }
 
 std::vector<std::string> Tensor::get_strings() const {

@@ -37,6 +37,21 @@ struct Array {
   View view() const { return View::dense({shape.begin(), shape.end()}); }
 };
 
+/// `element::size_of`, signed as lengths and strides are.
+inline int64_t element_size(element::Type type) {
+  return static_cast<int64_t>(element::size_of(type));
+}
+
+/// A tensor's strides, from a view's.
+Strides in_bytes(Strides strides, element::Type type);
+
+inline bool is_on_host(const Tensor& tensor) { return tensor.get_location() == MemoryLocation(); }
+
+/// `tensor` has no gaps, and outlives the result.
+inline std::span<std::byte> bytes_of(const Tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.data()), tensor.get_byte_size()};
+}
+
 /// `tensor` is continuous, and outlives the array.
 Array array_of(const Tensor& tensor);
 View view_of(const Tensor& tensor);
@@ -47,11 +62,17 @@ Tensor with_view(const Tensor& tensor, const View& view);
 
 /// Between tensors of one type and shape that do not overlap.
 void copy_elements(const Tensor& source, const Tensor& destination);
+/// Of strings, they are empty.
+Tensor make_zeros(element::Type type, Shape shape);
+
 Tensor clone(const Tensor& tensor);
 /// A clone that has its own strings and items too.
 Tensor deep_copy(const Tensor& tensor);
 /// The tensor itself if it is continuous, and otherwise a copy that is.
 Tensor continuous(const Tensor& tensor);
+/// Bit for bit, for tensors of one type and shape.
+bool have_same_bits(const Tensor& first, const Tensor& second);
+
 /// True if the ranges of memory that they span meet.
 bool overlap(const Tensor& first, const Tensor& second);
 

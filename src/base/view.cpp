@@ -36,6 +36,12 @@ Axes ending_with(int64_t axis, Axes order) {
   return order;
 }
 
+Shape with_matrices(Shape shape, int64_t rows, int64_t columns) {
+  shape[shape.size() - 2] = rows;
+  shape.back() = columns;
+  return shape;
+}
+
 View View::dense(Shape shape) {
   View view{shape, shape};
   int64_t stride = 1;
@@ -60,6 +66,15 @@ bool View::is_dense(const Axes& order) const {
     expected *= shape[axis];
   }
   return true;
+}
+
+Interval View::reach() const {
+  Interval elements{0, 1};
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    if (shape[axis] == 0) return {};
+    (strides[axis] < 0 ? elements.begin : elements.end) += strides[axis] * (shape[axis] - 1);
+  }
+  return elements;
 }
 
 Axes View::order() const {

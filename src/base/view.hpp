@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
 
+#include "base/arithmetic.hpp"
 #include "ferrule/shape.hpp"
 
 namespace ferrule {
@@ -21,6 +21,12 @@ int64_t element_count(std::span<const int64_t> shape);
 Axes all_axes(size_t rank);
 /// `order` with this axis moved to the end.
 Axes ending_with(int64_t axis, Axes order);
+
+/// The order of the axes of [batch, channels, spatial...] that kernels work in.
+inline Axes channels_last(size_t rank) { return ending_with(1, all_axes(rank)); }
+
+/// `shape`, with these lengths for its last two axes.
+Shape with_matrices(Shape shape, int64_t rows, int64_t columns);
 
 template <class List>
 List permute(const List& items, const Axes& permutation) {
@@ -47,6 +53,10 @@ struct View {
   int64_t size() const { return element_count(shape); }
   bool is_dense() const { return is_dense(all_axes(rank())); }
   bool is_dense(const Axes& order) const;
+  /// Without gaps, in any order.
+  bool is_compact() const { return is_dense(order()); }
+  /// From the lowest element in memory to past the highest, counted from the first.
+  Interval reach() const;
   /// The axes by falling stride. Those that have no say (of length 1, or broadcast) stay in place.
   Axes order() const;
 

@@ -48,8 +48,7 @@ WeightBlock* WeightBlock::of(const Tensor& tensor) { return TensorInternals::blo
 WeightBlock* WeightBlock::of_whole(const Tensor& tensor) {
   WeightBlock* block = of(tensor);
   if (block == nullptr || tensor.get_byte_size() != block->size_) return nullptr;
-  const View view = view_of(tensor);
-  return view.is_dense(view.order()) ? block : nullptr;
+  return view_of(tensor).is_compact() ? block : nullptr;
 }
 
 int64_t WeightBlock::forms_added() { return forms_added_so_far.load(std::memory_order_relaxed); }
@@ -142,9 +141,7 @@ WeightSummary summary_of(const Tensor& compact) {
     if (block->record_.summary) return *block->record_.summary;
   }
   const Tensor elements = on_loan(compact);
-  const WeightSummary summary =
-      WeightSummary::of(elements.get_element_type(),
-                        {static_cast<const std::byte*>(elements.data()), elements.get_byte_size()});
+  const WeightSummary summary = WeightSummary::of(elements.get_element_type(), bytes_of(elements));
   if (block != nullptr) block->set_summary(summary);
   return summary;
 }
@@ -156,8 +153,7 @@ uint64_t identity_of(const Tensor& tensor) {
     marks.insert(marks.end(), {static_cast<int64_t>(block->id()), block->offset_of(tensor)});
   } else {
     const Tensor dense = continuous(on_loan(tensor));
-    const Bytes elements(static_cast<const std::byte*>(dense.data()), dense.get_byte_size());
-    marks.push_back(static_cast<int64_t>(checksum_of(elements)));
+    marks.push_back(static_cast<int64_t>(checksum_of(bytes_of(dense))));
   }
   marks = followed_by_view(std::move(marks), view_of(tensor));
   return checksum_of(std::as_bytes(std::span(marks)));

@@ -47,14 +47,9 @@ Tensor WeightLoader::add(const Tensor& decoded) {
 // A huge page is free again only when all of it is, so those that keep their pages lie elsewhere.
 std::shared_ptr<std::byte> WeightLoader::place(size_t bytes, size_t bytes_to_come) {
   if (bytes < WeightBlock::kLeastReleasedBytes) return allocate(bytes);
-  bytes = round_up(static_cast<int64_t>(bytes), page_size());
-  if (slabs_.empty() || used_ + bytes > slabs_.back().second) {
-    const size_t size = std::max(bytes, bytes_to_come + bytes_to_come / 16);
-    slabs_.emplace_back(allocate_pages(size), size);
-    used_ = 0;
-  }
-  const std::shared_ptr<std::byte>& slab = slabs_.back().first;
-  return {slab, slab.get() + std::exchange(used_, used_ + bytes)};
+  // A sixteenth more, for the rounding up to pages.
+  return slabs_.take(round_up(static_cast<int64_t>(bytes), page_size()),
+                     bytes_to_come + bytes_to_come / 16);
 }
 
 void WeightLoader::finish() {
@@ -94,9 +89,9 @@ void WeightLoader::finish() {
     for (; piece != pieces.end() && piece->weight == &weight; ++piece) summary.add(piece->summary);
     WeightBlock::of(weight.tensor)->set_summary(summary);
   }
-  for (const auto& [slab, size] : slabs_) stop_huge_pages({slab.get(), size});
+  slabs_.stop_huge_pages();
+  slabs_ = {};
   pending_.clear();
-  slabs_.clear();
 }
 
 }  // namespace ferrule

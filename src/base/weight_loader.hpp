@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/mapped_file.hpp"
+#include "base/slabs.hpp"
 #include "base/weight_block.hpp"
 
 namespace ferrule {
@@ -44,9 +45,7 @@ class WeightLoader {
   std::shared_ptr<std::byte> place(size_t bytes, size_t bytes_to_come);
 
   std::vector<Pending> pending_;
-  /// The last has room left.
-  std::vector<std::pair<std::shared_ptr<std::byte>, size_t>> slabs_;
-  size_t used_ = 0;
+  Slabs slabs_;
 };
 
 }  // namespace ferrule

@@ -20,7 +20,7 @@ bool should_fold(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs
     if (is_weight && op.role(i) == Role::encoded) return false;
     size_in += size_of(inputs[i]);
   }
-  if (op != Op(op)) return false;  // a random operator equals nothing, not even its copy
+  if (op.is_random()) return false;
   int64_t size_out = 0;
   for (const ValueInfo& output : outputs) {
     if (!is_static(output.shape)) return false;

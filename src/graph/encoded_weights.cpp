@@ -23,7 +23,7 @@ std::vector<bool> find_decoded_weights(const Graph& graph) {
     const bool is_derived =
         std::ranges::any_of(node.inputs, follows) &&
         std::ranges::all_of(node.inputs, [&](Value v) { return v.constant() || follows(v); }) &&
-        (node.op.has_kernel() || node.op.is_view()) && node.op == Op(node.op);
+        (node.op.has_kernel() || node.op.is_view()) && !node.op.is_random();
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const Value output = node.output(i);
       is_decoded[output.id()] = is_derived ? is_static(output.shape()) : is_encoded_weight(output);

@@ -1,7 +1,6 @@
 #include "graph/graph.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 
 #include "graph/deduce.hpp"
@@ -20,8 +19,7 @@ bool Constant::operator==(const Constant& other) const {
   if (a.get_element_type() != b.get_element_type() || a.get_shape() != b.get_shape()) return false;
   if (a.get_size() > kMaxContents)
     return address_of(a) == address_of(b) && view_of(a) == view_of(b);
-  return a.get_size() == 0 ||
-         std::memcmp(continuous(a).data(), continuous(b).data(), a.get_byte_size()) == 0;
+  return have_same_bits(a, b);
 }
 
 bool are_alike(const ValueInfo& a, const ValueInfo& b) {

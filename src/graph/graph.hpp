@@ -35,6 +35,9 @@ class Value {
   /// The operator that makes this value, if it is a `T`.
   template <class T>
   const T* op() const;
+  /// True if that operator is any of these.
+  template <class... T>
+  bool is() const;
   /// An input of the node that makes this value.
   Value input(size_t index) const;
 
@@ -146,6 +149,10 @@ inline Value Value::input(size_t index) const { return node_->inputs[index]; }
 template <class T>
 const T* Value::op() const {
   return node_->op.as<T>();
+}
+template <class... T>
+bool Value::is() const {
+  return node_->op.is<T...>();
 }
 
 }  // namespace ferrule

@@ -78,7 +78,15 @@ class Op {
                                        : nullptr;
   }
 
+  /// True for any of these.
+  template <class... T>
+  bool is() const {
+    return ((self_->type == &type_tag<T>) || ...);
+  }
+
   std::string_view name() const { return self_->name; }
+  /// Its results differ from run to run. Such an operator equals nothing, not even itself.
+  bool is_random() const { return !self_->equals(*this); }
   bool has_kernel() const { return self_->has_kernel; }
   bool is_view() const { return self_->is_view; }
   Role role(size_t input) const { return self_->role(input); }

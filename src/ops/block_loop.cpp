@@ -1,6 +1,7 @@
 #include "ops/block_loop.hpp"
 
 #include "base/dispatch.hpp"
+#include "base/tensor_access.hpp"
 
 namespace ferrule::ops {
 namespace {
@@ -8,18 +9,16 @@ namespace {
 // Three buffers and a block of the output fit the first level of cache.
 constexpr int64_t kBufferBytes = 4096;
 
-int64_t bytes_of(element::Type type) { return static_cast<int64_t>(element::size_of(type)); }
-
 }  // namespace
 
 BlockLoop::BlockLoop(Function function, element::Type output_type)
     : function_(std::move(function)),
-      output_bytes_(bytes_of(output_type)),
+      output_bytes_(element_size(output_type)),
       block_size_(kBufferBytes) {}
 
 void BlockLoop::add_input(element::Type type, const View& view) {
-  readers_.push_back({type, bytes_of(type), {view}});
-  block_size_ = std::min(block_size_, kBufferBytes / bytes_of(type));
+  readers_.push_back({type, element_size(type), {view}});
+  block_size_ = std::min(block_size_, kBufferBytes / element_size(type));
 }
 
 const void* BlockLoop::Reader::read(const void* data, Interval elements, void* buffer) const {

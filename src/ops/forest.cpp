@@ -16,7 +16,7 @@ using Positions = std::array<uint32_t, kLanes>;
 int64_t keys_per_row(const PackedForest& forest) { return 1 + std::ssize(forest.features); }
 
 int64_t key_bytes(const PackedForest& forest, int64_t rows) {
-  return round_up(rows, kLanes) * keys_per_row(forest) * int64_t(element::size_of(forest.type));
+  return round_up(rows, kLanes) * keys_per_row(forest) * element_size(forest.type);
 }
 
 double combine(Trees::Aggregate aggregate, double total, double weight) {

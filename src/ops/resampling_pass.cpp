@@ -69,7 +69,7 @@ void filter_line(const LineFilter& filter, const void* line, void* output, Inter
 }
 
 int64_t bytes_of(const LineFilter& filter, int64_t positions) {
-  return positions * filter.block * static_cast<int64_t>(element::size_of(filter.type));
+  return positions * filter.block * element_size(filter.type);
 }
 
 }  // namespace

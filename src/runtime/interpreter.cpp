@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/stages.hpp"
+#include "base/scope_exit.hpp"
 
 namespace ferrule {
 namespace {
@@ -62,11 +63,10 @@ class Interpreter::Run final : public Execution, Host {
 
   void run(const Call& call) override {
     // However the call ends, nothing that it has borrowed is kept.
-    const auto forget = [](Run* self) {
-      for (const Slot slot : self->transient_) self->variables_[slot] = {};
-      self->arguments_.clear();
-    };
-    const std::unique_ptr<Run, decltype(forget)> loan(this);
+    const ScopeExit forget([&] {
+      for (const Slot slot : transient_) variables_[slot] = {};
+      arguments_.clear();
+    });
     call_ = &call;
     const Routine& main = script_.main;
     is_in_place_.assign(main.results.size(), false);

@@ -16,6 +16,18 @@ Axes order_of_largest(std::span<const Operand> inputs, const Shape& shape) {
   return std::ranges::max_element(inputs, {}, own_elements)->view.broadcast(shape).order();
 }
 
+Axes order_of_gathered(int64_t axis, const Axes& data, const Axes& indices) {
+  Axes order;
+  for (const int64_t own : data) {
+    if (own != axis) {
+      order.push_back(own < axis ? own : own + std::ssize(indices) - 1);
+      continue;
+    }
+    for (const int64_t index_axis : indices) order.push_back(axis + index_axis);
+  }
+  return order;
+}
+
 ConcatLayout::ConcatLayout(std::span<const Operand> inputs, int64_t axis, const Shape& shape) {
   const auto size = [](const Operand& input) { return input.view.size(); };
   whole = View::dense(shape, std::ranges::max_element(inputs, {}, size)->view.order());

@@ -11,6 +11,10 @@ namespace ferrule {
 /// own.
 Axes order_of_largest(std::span<const Operand> inputs, const Shape& shape);
 
+/// For a Gather's result: the order of its data, in which the indices' axes take the place of
+/// `axis`.
+Axes order_of_gathered(int64_t axis, const Axes& data, const Axes& indices);
+
 /// The result of a Concat, in the order of its largest input, and the part that each input fills.
 struct ConcatLayout {
   View whole;

@@ -50,6 +50,11 @@ struct Frame {
     if (index >= operands.size()) return nullptr;
     return reinterpret_cast<T*>(buffers[operands[index].buffer] + operands[index].byte_offset);
   }
+  /// The same operand, which is dense, for a reference kernel.
+  Array array(size_t index, const Operand& operand) const {
+    return {operand.type, operand.shape(), data<void>(index)};
+  }
+
   /// The memory that the step asked for, for one thread of the team.
   template <class T = float>
   T* scratch(int thread) const {

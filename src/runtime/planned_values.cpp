@@ -11,7 +11,7 @@ std::vector<bool> planned_values(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     const ValueInfo& result = node.outputs.front();
     const bool folds =
-        !node.inputs.empty() && node.op == Op(node.op) &&
+        !node.inputs.empty() && !node.op.is_random() &&
         std::ranges::all_of(node.inputs, [&](Value v) { return is_planned[v.id()]; }) &&
         node.outputs.size() == 1 && is_static(result.shape) &&
         product(result.shape).value() <= kMaxContents;

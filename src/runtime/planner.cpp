@@ -146,8 +146,7 @@ std::vector<Operand> plan_reference_kernel(StepBuilder& steps, const NodeTask& n
   const auto run = [op = node.op, operands, input_count](const Frame& frame) {
     const std::span arrays(frame.scratch<Array>(0), operands.size());
     for (size_t i = 0; i < operands.size(); ++i) {
-      std::construct_at(&arrays[i],
-                        Array{operands[i].type, operands[i].shape(), frame.data<void>(i)});
+      std::construct_at(&arrays[i], frame.array(i, operands[i]));
     }
     op.evaluate(arrays.first(input_count), arrays.subspan(input_count));
   };

@@ -1,7 +1,6 @@
 #include "runtime/stages.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <utility>
 
@@ -18,8 +17,7 @@ bool is_same_handle(const Tensor& a, const Tensor& b) { return &a.get_shape() ==
 
 bool have_same_elements(const Tensor& a, const Tensor& b) {
   if (a.get_element_type() == element::string) return a.get_strings() == b.get_strings();
-  return a.get_size() == 0 ||
-         std::memcmp(continuous(a).data(), continuous(b).data(), a.get_byte_size()) == 0;
+  return have_same_bits(a, b);
 }
 
 /// What a stage takes for granted beyond what the variables say of themselves.

@@ -12,27 +12,12 @@ namespace {
 
 constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
-int64_t element_size(element::Type type) { return static_cast<int64_t>(element::size_of(type)); }
-
-// From the first element to the last of a view with no negative strides.
-int64_t extent(const View& view) {
-  if (view.size() == 0) return 0;
-  int64_t last = 0;
-  for (size_t axis = 0; axis < view.rank(); ++axis)
-    last += (view.shape[axis] - 1) * view.strides[axis];
-  return last + 1;
-}
-
 // From the lowest address of a tensor that is not empty to the highest.
 std::span<const std::byte> bytes_spanned(const Tensor& tensor) {
-  View view = view_of(tensor);
-  for (size_t axis = 0; axis < view.rank(); ++axis) {
-    if (view.strides[axis] < 0)
-      view = view.sliced(axis, view.shape[axis] - 1, view.shape[axis], -1);
-  }
+  const Interval reach = view_of(tensor).reach();
   const int64_t size = element_size(tensor.get_element_type());
-  return {static_cast<const std::byte*>(tensor.data()) + view.offset * size,
-          size_t(extent(view) * size)};
+  return {static_cast<const std::byte*>(tensor.data()) + reach.begin * size,
+          size_t(reach.size() * size)};
 }
 
 }  // namespace
@@ -67,7 +52,8 @@ Lifetime* StepBuilder::lifetime_of(const Operand& operand) {
 }
 
 Operand StepBuilder::allocate(element::Type type, View view) {
-  const Address address = add_buffer({Buffer::Kind::arena}, extent(view) * element_size(type));
+  const Address address =
+      add_buffer({Buffer::Kind::arena}, view.reach().size() * element_size(type));
   return {type, std::move(view), address};
 }
 

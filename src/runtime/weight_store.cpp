@@ -7,6 +7,7 @@
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/memory.hpp"
+#include "base/tensor_access.hpp"
 
 namespace ferrule {
 
@@ -59,16 +60,11 @@ std::shared_ptr<const std::byte> WeightStore::make(const Tensor& weight, const F
 }
 
 // Forms lie one after another in the order of their use, so that prefetching runs on from one layer
-// into the next. Chunks double, which gives small models small pages and large ones huge pages.
+// into the next. Slabs double, which gives small models small pages and large ones huge pages.
 std::shared_ptr<std::byte> WeightStore::allocate(size_t bytes) {
   bytes = round_up(static_cast<int64_t>(bytes), kCacheLine);
-  if (bytes > free_.size()) {
-    const size_t size = std::max({bytes, 2 * total_bytes_, kHugePage / 2});
-    chunk_ = allocate_pages(size);
-    free_ = {chunk_.get(), size};
-  }
-  total_bytes_ += bytes;
-  return {chunk_, std::exchange(free_, free_.subspan(bytes)).data()};
+  const size_t earlier = std::exchange(total_bytes_, total_bytes_ + bytes);
+  return slabs_.take(bytes, std::max(2 * earlier, kHugePage / 2));
 }
 
 }  // namespace ferrule

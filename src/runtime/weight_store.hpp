@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/tensor_access.hpp"
+#include "base/slabs.hpp"
 #include "base/weight_block.hpp"
 
 namespace ferrule {
@@ -46,8 +46,7 @@ class WeightStore {
   Upload upload_;
   std::map<Key, std::shared_ptr<const std::byte>> forms_;
   std::vector<std::pair<WeightBlock*, StandIn>> offers_;
-  std::shared_ptr<std::byte> chunk_;
-  std::span<std::byte> free_;
+  Slabs slabs_;
   size_t total_bytes_ = 0;
 };
 

@@ -79,6 +79,18 @@ void check_copies() {
   }
 }
 
+TEST(View, ReachesFromItsLowestElementToItsHighest) {
+  Dice dice(1);
+  for (int round = 0; round < 200; ++round) {
+    int64_t size = 0;
+    const View view = any_view(dice, dice.shape(dice.between(0, 4), 4), size);
+    const auto [lowest, highest] = std::ranges::minmax(offsets_of(view));
+    EXPECT_EQ(view.offset + view.reach().begin, lowest);
+    EXPECT_EQ(view.offset + view.reach().end, highest + 1);
+  }
+  EXPECT_EQ(View::dense({3, 0, 2}).reach().size(), 0);
+}
+
 TEST(StridedCopy, CopiesBetweenAnyViewsInPieces) {
   check_copies<uint8_t>();
   check_copies<uint32_t>();
@@ -86,10 +98,10 @@ TEST(StridedCopy, CopiesBetweenAnyViewsInPieces) {
 }
 
 TEST(Tensor, KeepsItsBytesWithinItsCapacity) {
-  Tensor tensor = make_tensor<float>({2}, {1, 2});
-  tensor.reserve(64);
+  Tensor tensor = make_tensor<float>({4}, {1, 2, 3, 4});
   const void* place = tensor.data();
-  tensor.set_shape({4, 4});
+  tensor.set_shape({1});
+  tensor.set_shape({2, 2});
   EXPECT_EQ(tensor.data(), place);
   EXPECT_EQ(tensor.data<float>()[1], 2);
 }

@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <bit>
-#include <cstring>
 #include <thread>
 
 #include "base/weight_loader.hpp"
@@ -29,17 +27,9 @@ Tensor codes_of_type(Dice& dice, const Shape& shape, element::Type type, int64_t
   return codes;
 }
 
-std::span<const std::byte> bytes_in_tensor(const Tensor& tensor) {
-  return {static_cast<const std::byte*>(tensor.data()), tensor.get_byte_size()};
-}
-
-bool have_same_bits(const Tensor& a, const Tensor& b) {
-  return std::ranges::equal(bytes_in_tensor(a), bytes_in_tensor(b));
-}
-
 Tensor as_loaded(const Tensor& given) {
   WeightLoader loader;
-  const auto bytes = bytes_in_tensor(given);
+  const auto bytes = bytes_of(given);
   Tensor loaded = loader.add(given.get_element_type(), given.get_shape(), bytes, bytes);
   loader.finish();
   return loaded;

@@ -1,7 +1,6 @@
 #include "devices/auto/rehearsal.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace ferrule {
 
@@ -12,9 +11,7 @@ void rehearse(Executable& executable, const TracedModel& model,
   std::vector<Tensor> inputs, outputs;
   for (const Port& port : model.inputs()) {
     if (port.get_element_type() == element::string) return;
-    const Tensor& zeros =
-        inputs.emplace_back(port.get_element_type(), usual_shape(port.get_partial_shape()));
-    std::memset(zeros.data(), 0, zeros.get_byte_size());
+    inputs.push_back(make_zeros(port.get_element_type(), usual_shape(port.get_partial_shape())));
   }
   const OutputAllocator allocate = [&](size_t /*index*/, element::Type type, const Shape& shape) {
     return outputs.emplace_back(type, shape);

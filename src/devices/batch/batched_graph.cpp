@@ -76,7 +76,7 @@ class Replacement {
  private:
   template <class... T>
   bool is() const {
-    return ((node_.op.as<T>() != nullptr) || ...);
+    return node_.op.is<T...>();
   }
   Value result() const { return node_.output(); }
   bool is_shared(size_t input) const { return batch_.is_shared(node_.inputs[input]); }
@@ -214,7 +214,7 @@ class Replacement {
 
 void replace(BatchBuilder& batch, const Node& node) {
   Graph& graph = batch.graph();
-  require(node.op == Op(node.op), "each request needs random numbers of its own");
+  require(!node.op.is_random(), "each request needs random numbers of its own");
   if (const auto* op = node.op.as<ops::DimValues>()) {
     Dims lengths = op->values;
     for (Dim& length : lengths) length = batch.translate(length);

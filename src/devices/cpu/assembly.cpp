@@ -35,7 +35,7 @@ class Assembly {
     if (place.size() == 0 || lies_at(source, operands_.front().with(place))) return;
     operands_.push_back(source);
     copies_.emplace_back(source.type, source.view, place);
-    bytes_ += place.size() * static_cast<int64_t>(element::size_of(source.type));
+    bytes_ += place.size() * element_size(source.type);
   }
 
   Operand plan(const Planning& planning) && {

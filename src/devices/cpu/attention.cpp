@@ -180,9 +180,7 @@ std::vector<Operand> prepare_operands(const Planning& planning, const NodeTask& 
   const int64_t queries = shape[shape.size() - 2], depth = node.inputs[0].shape().back();
   const int64_t keys = matrix_of(node.inputs[2]).shape[0];
   const auto for_all_heads = [&](const Operand& operand, int64_t rows, int64_t columns) {
-    Shape whole(shape.begin(), shape.end() - 2);
-    whole.insert(whole.end(), {rows, columns});
-    return operand.with(operand.view.broadcast(whole));
+    return operand.with(operand.view.broadcast(with_matrices(shape, rows, columns)));
   };
   // Each query, key and value has to be adjacent elements.
   const auto input = [&](size_t index, int64_t axis_from_end) {

@@ -20,7 +20,7 @@ struct Traffic {
       if (node.inputs.empty() || node.op.is_view()) continue;
       Dim step;
       const auto count = [&](Value value) {
-        const Dim bytes = product(value.shape()) * int64_t(element::size_of(value.type()));
+        const Dim bytes = product(value.shape()) * element_size(value.type());
         if (value.constant()) return void(weights += bytes.value());
         step = step + with_samples(bytes, 1);
       };

@@ -1,6 +1,5 @@
 #include "devices/cpu/blocks.hpp"
 
-#include <algorithm>
 #include <ranges>
 
 #include "devices/cpu/kernels/images.hpp"

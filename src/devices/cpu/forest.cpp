@@ -10,17 +10,13 @@ namespace {
 
 using ops::Forest;
 
-Array array_in(const Frame& frame, size_t index, const Operand& operand) {
-  return {operand.type, operand.shape(), frame.data<void>(index)};
-}
-
 void share_rows(StepBuilder& steps, const Forest& forest, const Operand& input,
                 const Operand& output, int64_t tasks) {
   const int64_t rows = input.shape()[0];
   const auto run = [=](const Frame& frame) {
     frame.team.for_each(tasks, [&](int64_t task, int thread) {
-      forest.predict(array_in(frame, 0, input), even_part(rows, tasks, task, Forest::kLanes),
-                     array_in(frame, 1, output), frame.scratch<void>(thread));
+      forest.predict(frame.array(0, input), even_part(rows, tasks, task, Forest::kLanes),
+                     frame.array(1, output), frame.scratch<void>(thread));
     });
   };
   steps.add_step("forest_by_rows", {input, output}, run, forest.scratch_bytes(rows));
@@ -37,10 +33,10 @@ void share_trees(StepBuilder& steps, const Forest& forest, const Operand& input,
       // In scratch, since the tallies of a few rows share a cache line.
       auto* const totals = frame.scratch<double>(thread);
       const Interval trees = even_part(forest.tree_count(), tasks, task, Forest::kLanes);
-      forest.tally(array_in(frame, 0, input), rows, trees, totals, totals + size);
+      forest.tally(frame.array(0, input), rows, trees, totals, totals + size);
       std::copy_n(totals, size, frame.data<double>(2) + task * size);
     });
-    forest.conclude(frame.data<double>(2), tasks, rows, array_in(frame, 1, output));
+    forest.conclude(frame.data<double>(2), tasks, rows, frame.array(1, output));
   };
   steps.add_step("forest_by_trees", {input, output, tallies}, run, forest.scratch_bytes(rows.end));
 }

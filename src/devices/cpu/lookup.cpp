@@ -1,22 +1,13 @@
 // Gathers, scatters, and pads that repeat the data: steps that fetch elements from other places.
 #include <algorithm>
 
-#include "devices/cpu/checked_tasks.hpp"
+#include "base/checked_tasks.hpp"
 #include "devices/cpu/planners.hpp"
 #include "ops/indexed_copy.hpp"
+#include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {
 namespace {
-
-// The result of a gather is laid out like its data.
-Axes order_of_items(const ops::Gather& op, const View& data, int64_t index_rank) {
-  Axes order;
-  for (const int64_t axis : data.order()) {
-    if (axis != op.axis) order.push_back(axis < op.axis ? axis : axis + index_rank - 1);
-    for (int64_t i = 0; axis == op.axis && i < index_rank; ++i) order.push_back(axis + i);
-  }
-  return order;
-}
 
 ops::IndexedCopy copy_in_order(const Operand& items, ops::Addresses addresses, const Axes& order) {
   addresses.origins = addresses.origins.transposed(order);
@@ -125,8 +116,8 @@ std::vector<Operand> plan_lookup(const Planning& planning, const NodeTask& node)
                        order);
   };
   if (const auto* op = node.op.as<ops::Gather>()) {
-    return {
-        gather(*op, order_of_items(*op, node.inputs[0].view, std::ssize(node.inputs[1].shape())))};
+    const Axes indices = all_axes(node.inputs[1].view.rank());
+    return {gather(*op, order_of_gathered(op->axis, node.inputs[0].view.order(), indices))};
   }
   if (const auto* op = node.op.as<ops::GatherElements>())
     return {gather(*op, node.inputs[0].view.order())};

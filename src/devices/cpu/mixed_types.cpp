@@ -2,9 +2,7 @@
 // rare functions. Each is a step that follows the layout of its inputs.
 #include "devices/cpu/mixed_types.hpp"
 
-#include <algorithm>
-
-#include "devices/cpu/checked_tasks.hpp"
+#include "base/checked_tasks.hpp"
 #include "runtime/layouts.hpp"
 
 namespace ferrule::cpu {

@@ -56,7 +56,7 @@ std::optional<int64_t> bytes_of_scaled_panels(const Shape& parameters, element::
 bool are_dense(const Tensor& weights) {
   if (!weights || weights.get_element_type() != element::f32) return false;
   const View view = view_of(weights);
-  if (!view.is_dense(view.order())) return false;
+  if (!view.is_compact()) return false;
   const WeightSummary summary = summary_of(weights);
   return 2 * summary.zeros < view.size() && !summary.has_huge;
 }

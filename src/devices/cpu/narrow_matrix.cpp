@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/narrow_types.hpp"
 #include "graph/encoded_weights.hpp"
 #include "ops/formula.hpp"
 #include "ops/packed_codes.hpp"
@@ -13,12 +12,6 @@ namespace {
 
 // A second form of f32 weights pays only where they come from memory each time: 256 KB of them.
 constexpr int64_t kLeastHalvedWeights = 1 << 16;
-
-/// With no gaps, in any order.
-bool is_compact(const Tensor& tensor) {
-  const View view = view_of(tensor);
-  return view.is_dense(view.order());
-}
 
 /// The smallest type that holds all of these floats exactly.
 element::Type least_real_type(const Tensor& compact) {
@@ -72,7 +65,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of(Value weights) {
 }
 
 std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_reals(Value weights, const Tensor& reals) {
-  if (!is_compact(reals)) return nullptr;
+  if (!view_of(reals).is_compact()) return nullptr;
   element::Type type = reals.get_element_type();
   // The oldest instruction set would not keep them so.
   if (type == element::f16 && summary_of(reals).has_huge) return nullptr;
@@ -87,7 +80,7 @@ std::shared_ptr<const NarrowMatrix> NarrowMatrix::of_codes(Value weights, int bi
   if (block_size < shape[0] && block_size % kNarrowRound != 0) return nullptr;
   const Tensor& codes = weights.input(0).constant();
   Tensor scales = weights.input(1).constant();
-  if (!is_compact(scales)) scales = clone(scales);
+  if (!view_of(scales).is_compact()) scales = clone(scales);
   // Signed codes are moved up to start at zero, and their zero points with them.
   const Tensor zeros = clone(convert(weights.input(2).constant(), element::f32));
   const std::span all_zeros(zeros.data<float>(), zeros.get_size());

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "devices/cpu/checked_tasks.hpp"
+#include "base/checked_tasks.hpp"
 #include "devices/cpu/planners.hpp"
 #include "ops/scanning.hpp"
 #include "ops/sorting.hpp"

@@ -29,10 +29,6 @@ class Pieces {
   int64_t tasks_;
 };
 
-Array array_at(const Frame& frame, size_t index, const Operand& operand) {
-  return {operand.type, operand.shape(), frame.data<void>(index)};
-}
-
 ops::Images images_at(const Frame& frame, size_t index, const Operand& operand) {
   return {operand.type, operand.view, frame.data<void>(index)};
 }
@@ -175,7 +171,7 @@ Operand plan_by_channel(const Planning& planning, const Operator& op, const Node
   const Pieces pieces(planning, output.shape()[0] * output.shape()[1], 4 * input.view.size());
   planning.steps.add_step("by_channel", {input, output}, [=](const Frame& frame) {
     pieces.share(frame, [&](Interval part, int /*thread*/) {
-      op.compute(array_at(frame, 0, input), array_at(frame, 1, output), part);
+      op.compute(frame.array(0, input), frame.array(1, output), part);
     });
   });
   return output;
@@ -191,7 +187,7 @@ Operand plan_fourier(const Planning& planning, const ops::Fourier& op, const Nod
   const Pieces pieces(planning, signals, 10 * signals * fft.workspace_size());
   const auto run = [=](const Frame& frame) {
     pieces.share(frame, [&](Interval part, int thread) {
-      op.transform(fft, array_at(frame, 0, input), array_at(frame, 1, output), part,
+      op.transform(fft, frame.array(0, input), frame.array(1, output), part,
                    frame.scratch<Fft::Point>(thread));
     });
   };

@@ -17,11 +17,6 @@
 namespace ferrule::cpu {
 namespace {
 
-template <class... T>
-bool is_one_of(const Op& op) {
-  return ((op.as<T>() != nullptr) || ...);
-}
-
 /// Follows the samples through a graph. A value has them on one axis, one after another and each
 /// with the same number of positions, or else it has nothing to do with them.
 class SampleAxes {
@@ -41,13 +36,13 @@ class SampleAxes {
     }
     if (node.op.as<Input>() != nullptr) return has_one_position_each(node.output());
     const auto is_apart = [&](Value value) { return axis_of(value) == kNone; };
-    if (std::ranges::all_of(node.inputs, is_apart)) return node.op == Op(node.op);
+    if (std::ranges::all_of(node.inputs, is_apart)) return !node.op.is_random();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const int64_t axis = axis_of(node.inputs[i]);
       const bool is_sizing = node.op.role(i) == Role::sizing;
       if (axis >= 0 && is_sizing) return false;
       if (axis == kLengths &&
-          !(is_sizing && is_one_of<ops::Reshape, ops::Expand, ops::Resize>(node.op))) {
+          !(is_sizing && node.op.is<ops::Reshape, ops::Expand, ops::Resize>())) {
         return false;
       }
     }
@@ -96,27 +91,27 @@ class SampleAxes {
         lines_up(data) && std::all_of(node.inputs.begin() + 1, node.inputs.end(),
                                       [&](Value input) { return axis_of(input) < 0; });
 
-    if (is_one_of<Chain, Unary, Binary, Select, Cast, Expand>(op)) return is_aligned;
-    if (is_one_of<Fused<Conv>, WindowBlock, PrefacedConv, Pool>(op)) return is_aligned && axis == 0;
-    if (is_one_of<Attention>(op)) return is_aligned && axes_after >= 2;
-    if (is_one_of<Fused<MatMul>, Fused<NarrowMatMul>, SiblingProducts>(op)) {
+    if (op.is<Chain, Unary, Binary, Select, Cast, Expand>()) return is_aligned;
+    if (op.is<Fused<Conv>, WindowBlock, PrefacedConv, Pool>()) return is_aligned && axis == 0;
+    if (op.is<Attention>()) return is_aligned && axes_after >= 2;
+    if (op.is<Fused<MatMul>, Fused<NarrowMatMul>, SiblingProducts>()) {
       return is_aligned && (axes_after >= 2 || (axes_after == 1 && is_apart(node.inputs[1])));
     }
-    if (is_one_of<Transpose>(op)) return true;
-    if (is_one_of<Reshape>(op)) {
+    if (op.is<Transpose>()) return true;
+    if (op.is<Reshape>()) {
       const auto before = [&](Value x) {
         return product({x.shape().begin(), x.shape().begin() + axis_of(x)});
       };
       return axis_of(data) >= 0 && before(data) == before(result);
     }
-    if (is_one_of<Gather>(op)) return is_apart(data) || is_apart(node.inputs[1]);
+    if (op.is<Gather>()) return is_apart(data) || is_apart(node.inputs[1]);
     if (const auto* concat = op.as<Concat>()) {
       return concat->axis != axis && std::ranges::all_of(node.inputs, lines_up);
     }
     if (const auto* spread = op.as<Spread>()) return is_aligned && avoids(spread->axes);
     if (!only_data_has_samples) return false;
 
-    if (is_one_of<LayerNorm>(op)) return axes_after > 0;
+    if (op.is<LayerNorm>()) return axes_after > 0;
     if (const auto* reduce = op.as<Reduce>()) return avoids(reduce->axes);
     if (const auto* softmax = op.as<Softmax>()) return softmax->axis != axis;
     if (const auto* slice = op.as<Slice>()) return avoids(slice->axes);
@@ -127,7 +122,7 @@ class SampleAxes {
              (avoids(resize->axes) || (resize->coordinates != tf_half_pixel_for_nn &&
                                        resize->coordinates != tf_crop_and_resize));
     }
-    if (!is_one_of<Pad>(op)) return false;
+    if (!op.is<Pad>()) return false;
     const std::optional<Dims>& pads = node.inputs[1].info().contents;
     return pads && (*pads)[axis] == 0 && (*pads)[result.rank() + axis] == 0;
   }

@@ -5,9 +5,6 @@
 
 namespace ferrule::cpu {
 
-/// The order of the axes of [batch, channels, spatial...] that kernels work in.
-inline Axes channels_last(size_t rank) { return ending_with(1, all_axes(rank)); }
-
 /// A window over images whose channels are adjacent. A sequence is an image of one row, and a
 /// volume one of several planes.
 struct Sliding {

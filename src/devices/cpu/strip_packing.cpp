@@ -3,7 +3,6 @@
 #include <bit>
 #include <cstring>
 
-#include "base/narrow_types.hpp"
 #include "base/strided_copy.hpp"
 #include "devices/cpu/unpackers.hpp"
 
@@ -47,7 +46,7 @@ struct StripCodes {
     return {{view.shape[0], std::min(kernels.lanes, view.shape[1] - first)}, view.strides};
   }
   int64_t first_byte_of(int64_t strip) const {
-    return strip * kernels.lanes * view.strides[1] * static_cast<int64_t>(element::size_of(type));
+    return strip * kernels.lanes * view.strides[1] * element_size(type);
   }
 
   void pack(int64_t index, const std::byte* weight, std::byte* strip) const {

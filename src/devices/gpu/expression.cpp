@@ -111,8 +111,7 @@ size_t Expression::size() const {
 }
 
 bool is_elementwise(const Op& op) {
-  return op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr ||
-         op.as<ops::Cast>() != nullptr || op.as<ops::Select>() != nullptr;
+  return op.is<ops::Unary, ops::Binary, ops::Cast, ops::Select>();
 }
 
 std::string write_statements(const Expression& expression, Names& names, std::string& statements) {

@@ -23,9 +23,9 @@ constexpr int64_t kLeastLayerDepth = 16;
 // How many of a node's first inputs are matrices that may be rounded.
 size_t rounded_inputs(const Op& op, const Values& inputs, const auto& is_weight) {
   if (inputs.empty() || inputs[0].type() != element::f32) return 0;
-  if (op.as<ops::Attention>() != nullptr) return 3;
-  if (op.as<ops::Conv>() != nullptr) return is_weight(inputs[1]) ? 1 : 0;
-  if (op.as<ops::MatMul>() == nullptr || !is_weight(inputs[1])) return 0;
+  if (op.is<ops::Attention>()) return 3;
+  if (op.is<ops::Conv>()) return is_weight(inputs[1]) ? 1 : 0;
+  if (!op.is<ops::MatMul>() || !is_weight(inputs[1])) return 0;
   const Dim& depth = inputs[1].shape()[inputs[1].rank() - 2];
   return depth.is_constant() && depth.value() >= kLeastLayerDepth ? 1 : 0;
 }
@@ -37,9 +37,7 @@ size_t rounded_inputs(const Node& node) {
 }
 
 // Its result has the storage of the inputs that it moves.
-bool passes_storage_on(const Node& node) {
-  return node.op.is_view() || node.op.as<ops::Concat>() != nullptr;
-}
+bool passes_storage_on(const Node& node) { return node.op.is_view() || node.op.is<ops::Concat>(); }
 
 /// What the readers of each value make of f16, by value id.
 struct Readers {
@@ -53,7 +51,7 @@ struct Readers {
       const bool passes = passes_storage_on(node);
       // The others rank their inputs, or move their bits.
       const bool converts =
-          node.op.as<Fused>() != nullptr || is_elementwise(node.op) || takes_epilogue(node.op);
+          node.op.is<Fused>() || is_elementwise(node.op) || takes_epilogue(node.op);
       const size_t rounded = rounded_inputs(node);
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         const size_t input = node.inputs[i].id(), result = node.first_value_id;
@@ -82,7 +80,7 @@ bool keeps_scale(const Expression& expression) {
 bool suits_halves(const Graph& graph) {
   // Their sums of codes are far past the range of f16.
   const auto multiplies_codes = [](const Node& node) {
-    return node.op.as<ops::IntegerConv>() != nullptr || node.op.as<ops::IntegerMatMul>() != nullptr;
+    return node.op.is<ops::IntegerConv, ops::IntegerMatMul>();
   };
   const std::vector<bool> is_decoded = find_decoded_weights(graph);
   const auto is_weight = [&](Value value) { return value.constant() || is_decoded[value.id()]; };
@@ -112,7 +110,7 @@ std::unique_ptr<Graph> mark_halves(const Graph& graph) {
     halves.multiplies = rounded_inputs(node) > 0;
     const bool follows_sums =
         halves.multiplies && keeps_scale(fused->epilogue) &&
-        (fused->main->as<ops::MatMul>() == nullptr ||
+        (!fused->main->is<ops::MatMul>() ||
          std::ranges::any_of(std::span(node.inputs).subspan(fused->main_inputs), is_half));
     halves.stores = result.type() == element::f32 && !is_tiny(result) &&
                     !readers.need_f32[result.id()] &&

@@ -65,11 +65,8 @@ std::string KernelBuilder::offset_along(const std::string& prefix, const View& v
 }
 
 void KernelBuilder::read(std::string_view name, const Operand& operand, const Indexing& indexing) {
-  int64_t reach = 0;
-  for (size_t axis = 0; axis < operand.view.rank(); ++axis) {
-    reach += std::abs(operand.view.strides[axis]) * (operand.shape()[axis] - 1);
-  }
-  require(std::max(reach, operand.view.size()) < std::numeric_limits<int32_t>::max(),
+  require(std::max(operand.view.reach().size(), operand.view.size()) <
+              std::numeric_limits<int32_t>::max(),
           "the shape {} is too large for the GPU, which counts elements in 32 bits",
           operand.shape());
   operands_.push_back(operand);

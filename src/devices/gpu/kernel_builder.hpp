@@ -4,7 +4,6 @@
 #include <string_view>
 #include <vector>
 
-#include "base/arithmetic.hpp"
 #include "devices/gpu/planners.hpp"
 
 namespace ferrule::gpu {

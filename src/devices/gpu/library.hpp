@@ -55,6 +55,10 @@ struct Problem {
   Array result;
   Ending ending;
 
+  template <class Operation>
+  bool is() const {
+    return std::holds_alternative<Operation>(operation);
+  }
   auto operator<=>(const Problem&) const = default;
 };
 

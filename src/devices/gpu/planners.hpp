@@ -54,14 +54,14 @@ inline bool accepts_all(const Node& /*node*/) { return true; }
 /// The row of a table, for a planner that takes an epilogue.
 template <class T, Operand (*Plan)(const Task&, const T&)>
 constexpr Technique technique(bool (*accepts)(const Node&) = accepts_all) {
-  return {[](const Op& op) { return op.as<T>() != nullptr; }, accepts,
+  return {[](const Op& op) { return op.is<T>(); }, accepts,
           [](const Task& task) { return std::vector{Plan(task, *task.node.op.as<T>())}; }, true};
 }
 
 /// The same, for one that takes none.
 template <class T, std::vector<Operand> (*Plan)(const Task&, const T&)>
 constexpr Technique plain_technique(bool (*accepts)(const Node&) = accepts_all) {
-  return {[](const Op& op) { return op.as<T>() != nullptr; }, accepts,
+  return {[](const Op& op) { return op.is<T>(); }, accepts,
           [](const Task& task) { return Plan(task, *task.node.op.as<T>()); }, false};
 }
 

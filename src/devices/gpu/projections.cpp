@@ -9,8 +9,7 @@
 namespace ferrule::gpu {
 namespace {
 
-// A pair is mostly a gated block, whose weights are large and whose second epilogue does the
-// gating.
+// A pair is mostly a gated block, whose weights are large and whose second epilogue gates.
 constexpr size_t kLeastProjections = 3;
 
 struct Projection {
@@ -27,14 +26,14 @@ std::map<size_t, std::vector<Projection>> find_projections(const Graph& graph) {
   const std::vector<int> uses = graph.count_uses();
   std::map<size_t, std::vector<Projection>> families;
   for (const Node& node : graph.nodes()) {
-    if (node.op.as<ops::MatMul>() != nullptr && node.inputs[1].constant() &&
-        node.inputs[1].rank() == 2 && node.output().type() == element::f32) {
+    if (node.op.is<ops::MatMul>() && node.inputs[1].constant() && node.inputs[1].rank() == 2 &&
+        node.output().type() == element::f32) {
       families[node.inputs[0].id()].push_back({node.output()});
     }
     if (node.op != ops::Binary{ops::Binary::Kind::add}) continue;
     for (const size_t side : {0, 1}) {
       const Value product = node.inputs[side], addend = node.inputs[1 - side];
-      if (product.op<ops::MatMul>() == nullptr || uses[product.id()] != 1 || !addend.constant() ||
+      if (!product.is<ops::MatMul>() || uses[product.id()] != 1 || !addend.constant() ||
           addend.shape() != Dims{product.shape().back()}) {
         continue;
       }

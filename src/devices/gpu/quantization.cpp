@@ -99,7 +99,7 @@ Value convolve_exactly(const ops::Conv& conv, Value x, Value filters) {
 
 Value expand_integer_product(Value root, const Uses& /*uses*/) {
   const auto* conv = root.op<ops::IntegerConv>();
-  if (conv == nullptr && root.op<ops::IntegerMatMul>() == nullptr) return {};
+  if (conv == nullptr && !root.is<ops::IntegerMatMul>()) return {};
   const Value a = centered(root.input(0), root.input(2));
   const Value b = centered(root.input(1), root.input(3));
   const bool is_exact = root.type() == element::i32;

@@ -94,8 +94,7 @@ bool supports(const Node& node) {
     return technique_for(conv->product)->accepts(node);
   }
   if (is_quantization(node)) return true;  // `fuse` spells it out
-  if (node.op.is_view() || is_elementwise(node.op) || node.op.as<ops::Concat>() != nullptr)
-    return true;
+  if (node.op.is_view() || is_elementwise(node.op) || node.op.is<ops::Concat>()) return true;
   const Technique* technique = technique_for(node.op);
   return technique != nullptr && technique->accepts(node);
 }

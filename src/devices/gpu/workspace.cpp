@@ -2,30 +2,20 @@
 
 #include <algorithm>
 
-#include "base/device_failure.hpp"
+#include "base/scope_exit.hpp"
 #include "ops/indexing.hpp"
 
 namespace ferrule::gpu {
-namespace {
-
-std::span<std::byte> bytes_of(const Tensor& tensor) {
-  return {static_cast<std::byte*>(tensor.data()), tensor.get_byte_size()};
-}
-
-bool is_on_host(const Tensor& tensor) { return tensor.get_location() == MemoryLocation(); }
-
-}  // namespace
 
 DeviceWorkspace::DeviceWorkspace(std::shared_ptr<Driver> driver, bool is_profiled)
     : driver_(std::move(driver)), queue_(driver_->create_queue(is_profiled)) {}
 
 void DeviceWorkspace::run(const Segment& segment, size_t index, const Call& call, Team& team) {
   // The caller's tensors are held until the device is done with them, and no longer.
-  const auto let_go = [&segment](DeviceWorkspace* self) {
-    self->results_.clear();
-    if (!segment.cut) self->downloads_.clear();
-  };
-  const std::unique_ptr<DeviceWorkspace, decltype(let_go)> loan(this, let_go);
+  const ScopeExit let_go([&] {
+    results_.clear();
+    if (!segment.cut) downloads_.clear();
+  });
   try {
     enqueue(segment, index, call, team);
   } catch (...) {
@@ -56,11 +46,7 @@ void DeviceWorkspace::enqueue(const Segment& segment, size_t index, const Call& 
   for (step_ = 0; step_ < segment.steps.size(); ++step_) {
     const Step& step = segment.steps[step_];
     frame.operands = step.operands;
-    try {
-      step.run(frame);
-    } catch (const Error& error) {
-      rethrow_concerning(step.origin->describe(), error);
-    }
+    concerning(*step.origin, [&] { step.run(frame); });
   }
 
   for (size_t i = 0; segment.cut && i < segment.cut->probes.size(); ++i) {
@@ -122,7 +108,7 @@ void DeviceWorkspace::launch(const Launch& launch, const Frame& frame, bool can_
 
 void DeviceWorkspace::report_failure(const Segment& segment) {
   failure_memory_.reset();
-  concerning(segment.steps[failure_.step].origin->describe(), [&] {
+  concerning(*segment.steps[failure_.step].origin, [&] {
     require(failure_.length >= 0, "integer division by zero");
     ops::fail_index(failure_.index, failure_.length);
   });

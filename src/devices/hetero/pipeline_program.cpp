@@ -2,6 +2,7 @@
 
 #include "devices/virtual/reuse.hpp"
 #include "runtime/streams.hpp"
+#include "base/scope_exit.hpp"
 
 namespace ferrule::hetero {
 namespace {
@@ -19,11 +20,10 @@ class PipelineRun final : public Execution {
 
   void run(const Call& call) override {
     // However the call ends, nothing that it has borrowed is kept.
-    const auto forget = [](PipelineRun* self) {
-      std::ranges::fill(self->values_, Tensor());
-      self->arguments_.clear();
-    };
-    const std::unique_ptr<PipelineRun, decltype(forget)> loan(this);
+    const ScopeExit forget([&] {
+      std::ranges::fill(values_, Tensor());
+      arguments_.clear();
+    });
     for (size_t i = 0; i < call.inputs.size(); ++i) values_[pipeline_.inputs[i]] = call.inputs[i];
     for (size_t i = 0; i < parts_.size(); ++i) run_part(parts_[i], pipeline_.parts[i].wiring, call);
   }

@@ -17,9 +17,8 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
   require(std::ssize(coordinates) == count * std::ssize(lengths),
           "{} values cannot have the indices {}", count, indices.get_shape());
 
-  const Tensor dense(values.get_element_type(), shape);
+  const Tensor dense = make_zeros(values.get_element_type(), shape);
   const size_t size = element::size_of(values.get_element_type());
-  std::memset(dense.data(), 0, dense.get_byte_size());
   auto coordinate = coordinates.begin();
   for (int64_t i = 0; i < count; ++i) {
     int64_t position = 0;

@@ -33,7 +33,7 @@ class BlobPlacer {
   size_t add(const Tensor& tensor) {
     const auto fetch = [tensor] {
       const auto dense = std::make_shared<const Tensor>(continuous(on_loan(tensor)));
-      return SharedBytes{{static_cast<const std::byte*>(dense->data()), dense->get_byte_size()},
+      return SharedBytes{bytes_of(*dense),
                          dense};
     };
     return container_.add_blob(tensor.get_byte_size(), fetch).offset;

@@ -9,14 +9,6 @@
 #include "base/shared_library.hpp"
 #include "devices/gpu/driver.hpp"
 
-// Declares a member that points to a function of the member `library`. The headers turn many names
-// into those of later versions, such as cuMemAlloc_v2, so the name is expanded before it is quoted.
-#define FERRULE_QUOTE(name) #name
-// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration
-#define FERRULE_FIND(name) \
-  decltype(::name)* name = library.find<decltype(::name)>(FERRULE_QUOTE(name))
-// NOLINTEND(bugprone-macro-parentheses)
-
 namespace ferrule::gpu::cuda {
 
 /// The functions of NVIDIA's driver, all of which CUDA 12.0 has.

@@ -33,7 +33,7 @@ OperationGraph convolution_graph(const Problem& problem) {
   if (has_bias) {
     Shape filters(result.view.rank(), 1);
     filters[1] = result.view.shape[1];
-    add(2, View::dense(filters, ending_with(1, all_axes(filters.size()))));
+    add(2, View::dense(filters, channels_last(filters.size())));
   }
   if (has_relu) graph.map(CUDNN_POINTWISE_RELU_FWD, {sums}, next());
   return graph;
@@ -83,8 +83,7 @@ bool suits(const Descriptor& configuration, const Problem& problem) {
   };
   // Compiling takes about a second for each shape, which a network's many convolutions cannot have.
   const auto is_affordable = [&](cudnnBackendBehaviorNote_t note) {
-    return note != CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION ||
-           std::holds_alternative<Problem::Attention>(problem.operation);
+    return note != CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION || problem.is<Problem::Attention>();
   };
   return std::ranges::all_of(
              engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, most_notes),
@@ -142,7 +141,7 @@ class Cudnn final : public Solver {
   }
 
   std::vector<Routine> propose(const Problem& problem, size_t count) override {
-    const bool is_attention = std::holds_alternative<Problem::Attention>(problem.operation);
+    const bool is_attention = problem.is<Problem::Attention>();
     if (is_attention && version_ < kFirstSoundAttention) return {};
     // The handle still has the last stream that it ran on, which may be gone.
     check_cudnn(cudnn().cudnnSetStream(handle_, nullptr));

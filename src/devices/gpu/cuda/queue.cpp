@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/memory.hpp"
+#include "base/scope_exit.hpp"
 
 namespace ferrule::gpu::cuda {
 namespace {
@@ -104,13 +105,12 @@ class StreamQueue final : public Queue {
 
   std::vector<Timing> finish() override {
     const Current current(context_.handle());
-    const auto start_afresh = [](StreamQueue* self) {
-      self->arrivals_.clear();
-      self->marks_.clear();
-      self->staging_.clear();
-      self->follows_default_stream_ = false;
-    };
-    const std::unique_ptr<StreamQueue, decltype(start_afresh)> in_any_case(this);
+    const ScopeExit start_afresh([&] {
+      arrivals_.clear();
+      marks_.clear();
+      staging_.clear();
+      follows_default_stream_ = false;
+    });
     try {
       flush();
     } catch (...) {

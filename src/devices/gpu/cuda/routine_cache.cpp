@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/tensor_access.hpp"
 
 namespace ferrule::gpu::cuda {
 namespace {
@@ -19,11 +20,7 @@ constexpr int kAttentionShapesPerModel = 8;
 constexpr size_t kMostProblems = 4096;
 
 int64_t bytes_spanned_by(const Problem::Array& array) {
-  int64_t last = 0;
-  for (size_t axis = 0; axis < array.view.rank(); ++axis) {
-    last += (array.view.shape[axis] - 1) * array.view.strides[axis];
-  }
-  return (last + 1) * static_cast<int64_t>(element::size_of(array.type));
+  return array.view.reach().size() * element_size(array.type);
 }
 
 /// Runs a problem's candidates on zeros. So one that fails is dropped now, and not in an inference.
@@ -75,10 +72,6 @@ class Trial {
   std::vector<DevicePointer> pointers_;
 };
 
-bool is_attention(const Problem& problem) {
-  return std::holds_alternative<Problem::Attention>(problem.operation);
-}
-
 }  // namespace
 
 class RoutineCache::ModelsLibrary final : public Library {
@@ -92,7 +85,7 @@ class RoutineCache::ModelsLibrary final : public Library {
     const std::lock_guard lock(cache_.context_.issuing());
     auto& chosen = cache_.chosen_;
     if (const auto found = chosen.find(problem); found != chosen.end()) return found->second;
-    if (is_attention(problem)) {
+    if (problem.is<Problem::Attention>()) {
       if (attention_shapes_ == kAttentionShapesPerModel) return std::nullopt;
       ++attention_shapes_;
     }
@@ -125,11 +118,10 @@ RoutineCache::RoutineCache(Context& context) : context_(context), trials_(contex
 std::shared_ptr<Library> RoutineCache::open() { return std::make_shared<ModelsLibrary>(*this); }
 
 std::optional<Routine> RoutineCache::choose(const Problem& problem) {
-  const bool is_product = std::holds_alternative<Problem::Product>(problem.operation);
-  Solver* solver = is_product ? cublas_.get() : cudnn_.get();
+  Solver* solver = problem.is<Problem::Product>() ? cublas_.get() : cudnn_.get();
   if (solver == nullptr) return std::nullopt;
   // A race has a winner by chance, and results in f32 should be the same in every process.
-  const bool is_race = problem.inputs[0].type == element::f16 && !is_attention(problem);
+  const bool is_race = problem.inputs[0].type == element::f16 && !problem.is<Problem::Attention>();
   std::vector<Routine> candidates;
   try {
     candidates = solver->propose(problem, is_race ? kTimedCandidates : 1);

@@ -9,42 +9,40 @@
 #include <string_view>
 
 #include "base/shared_library.hpp"
+#include "base/text.hpp"
 
 namespace ferrule::gpu::opencl {
 
 /// The functions of the OpenCL loader. It is not linked, so that Ferrule runs without it.
 struct Api {
-  SharedLibrary loader{"libOpenCL.so.1"};
+  SharedLibrary library{"libOpenCL.so.1"};
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration
-#define FERRULE_IMPORT(name) decltype(::name)* name = loader.find<decltype(::name)>(#name)
-  FERRULE_IMPORT(clGetPlatformIDs);
-  FERRULE_IMPORT(clGetPlatformInfo);
-  FERRULE_IMPORT(clGetDeviceIDs);
-  FERRULE_IMPORT(clGetDeviceInfo);
-  FERRULE_IMPORT(clCreateContext);
-  FERRULE_IMPORT(clReleaseContext);
-  FERRULE_IMPORT(clCreateCommandQueue);
-  FERRULE_IMPORT(clReleaseCommandQueue);
-  FERRULE_IMPORT(clCreateBuffer);
-  FERRULE_IMPORT(clReleaseMemObject);
-  FERRULE_IMPORT(clCreateProgramWithSource);
-  FERRULE_IMPORT(clCreateProgramWithBinary);
-  FERRULE_IMPORT(clBuildProgram);
-  FERRULE_IMPORT(clGetProgramInfo);
-  FERRULE_IMPORT(clGetProgramBuildInfo);
-  FERRULE_IMPORT(clReleaseProgram);
-  FERRULE_IMPORT(clCreateKernel);
-  FERRULE_IMPORT(clSetKernelArg);
-  FERRULE_IMPORT(clReleaseKernel);
-  FERRULE_IMPORT(clEnqueueWriteBuffer);
-  FERRULE_IMPORT(clEnqueueReadBuffer);
-  FERRULE_IMPORT(clEnqueueNDRangeKernel);
-  FERRULE_IMPORT(clFlush);
-  FERRULE_IMPORT(clFinish);
-  FERRULE_IMPORT(clGetEventProfilingInfo);
-  FERRULE_IMPORT(clReleaseEvent);
-#undef FERRULE_IMPORT
+  FERRULE_FIND(clGetPlatformIDs);
+  FERRULE_FIND(clGetPlatformInfo);
+  FERRULE_FIND(clGetDeviceIDs);
+  FERRULE_FIND(clGetDeviceInfo);
+  FERRULE_FIND(clCreateContext);
+  FERRULE_FIND(clReleaseContext);
+  FERRULE_FIND(clCreateCommandQueue);
+  FERRULE_FIND(clReleaseCommandQueue);
+  FERRULE_FIND(clCreateBuffer);
+  FERRULE_FIND(clReleaseMemObject);
+  FERRULE_FIND(clCreateProgramWithSource);
+  FERRULE_FIND(clCreateProgramWithBinary);
+  FERRULE_FIND(clBuildProgram);
+  FERRULE_FIND(clGetProgramInfo);
+  FERRULE_FIND(clGetProgramBuildInfo);
+  FERRULE_FIND(clReleaseProgram);
+  FERRULE_FIND(clCreateKernel);
+  FERRULE_FIND(clSetKernelArg);
+  FERRULE_FIND(clReleaseKernel);
+  FERRULE_FIND(clEnqueueWriteBuffer);
+  FERRULE_FIND(clEnqueueReadBuffer);
+  FERRULE_FIND(clEnqueueNDRangeKernel);
+  FERRULE_FIND(clFlush);
+  FERRULE_FIND(clFinish);
+  FERRULE_FIND(clGetEventProfilingInfo);
+  FERRULE_FIND(clReleaseEvent);
 };
 
 /// Loads it on the first call. Throws if it is missing, or `is_inherited`.
@@ -95,6 +93,15 @@ std::string ask_text(auto function, auto... arguments) {
   check(function(arguments..., text.size(), text.data(), nullptr), "answer a query");
   text.resize(text.find('\0'));
   return text;
+}
+
+template <class T>
+T fact(cl_device_id device, cl_device_info key) {
+  return ask<T>(api().clGetDeviceInfo, device, key);
+}
+
+inline std::string text_fact(cl_device_id device, cl_device_info key) {
+  return std::string(trim(ask_text(api().clGetDeviceInfo, device, key)));
 }
 
 }  // namespace ferrule::gpu::opencl

@@ -16,7 +16,7 @@ constexpr int kOffsetBits = 40;
 size_t mebibytes(size_t bytes) { return bytes / (1 << 20) + (bytes % (1 << 20) != 0 ? 1 : 0); }
 
 OwnedContext create_context(cl_device_id device) {
-  const auto platform = ask<cl_platform_id>(api().clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
+  const auto platform = fact<cl_platform_id>(device, CL_DEVICE_PLATFORM);
   const std::array<cl_context_properties, 3> properties{
       CL_CONTEXT_PLATFORM, std::bit_cast<cl_context_properties>(platform), 0};
   return OwnedContext(
@@ -27,8 +27,8 @@ OwnedContext create_context(cl_device_id device) {
 
 Context::Context(cl_device_id device)
     : device_(device),
-      largest_buffer_(ask<cl_ulong>(api().clGetDeviceInfo, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
-      memory_bytes_(ask<cl_ulong>(api().clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE)),
+      largest_buffer_(fact<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
+      memory_bytes_(fact<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
       context_(create_context(device)),
       uploads_(create_queue(false)),
       allocations_(1) {}

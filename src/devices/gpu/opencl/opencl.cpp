@@ -3,34 +3,24 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "devices/gpu/opencl/program.hpp"
 #include "devices/gpu/opencl/queue.hpp"
 
 namespace ferrule::gpu::opencl {
 namespace {
 
-template <class T>
-T fact(cl_device_id device, cl_device_info key) {
-  return ask<T>(api().clGetDeviceInfo, device, key);
-}
-
-std::string text(cl_device_id device, cl_device_info key) {
-  return std::string(trim(ask_text(api().clGetDeviceInfo, device, key)));
-}
-
 bool is_gpu(cl_device_id device) {
   return (fact<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
 }
 
 bool is_usable(cl_device_id device) {
-  const std::string version = text(device, CL_DEVICE_OPENCL_C_VERSION);
+  const std::string version = text_fact(device, CL_DEVICE_OPENCL_C_VERSION);
   return fact<cl_bool>(device, CL_DEVICE_AVAILABLE) != 0 &&
          fact<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) != 0 && version >= "OpenCL C 1.2";
 }
 
 bool has_extension(cl_device_id device, const char* name) {
-  return text(device, CL_DEVICE_EXTENSIONS).find(name) != std::string::npos;
+  return text_fact(device, CL_DEVICE_EXTENSIONS).find(name) != std::string::npos;
 }
 
 std::string uuid_of(cl_device_id device) {
@@ -53,7 +43,7 @@ Limits limits_of(cl_device_id device) {
     return static_cast<int64_t>(fact<cl_ulong>(device, key));
   };
   const auto threads = static_cast<int64_t>(fact<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
-  return {.name = text(device, CL_DEVICE_NAME),
+  return {.name = text_fact(device, CL_DEVICE_NAME),
           .compiler = BuiltProgram::describe_compiler(device),
           .uuid = uuid_of(device),
           .is_integrated = fact<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
@@ -128,7 +118,7 @@ std::vector<std::shared_ptr<Driver>> find_devices(bool all_kinds) {
     for (cl_device_id device :
          list<cl_device_id>(cl.clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
       try {
-        concerning(text(device, CL_DEVICE_NAME), [&] {
+        concerning(text_fact(device, CL_DEVICE_NAME), [&] {
           require(all_kinds || is_gpu(device), "not a GPU");
           require(is_usable(device), "not available for OpenCL C 1.2");
           (is_gpu(device) ? gpus : others).push_back(std::make_shared<OpenClDriver>(device));

@@ -44,8 +44,7 @@ FUNCTION bool claim(GLOBAL int* flag) { return atomic_cmpxchg(flag, 0, 1) == 0; 
 
 // Some drivers print their warnings to stderr.
 std::string options_for(cl_device_id device) {
-  const auto reals =
-      ask<cl_device_fp_config>(api().clGetDeviceInfo, device, CL_DEVICE_SINGLE_FP_CONFIG);
+  const auto reals = fact<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
   const bool can_round = (reals & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   return fmt::format("-cl-std=CL1.2 -w{}",
                      can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
@@ -96,14 +95,12 @@ OwnedKernel BuiltProgram::instantiate() const {
 }
 
 std::string BuiltProgram::describe_compiler(cl_device_id device) {
-  const auto text = [&](cl_device_info key) {
-    return ask_text(api().clGetDeviceInfo, device, key);
-  };
-  const auto platform = ask<cl_platform_id>(api().clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
-  return fmt::format(
-      "{}; {}; {}; driver {}; {}; definitions {:x}", text(CL_DEVICE_NAME), text(CL_DEVICE_VERSION),
-      ask_text(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION), text(CL_DRIVER_VERSION),
-      options_for(device), std::hash<std::string_view>()(kDefinitions));
+  const auto platform = fact<cl_platform_id>(device, CL_DEVICE_PLATFORM);
+  return fmt::format("{}; {}; {}; driver {}; {}; definitions {:x}",
+                     text_fact(device, CL_DEVICE_NAME), text_fact(device, CL_DEVICE_VERSION),
+                     ask_text(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION),
+                     text_fact(device, CL_DRIVER_VERSION), options_for(device),
+                     std::hash<std::string_view>()(kDefinitions));
 }
 
 }  // namespace ferrule::gpu::opencl

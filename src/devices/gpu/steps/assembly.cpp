@@ -81,8 +81,8 @@ Operand plan_cache_update(const Task& task, const ops::CacheUpdate& op) {
   const int64_t length = task.node.output_shape()[op.axis], count = entries.shape()[op.axis];
   KernelBuilder kernel(task, "cache_update");
   kernel.check_indices();
-  kernel.define("WRAPS", op.mode == ops::CacheUpdate::Mode::wrap ? 1 : 0);
-  kernel.define("APPENDS", op.mode == ops::CacheUpdate::Mode::append ? 1 : 0);
+  kernel.define("WRAPS", op.mode == ops::CacheUpdate::Mode::wrap);
+  kernel.define("APPENDS", op.mode == ops::CacheUpdate::Mode::append);
   kernel.number("full_length", length);
   kernel.number("count", count);
   kernel.number("latest", std::min(cache.shape()[op.axis], length - count));

@@ -139,12 +139,11 @@ Operand convolve(const Task& task, const ops::Conv& conv, bool is_exact) {
   const int64_t group_filters = shape[1] / conv.groups, group_channels = inputs[1].shape()[1];
   const bool is_narrow = std::max(group_filters, group_channels) <= kNarrowGroup;
 
-  const Axes channels_last = ending_with(1, all_axes(shape.size()));
-  const Axes position_axes(channels_last.begin(), channels_last.end() - 1);
-  const Axes depth_axes(channels_last.begin() + 1, channels_last.end());
-  const Operand filters =
-      as_weights(task, inputs[1], is_narrow ? ending_with(0, channels_last) : channels_last,
-                 task.halves.multiplies);
+  const Axes by_pixel = channels_last(shape.size());
+  const Axes position_axes(by_pixel.begin(), by_pixel.end() - 1);
+  const Axes depth_axes(by_pixel.begin() + 1, by_pixel.end());
+  const Operand filters = as_weights(
+      task, inputs[1], is_narrow ? ending_with(0, by_pixel) : by_pixel, task.halves.multiplies);
   if (!is_narrow && !is_exact) {
     if (auto result = call_convolution(task, filters, axes)) return *result;
   }
@@ -152,8 +151,7 @@ Operand convolve(const Task& task, const ops::Conv& conv, bool is_exact) {
   // Results are channels-last, so that the next layer's depth is contiguous. Only the direct
   // kernel, which cannot transpose on the way, leaves a planar input planar.
   const bool is_planar = !reads_along_depth(input.view.strides.back(), input.view.strides[1]);
-  Operand result =
-      task.allocate_result(is_narrow && is_planar ? all_axes(shape.size()) : channels_last);
+  Operand result = task.allocate_result(is_narrow && is_planar ? all_axes(shape.size()) : by_pixel);
 
   const auto bind = [&](KernelBuilder& kernel) {
     kernel.read("right", filters, {{0}, depth_axes});

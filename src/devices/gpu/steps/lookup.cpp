@@ -4,6 +4,7 @@
 #include "devices/gpu/dialect.hpp"
 #include "devices/gpu/kernel_builder.hpp"
 #include "ops/indexed_copy.hpp"
+#include "runtime/layouts.hpp"
 
 namespace ferrule::gpu {
 namespace {
@@ -29,18 +30,8 @@ void read_indices(KernelBuilder& kernel, const Task& task, const ops::Addresses&
   kernel.number("index_stride", addresses.index_stride);
 }
 
-// The indices' axes take the place of the one that they count along.
 Axes order_of_items(const ops::Gather& op, const View& data, const View& indices) {
-  const auto rank = static_cast<int64_t>(indices.rank());
-  Axes order;
-  for (const int64_t axis : data.order()) {
-    if (axis != op.axis) {
-      order.push_back(axis < op.axis ? axis : axis + rank - 1);
-      continue;
-    }
-    for (const int64_t index_axis : indices.order()) order.push_back(axis + index_axis);
-  }
-  return order;
+  return order_of_gathered(op.axis, data.order(), indices.order());
 }
 
 Axes order_of_items(const ops::GatherElements& /*op*/, const View& /*data*/, const View& indices) {
@@ -124,7 +115,7 @@ class Scatter {
     const bool turns_are_inner =
         !order.empty() && std::ranges::count(indexing_[1], order.back()) > 0;
     kernel.number("lines", lines_);
-    kernel.define("TURNS_ARE_INNER", turns_are_inner ? 1 : 0);
+    kernel.define("TURNS_ARE_INNER", turns_are_inner);
     kernel.launch_each(R"(
   const int line = TURNS_ARE_INNER ? i / turns : i % lines;
   const int turn = TURNS_ARE_INNER ? i % turns : i / lines;

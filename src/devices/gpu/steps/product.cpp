@@ -2,7 +2,6 @@
 #include "devices/gpu/steps/product.hpp"
 
 #include <array>
-#include <cstring>
 
 #include "base/strided_copy.hpp"
 #include "base/weight_block.hpp"
@@ -295,8 +294,7 @@ Operand as_weights(const Task& task, const Operand& operand, const Axes& order, 
     const Tensor ordered(operand.type, {wanted.size()});
     StridedCopy(operand.type, operand.view, wanted)
         .run(on_loan(operand.weight).data(), ordered.data());
-    const Tensor halves = convert(ordered, element::f16);
-    std::memcpy(memory, halves.data(), halves.get_byte_size());
+    convert(array_of(ordered), {element::f16, ordered.get_shape(), memory});
   };
   return task.steps.prepared(operand.weight, {"f16", order}, wanted, fill, element::f16);
 }

@@ -135,8 +135,8 @@ Operand plan_totals(const Task& task, std::string_view name, const Axes& axes,
   const auto launch = [&](bool is_first, bool is_last) {
     KernelBuilder kernel(task, name);
     reducer.define_in(kernel);
-    kernel.define("READS_PARTS", is_first ? 0 : 1);
-    kernel.define("WRITES_PARTS", is_last ? 0 : 1);
+    kernel.define("READS_PARTS", !is_first);
+    kernel.define("WRITES_PARTS", !is_last);
     kernel.number("count", lanes.layout().length);
     if (partial) kernel.read("partial", *partial, {});
     if (is_last) kernel.store(task, result, by_lane);
@@ -192,8 +192,8 @@ Operand plan_running_total(const Task& task, const ops::RunningTotal& op) {
   Operand result = task.allocate_result(lanes.layout().order);
   KernelBuilder kernel(task, "running_total");
   reducer_of(op, x.type).define_in(kernel);
-  kernel.number("is_exclusive", op.is_exclusive ? 1 : 0);
-  kernel.number("is_reversed", op.is_reversed ? 1 : 0);
+  kernel.number("is_exclusive", op.is_exclusive);
+  kernel.number("is_reversed", op.is_reversed);
   kernel.define("WALK(j)", "(is_reversed ? lane_length - 1 - (j) : (j))");
   kernel.read("x", x, lanes.indexing());
   kernel.store(task, result, lanes.indexing());
@@ -257,7 +257,7 @@ std::vector<Operand> plan_top_k(const Task& task, const ops::TopK& op) {
   const Operand values = task.allocate_result(lanes.layout().order);
   const Operand indices = task.steps.allocate(element::i64, values.view);
   KernelBuilder kernel(task, "top_k");
-  kernel.define("TAKES_LEAST", op.takes_least ? 1 : 0);
+  kernel.define("TAKES_LEAST", op.takes_least);
   kernel.number("full_length", x.shape()[op.axis]);
   kernel.number("count", values.shape()[op.axis]);
   kernel.read("x", x, lanes.indexing());

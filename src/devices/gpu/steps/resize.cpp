@@ -108,10 +108,10 @@ Operand plan_grid_sample(const Task& task, const ops::GridSample& op) {
   const Operand &x = task.node.inputs[0], &grid = task.node.inputs[1];
   KernelBuilder kernel(task, "grid_sample");
   kernel.define("WIDTH", static_cast<int64_t>(op.filter));
-  kernel.define("TO_EDGES", op.coordinates == ops::GridSample::Coordinates::edges ? 1 : 0);
-  kernel.define("TO_CENTRES", op.coordinates == ops::GridSample::Coordinates::centres ? 1 : 0);
-  kernel.define("PADS_WITH_ZEROS", op.padding == ops::GridSample::Padding::zeros ? 1 : 0);
-  kernel.define("REFLECTS", op.padding == ops::GridSample::Padding::reflection ? 1 : 0);
+  kernel.define("TO_EDGES", op.coordinates == ops::GridSample::Coordinates::edges);
+  kernel.define("TO_CENTRES", op.coordinates == ops::GridSample::Coordinates::centres);
+  kernel.define("PADS_WITH_ZEROS", op.padding == ops::GridSample::Padding::zeros);
+  kernel.define("REFLECTS", op.padding == ops::GridSample::Padding::reflection);
   kernel.include(kFootprints);
   kernel.read("x", x, by_axis(x));
   kernel.read("grid", grid, by_axis(grid));

@@ -141,12 +141,6 @@ bool may_call(const Task& task) {
                               [](const Operand& input) { return input.view.size() == 0; });
 }
 
-Shape with_matrices(Shape shape, int64_t rows, int64_t columns) {
-  shape[shape.size() - 2] = rows;
-  shape.back() = columns;
-  return shape;
-}
-
 // For an operand that broadcasts to `whole`, whose axes are merged to make `matrices`.
 Fit as_matrices(Shape whole, Shape matrices) {
   return [whole = std::move(whole),
@@ -262,12 +256,12 @@ std::optional<Operand> call_convolution(const Task& task, const Operand& filters
     convolution.pads_before.push_back(window.pad_begin);
     convolution.pads_after.push_back(window.pad_end);
   }
-  const Axes order = ending_with(1, all_axes(2 + axes.size()));
+  const Axes order = channels_last(2 + axes.size());
   const Fit as_image = [&](const View& given) -> std::optional<View> {
     if (!given.is_dense(order)) return std::nullopt;
     Shape shape = given.shape;
     if (axes.size() == 1) shape = {shape[0], shape[1], 1, shape[2]};
-    return View::dense(shape, ending_with(1, all_axes(shape.size())));
+    return View::dense(shape, channels_last(shape.size()));
   };
 
   const std::span<const Operand> inputs = task.node.inputs;

@@ -63,7 +63,7 @@ Operand plan_softmax(const Task& task, const ops::Softmax& op) {
 Operand plan_layer_norm(const Task& task, const ops::LayerNorm& op) {
   const std::span<const Operand> inputs = task.node.inputs;
   KernelBuilder kernel(task, "layer_norm");
-  kernel.define("SUBTRACTS_MEAN", op.subtracts_mean ? 1 : 0);
+  kernel.define("SUBTRACTS_MEAN", op.subtracts_mean);
   kernel.real("epsilon", op.epsilon);
   inputs.size() > 1 ? kernel.read("scale", inputs[1], {Axes{0}}) : kernel.define("scale(j)", 1);
   inputs.size() > 2 ? kernel.read("bias", inputs[2], {Axes{0}}) : kernel.define("bias(j)", "0");

@@ -20,11 +20,9 @@ inline bool reads_along_depth(int64_t line_stride, int64_t depth_stride) {
 }
 
 /// The operand as matrices of this size, with the leading axes of `shape`.
-inline Operand broadcast_matrices(const Operand& operand, Shape shape, int64_t rows,
+inline Operand broadcast_matrices(const Operand& operand, const Shape& shape, int64_t rows,
                                   int64_t columns) {
-  shape[shape.size() - 2] = rows;
-  shape.back() = columns;
-  return operand.with(operand.view.broadcast(shape));
+  return operand.with(operand.view.broadcast(with_matrices(shape, rows, columns)));
 }
 
 /// Needs THREADS, the size of a group.

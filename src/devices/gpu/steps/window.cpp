@@ -34,8 +34,8 @@ Operand plan_pool(const Task& task, const ops::Pool& op) {
   const Operand& x = task.node.inputs[0];
   KernelBuilder kernel(task, "pool");
   kernel.include(kTapsBefore);
-  kernel.define("IS_MAX", op.kind == ops::Pool::Kind::max ? 1 : 0);
-  kernel.define("COUNTS_PADS", op.kind == ops::Pool::Kind::average_with_padding ? 1 : 0);
+  kernel.define("IS_MAX", op.kind == ops::Pool::Kind::max);
+  kernel.define("COUNTS_PADS", op.kind == ops::Pool::Kind::average_with_padding);
   kernel.read("x", x, by_axis(x));
   const Axes axes = spatial_axes(x.view.rank());
   const std::vector<ops::WindowAxis> windows = op.window.resolve(x.shape());

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <limits>
 
 #include "formats/onnx/host/host_node.hpp"
@@ -200,9 +199,7 @@ struct Scan {
               fixed_axes};
     }
     shape.erase(shape.begin() + axis);
-    const Tensor zeros(input.tensor.get_element_type(), shape);
-    std::memset(zeros.data(), 0, zeros.get_byte_size());
-    return {zeros, fixed_axes};
+    return {make_zeros(input.tensor.get_element_type(), shape), fixed_axes};
   }
 
   /// In opset 8 everything has a batch axis in front.

@@ -5,7 +5,7 @@
 
 #include "base/thread_pool.hpp"
 
-namespace ferrule::cpu {
+namespace ferrule {
 
 /// Calls `body(task)` for each task, where bad data may make it throw. The error of the earliest
 /// such task reaches the caller, so it does not depend on timing.
@@ -26,4 +26,4 @@ void for_each_checked(Team& team, int64_t tasks, const auto& body) {
   if (error) std::rethrow_exception(error);
 }
 
-}  // namespace ferrule::cpu
+}  // namespace ferrule
