@@ -8,6 +8,7 @@
 #include "files.hpp"
 #include "input_files.hpp"
 #include "npz.hpp"
+#include "signals.hpp"
 #include "summary.hpp"
 #include "text.hpp"
 
@@ -51,6 +52,7 @@ std::vector<NamedTensor> infer(const CompiledModel& model, const std::vector<Ten
 }
 
 void save(const fs::path& file, const std::vector<NamedTensor>& outputs) try {
+  const DeferredSignals until_written;
   write_npz(file, outputs);
 } catch (const Error& cause) {
   throw Error(fmt::format("cannot write '{}': {}", file.string(), cause.what()));

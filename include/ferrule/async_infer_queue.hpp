@@ -24,7 +24,8 @@ class FERRULE_API AsyncInferQueue {
   explicit AsyncInferQueue(const CompiledModel& model, size_t jobs = 0);
   AsyncInferQueue(const AsyncInferQueue&) = delete;
   AsyncInferQueue& operator=(const AsyncInferQueue&) = delete;
-  /// Waits for the jobs that have started.
+  /// Waits for the jobs that have started. In a callback of the same model it cannot, and they end
+  /// by themselves.
   ~AsyncInferQueue();
 
   /// For the jobs that start from now on.
@@ -44,7 +45,7 @@ class FERRULE_API AsyncInferQueue {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace ferrule

@@ -63,7 +63,7 @@ class FERRULE_API InferRequest {
   /// Called on the stream's thread when an asynchronous inference ends, with its error or null. It
   /// may use the request and start it again, but not wait for another request of the same model.
   void set_callback(std::function<void(std::exception_ptr)> callback);
-  /// Callable from any thread: a queued or running inference ends in an error before its next step.
+  /// Callable from any thread: a queued or running inference soon ends in `Cancelled`.
   void cancel();
   /// The steps of the last inference, if the model was compiled with PERF_COUNT.
   std::vector<ProfilingInfo> get_profiling_info() const;

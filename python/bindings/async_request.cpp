@@ -1,6 +1,7 @@
 #include "async_request.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "collector.hpp"
 #include "ferrule/error.hpp"
@@ -8,6 +9,14 @@
 #include "waiting.hpp"
 
 namespace ferrule::python {
+namespace {
+
+// As KeyboardInterrupt and SystemExit do, unlike an error that a program may go on after.
+bool ends_the_program(nb::handle error) {
+  return error.is_valid() && PyErr_GivenExceptionMatches(error.ptr(), PyExc_Exception) == 0;
+}
+
+}  // namespace
 
 RequestObject AsyncRequest::create(const CompiledModel& model, std::shared_ptr<EventCount> events) {
   auto* request = new AsyncRequest(model, std::move(events));
@@ -52,10 +61,25 @@ void AsyncRequest::start(InputTensors inputs, Userdata userdata) {
   }
   has_results_ = false;
   started_at_ = std::chrono::steady_clock::now();
-  request.start_async();
   running_ = has_job_ = true;
+  is_dismissed_ = false;
   std::swap(userdata_, userdata);
-  collector::watch(self_);
+  try {
+    collector::watch(self_);
+    start_on_stream();
+  } catch (const std::exception&) {
+    running_ = has_job_ = false;
+    std::swap(userdata_, userdata);
+    collector::forget(self_);
+    events_->notify();
+    throw;
+  }
+}
+
+void AsyncRequest::start_on_stream() {
+  std::optional<GilRelease> released;
+  if (is_stateful()) released.emplace();  // it may have to compile for its initial values
+  request_.start_async();
 }
 
 // So that a call which leaves an input out cannot run on an earlier call's.
@@ -83,9 +107,37 @@ bool AsyncRequest::wait_at_most(std::chrono::nanoseconds timeout) {
     collect_while_waiting();
     return is_settled();
   };
-  if (!wait_until(settle, *events_, timeout)) return false;
+  const RequestObject self = nb::borrow(self_);
+  if (!wait_for_jobs({&self, 1}, settle, timeout)) return false;
   raise_error();
   return true;
+}
+
+bool AsyncRequest::wait_for_jobs(std::span<const RequestObject> requests,
+                                 const std::function<bool()>& is_done,
+                                 std::chrono::nanoseconds timeout) {
+  try {
+    return wait_until(is_done, *unwrap(requests.front()).events_, timeout);
+  } catch (const nb::python_error& error) {
+    if (ends_the_program(error.value())) dismiss_jobs(requests);
+    throw;
+  }
+}
+
+void AsyncRequest::dismiss_jobs(std::span<const RequestObject> requests) {
+  // One that is queued behind another's long job stays busy until its turn.
+  constexpr std::chrono::seconds kPatience(1);
+  for (const RequestObject& request : requests) {
+    AsyncRequest& own = unwrap(request);
+    own.is_dismissed_ = own.has_job_;
+    if (own.has_job_) own.cancel();
+  }
+  const auto is_rid_of_it = [](AsyncRequest& own) {
+    if (own.is_dismissed_) own.collect();
+    return !own.is_dismissed_;
+  };
+  wait_until([&] { return std::ranges::all_of(requests, is_rid_of_it, unwrap); },
+             *unwrap(requests.front()).events_, kPatience);
 }
 
 void AsyncRequest::set_callback(nb::object callback, CallbackArguments arguments) {
@@ -117,11 +169,11 @@ bool AsyncRequest::finish_job() {
     }
     has_results_ = true;
   } catch (const std::exception&) {
-    if (!job_error_) job_error_ = std::current_exception();
+    if (!job_error_ && !is_dismissed_) job_error_ = std::current_exception();
   }
   running_ = has_job_ = false;
   collector::forget(self_);
-  return has_results_;
+  return !std::exchange(is_dismissed_, false) && has_results_;
 }
 
 void AsyncRequest::run_callback() {
@@ -135,7 +187,7 @@ void AsyncRequest::run_callback() {
   }));
   if (result.is_valid()) return;
   const nb::python_error error;
-  if (!callback_error_.is_valid() || error.matches(PyExc_KeyboardInterrupt)) {
+  if (!callback_error_.is_valid() || ends_the_program(error.value())) {
     callback_error_ = nb::borrow(error.value());
   }
 }
@@ -143,7 +195,7 @@ void AsyncRequest::run_callback() {
 void AsyncRequest::collect_while_waiting() {
   if (job_has_ended_) collector::note_help();
   collect();
-  if (PyErr_GivenExceptionMatches(callback_error_.ptr(), PyExc_KeyboardInterrupt)) raise_error();
+  if (ends_the_program(callback_error_)) raise_error();
 }
 
 void AsyncRequest::raise_error() {
@@ -154,8 +206,11 @@ void AsyncRequest::raise_error() {
   if (job_error_) std::rethrow_exception(std::exchange(job_error_, nullptr));
 }
 
-void AsyncRequest::wait_for_stream() {
-  wait_until([this] { return !has_job_ || job_has_ended_; }, *events_);
+void AsyncRequest::wait_for_stream(std::chrono::steady_clock::time_point deadline) {
+  try {
+    request_.wait_for(deadline - std::chrono::steady_clock::now());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
+  }
 }
 
 void AsyncRequest::abandon() {

@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -61,8 +63,13 @@ class AsyncRequest : public Request {
   /// Throws, once, the error of an inference or a callback.
   void raise_error();
 
-  /// Waits for the inference alone, and not for its callback.
-  void wait_for_stream();
+  /// As `wait_until`, for the jobs of requests that share their events. Ctrl-C or `sys.exit` ends
+  /// those too, with no callback and no error of their own.
+  static bool wait_for_jobs(std::span<const RequestObject> requests,
+                            const std::function<bool()>& is_done,
+                            std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max());
+  /// Waits for the inference alone, and not for its callback. It needs no interpreter.
+  void wait_for_stream(std::chrono::steady_clock::time_point deadline);
   /// In the child of a fork, where the job will never end: fails it, and starts afresh.
   void abandon();
 
@@ -74,6 +81,8 @@ class AsyncRequest : public Request {
 
  private:
   void listen_for_ends();
+  static void dismiss_jobs(std::span<const RequestObject> requests);
+  void start_on_stream();
   bool wait_at_most(std::chrono::nanoseconds timeout);
   bool is_calling_back_elsewhere() const;
   void unset_job_inputs();
@@ -88,6 +97,7 @@ class AsyncRequest : public Request {
   // The GIL guards the rest.
   std::chrono::steady_clock::time_point started_at_;
   bool has_job_ = false;
+  bool is_dismissed_ = false;
   InputTensors job_inputs_;
   nb::object callback_;
   CallbackArguments callback_arguments_{};
@@ -96,5 +106,7 @@ class AsyncRequest : public Request {
   std::exception_ptr job_error_;
   nb::object callback_error_;
 };
+
+inline AsyncRequest& unwrap(nb::handle request) { return *nb::inst_ptr<AsyncRequest>(request); }
 
 }  // namespace ferrule::python

@@ -6,6 +6,7 @@
 #include "bindings.hpp"
 #include "ports.hpp"
 #include "properties.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 
@@ -14,19 +15,18 @@ using namespace nb::literals;
 Request& CallableModel::own_request() {
   if (own_request_) return *own_request_;
   Request& request = own_request_.emplace(*this);
-  is_stateful_ = !request.idle().query_state().empty();
-  if (!is_stateful_) idle_requests_.push_back(request);
+  if (!request.is_stateful()) idle_requests_.push_back(request);
   return request;
 }
 
 std::vector<VariableState> CallableModel::query_state() {
   Request& request = own_request();
-  return is_stateful_ ? request.idle().query_state() : std::vector<VariableState>();
+  return request.is_stateful() ? request.idle().query_state() : std::vector<VariableState>();
 }
 
 Results CallableModel::call(const Inputs& inputs) {
   Request& request = own_request();
-  return is_stateful_ ? request.infer(inputs) : call_afresh(inputs);
+  return request.is_stateful() ? request.infer(inputs) : call_afresh(inputs);
 }
 
 Results CallableModel::call_afresh(const Inputs& inputs) {
@@ -59,14 +59,22 @@ void bind_compiled_model(nb::module_& module) {
            [](const CallableModel& self) { return AsyncRequest::create(self); })
       .def(
           "get_property",
-          [](const CallableModel& self, const std::string& key) { return self.get_property(key); },
+          [](const CallableModel& self, const std::string& key) {
+            return without_gil([&] { return self.get_property(key); });
+          },
           "property"_a, "The value in force.")
       .def(
           "set_property",
-          [](CallableModel& self, const Config& config) { self.set_property(to_settings(config)); },
+          [](CallableModel& self, const Config& config) {
+            const AnyMap settings = to_settings(config);
+            without_gil([&] { self.set_property(settings); });
+          },
           "properties"_a, "For the keys that SUPPORTED_PROPERTIES lists as RW.")
       .def(
-          "get_runtime_model", [](const CallableModel& self) { return *self.get_runtime_model(); },
+          "get_runtime_model",
+          [](const CallableModel& self) {
+            return without_gil([&] { return *self.get_runtime_model(); });
+          },
           "A copy of the model, in which each node's 'affinity' is the device that runs it.")
       .def("query_state", &CallableModel::query_state,
            "The variables that calling a stateful model keeps.")
@@ -74,7 +82,7 @@ void bind_compiled_model(nb::module_& module) {
            [](CallableModel& self) {
              for (VariableState& variable : self.query_state()) variable.reset();
            })
-      .def("explain", &CallableModel::explain,
+      .def("explain", [](const CallableModel& self) { return without_gil([&] { return self.explain(); }); },
            "Each property's value and origin, and why the hint chose what it did.");
 }
 

@@ -27,7 +27,6 @@ class CallableModel : public CompiledModel {
   // The GIL guards these, so there is no lock that a fork could leave held.
   std::vector<Request> idle_requests_;
   std::optional<Request> own_request_;
-  bool is_stateful_ = false;
 };
 
 }  // namespace ferrule::python

@@ -26,9 +26,7 @@ bool was_helped = false;
 
 void for_each_watched(void (AsyncRequest::*action)()) {
   // The action changes the list.
-  for (const nb::object& request : std::vector(watched)) {
-    (nb::inst_ptr<AsyncRequest>(request)->*action)();
-  }
+  for (const nb::object& request : std::vector(watched)) (unwrap(request).*action)();
 }
 
 void collect_forever() {
@@ -49,6 +47,15 @@ void start_thread() {
       .attr("start")();
 }
 
+// When no Python code can run any more, so that none sees its job fail, and before the drivers of
+// GPUs are torn down.
+void stop_jobs_at_exit() {
+  // A daemon thread's endless call may hold the stream that a job is queued for.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  for (const nb::object& request : watched) unwrap(request).cancel();
+  for (const nb::object& request : watched) unwrap(request).wait_for_stream(deadline);
+}
+
 void reset_in_child() {
   for_each_watched(&AsyncRequest::abandon);
   watched.clear();
@@ -58,9 +65,7 @@ void reset_in_child() {
 }  // namespace
 
 void register_exit_and_fork_handlers() {
-  // The streams finish before memory is torn down. Callbacks are not waited for: they may block.
-  nb::module_::import_("atexit").attr("register")(
-      nb::cpp_function([] { for_each_watched(&AsyncRequest::wait_for_stream); }));
+  Py_AtExit(stop_jobs_at_exit);
   nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a =
                                                           nb::cpp_function(reset_in_child));
 }

@@ -15,8 +15,8 @@
 
 #include "bindings.hpp"
 #include "callable_model.hpp"
-#include "gil.hpp"
 #include "properties.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -36,13 +36,11 @@ std::span<const std::byte> as_span(const nb::bytes& bytes) {
 
 Model read_bytes(const Core& core, const nb::bytes& bytes, const std::optional<path>& data_folder) {
   const std::span<const std::byte> contents = as_span(bytes);
-  const GilRelease released;
-  return *core.read_model(contents, data_folder.value_or(path()));
+  return without_gil([&] { return *core.read_model(contents, data_folder.value_or(path())); });
 }
 
 Model read_file(const Core& core, const path& file, const std::optional<path>& weights) {
-  const GilRelease released;
-  return *core.read_model(file, weights.value_or(path()));
+  return without_gil([&] { return *core.read_model(file, weights.value_or(path())); });
 }
 
 using Weights = std::optional<std::variant<nb::bytes, Tensor>>;
@@ -54,8 +52,7 @@ Model read_text(const Core& core, const std::string& text, const Weights& weight
   } else if (weights) {
     tensor = std::get<Tensor>(*weights);
   }
-  const GilRelease released;
-  return *core.read_model(text, tensor);
+  return without_gil([&] { return *core.read_model(text, tensor); });
 }
 
 Model read_bytes_with_weights(const Core& core, const nb::bytes& text, const Weights& weights) {
@@ -84,8 +81,9 @@ CallableModel compile(const Core& core, const Source& model,
                       const std::optional<Config>& config) {
   const AnyMap settings = config ? to_settings(*config) : AnyMap();
   const auto source = to_source(model);
-  const GilRelease released;
-  return CallableModel(core.compile_model(source, device.value_or(kDefaultDevice), settings));
+  return without_gil([&] {
+    return CallableModel(core.compile_model(source, device.value_or(kDefaultDevice), settings));
+  });
 }
 
 std::map<std::string, std::string> query_model(const Core& core, const Model& model,
@@ -93,8 +91,7 @@ std::map<std::string, std::string> query_model(const Core& core, const Model& mo
                                                const std::optional<Config>& config) {
   const AnyMap settings = config ? to_settings(*config) : AnyMap();
   const auto source = to_source(model);
-  const GilRelease released;
-  return core.query_model(source, device, settings);
+  return without_gil([&] { return core.query_model(source, device, settings); });
 }
 
 template <class Source>

@@ -11,8 +11,8 @@
 #include "bindings.hpp"
 #include "callable_model.hpp"
 #include "ferrule/core.hpp"
-#include "gil.hpp"
 #include "properties.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -46,7 +46,8 @@ class StreamWriter final : public std::streambuf {
   std::streamsize xsputn(const char* bytes, std::streamsize count) override {
     std::streamsize written = 0;
     for (std::streamsize taken = 1; written < count && taken > 0; written += taken) {
-      const nb::object result = stream_.attr("write")(nb::bytes(bytes + written, count - written));
+      const nb::object result = call_or_await_exit(
+          [&] { return stream_.attr("write")(nb::bytes(bytes + written, count - written)); });
       taken = result.is_none() ? count - written : nb::cast<std::streamsize>(result);
     }
     return written;
@@ -71,16 +72,14 @@ nb::object export_to_memory(const CallableModel& model) {
 }
 
 void export_to_file(const CallableModel& model, const std::filesystem::path& path) {
-  const GilRelease released;
-  model.export_model(path);
+  without_gil([&] { model.export_model(path); });
 }
 
 template <class Source>
 CallableModel import_from(const Core& core, const Source& exported, const std::string& device,
                           const std::optional<Config>& config) {
   const AnyMap settings = config ? to_settings(*config) : AnyMap();
-  const GilRelease released;
-  return CallableModel(core.import_model(exported, device, settings));
+  return without_gil([&] { return CallableModel(core.import_model(exported, device, settings)); });
 }
 
 CallableModel import_buffer(const Core& core, const BytesLike& exported, const std::string& device,

@@ -1,19 +1,20 @@
 #pragma once
 
 #include <Python.h>
+#include <cxxabi.h>
 
 #include <chrono>
 #include <thread>
 
 namespace ferrule::python {
 
-/// Makes a call to Python's C interface that may have to take the GIL. At exit, Python before 3.14
+/// Makes a call that may have to take the GIL, as any Python code may. At exit, Python before 3.14
 /// ends a daemon thread by unwinding it from there, which would abort the process. The thread waits
 /// for the end instead, as later versions make it.
 auto call_or_await_exit(auto call) {
   try {
     return call();
-  } catch (...) {
+  } catch (const abi::__forced_unwind&) {
     while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }

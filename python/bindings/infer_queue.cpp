@@ -13,14 +13,12 @@
 #include "collectable.hpp"
 #include "ferrule/error.hpp"
 #include "position.hpp"
-#include "waiting.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 namespace {
 
 using namespace nb::literals;
-
-AsyncRequest& unwrap(nb::handle request) { return *nb::inst_ptr<AsyncRequest>(request); }
 
 /// Python's AsyncInferQueue. The C++ one would reuse a request as soon as its stream was done with
 /// it; here a request is free only once a Python thread has collected its job.
@@ -30,8 +28,10 @@ class InferQueue {
 
   InferQueue(const CallableModel& model, int64_t jobs) : model_(model) {
     if (jobs < 0) throw Error(fmt::format("jobs must be 0 or more, found {}", jobs));
-    requests_.resize(jobs > 0 ? jobs : model.get_property(optimal_number_of_infer_requests));
-    std::ranges::generate(requests_, [&] { return AsyncRequest::create(model, events_); });
+    const auto optimal = [&] { return model.get_property(optimal_number_of_infer_requests); };
+    requests_.resize(jobs > 0 ? jobs : without_gil(optimal));
+    const auto events = std::make_shared<EventCount>();
+    std::ranges::generate(requests_, [&] { return AsyncRequest::create(model, events); });
   }
 
   void set_callback(const Callback& callback) {
@@ -53,7 +53,7 @@ class InferQueue {
       if (all_of(&AsyncRequest::is_calling_back_here)) {
         throw Error("the queue's every request is waiting for this callback to return");
       }
-      wait_until([this] { return find_free(/*may_collect=*/true); }, *events_);
+      AsyncRequest::wait_for_jobs(requests_, [this] { return find_free(/*may_collect=*/true); });
     }
     unwrap(requests_[next_]).raise_error();
     return next_;
@@ -62,7 +62,7 @@ class InferQueue {
   bool is_ready() const { return std::ranges::any_of(requests_, &AsyncRequest::is_free, unwrap); }
 
   void wait_all() {
-    wait_until([this] { return settle_all(); }, *events_);
+    AsyncRequest::wait_for_jobs(requests_, [this] { return settle_all(); });
     std::exception_ptr first_error;
     for (const RequestObject& request : requests_) {
       try {
@@ -108,7 +108,6 @@ class InferQueue {
   }
 
   CompiledModel model_;
-  std::shared_ptr<EventCount> events_ = std::make_shared<EventCount>();
   std::vector<RequestObject> requests_;
   size_t next_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "ferrule/error.hpp"
+#include "gil.hpp"
 #include "ports.hpp"
 
 namespace ferrule::python {
@@ -81,7 +82,7 @@ struct Gatherer {
 
 std::vector<PortValue> to_values(const CompiledModel& model, const Inputs& inputs) {
   Gatherer gatherer{.model = model};
-  gatherer.add(inputs);
+  call_or_await_exit([&] { gatherer.add(inputs); });
   return std::move(gatherer.given);
 }
 

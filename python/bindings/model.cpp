@@ -16,6 +16,7 @@
 #include "ports.hpp"
 #include "runtime_info.hpp"
 #include "shapes.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -78,7 +79,7 @@ void reshape_inputs(Model& model, const std::map<PortKey, ShapeLike>& shapes) {
       throw Error(fmt::format("input '{}' is given twice", name));
     }
   }
-  model.reshape(by_name);
+  interruptibly([&] { model.reshape(by_name); });
 }
 
 std::vector<PortNode> nodes_of(const Model& model, bool are_inputs) {
@@ -153,7 +154,9 @@ void bind_model(nb::module_& module) {
            "Gives inputs new shapes. If the model cannot take them, nothing changes.")
       .def(
           "reshape",
-          [](Model& self, const ShapeLike& shape) { self.reshape(to_partial_shape(shape)); },
+          [](Model& self, const ShapeLike& shape) {
+            interruptibly([&] { self.reshape(to_partial_shape(shape)); });
+          },
           "partial_shape"_a,
           "Gives the only input a new shape. Each axis is a length, -1 or (min, max).")
       .def("select_outputs", &Model::select_outputs, "names"_a,

@@ -3,15 +3,28 @@
 #include "bindings.hpp"
 #include "collector.hpp"
 #include "ferrule/core.hpp"
-#include "ferrule/error.hpp"
+#include "ferrule/device_failure.hpp"
+#include "ferrule/interruption.hpp"
 #include "numpy_array.hpp"
 
 namespace ferrule::python {
 namespace {
 
-void bind_error(nb::module_& module) {
-  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
-  error.attr("__doc__") = "Its message names the file, node, input or key at fault.";
+template <class Kind>
+nb::handle bind_error(nb::module_& module, const char* name, nb::handle base, const char* doc) {
+  const nb::exception<Kind> error(module, name, base);
+  error.attr("__doc__") = doc;
+  return error.ptr();
+}
+
+// Translators are tried from the last to the first.
+void bind_errors(nb::module_& module) {
+  const nb::handle error =
+      bind_error<Error>(module, "Error", PyExc_RuntimeError,
+                        "Its message names the file, node, input or key at fault.");
+  bind_error<Cancelled>(module, "Cancelled", error, "The inference was cancelled.");
+  bind_error<DeviceFailure>(module, "DeviceFailure", error,
+                            "The fault is the device's, not that of the model or the inputs.");
 }
 
 }  // namespace
@@ -27,7 +40,7 @@ NB_MODULE(_bindings, module) {
 
   module.def("get_version", ferrule::get_version);
   module.def("get_supported_operators", ferrule::get_supported_operators);
-  bind_error(module);
+  bind_errors(module);
   bind_shapes(module);
   bind_layout(module);
   bind_element_type(module);

@@ -16,6 +16,7 @@
 #include "dlpack.hpp"
 #include "ferrule/error.hpp"
 #include "ferrule/growing_cache.hpp"
+#include "gil.hpp"
 #include "text.hpp"
 
 namespace ferrule::python {
@@ -219,7 +220,8 @@ Array as_input_array(nb::handle value, const Port& input) {
     return nb::borrow<Array>(value);
   }
   const nb::object convert = nb::module_::import_("ferrule._conversion").attr("convert_input");
-  return nb::cast<Array>(convert(value, to_dtype(type), input.get_any_name()));
+  return nb::cast<Array>(
+      call_or_await_exit([&] { return convert(value, to_dtype(type), input.get_any_name()); }));
 }
 
 Tensor borrow_input_array(const Array& array, const Port& input) {
@@ -250,8 +252,8 @@ Tensor share_array(const Array& array) {
 }
 
 Tensor copy_array(const ArrayLike& value) {
-  const Array dense =
-      checked_array(PyArray_FROM_OF(value.ptr(), NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED));
+  const Array dense = checked_array(call_or_await_exit(
+      [&] { return PyArray_FROM_OF(value.ptr(), NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED); }));
   const element::Type type = element_type_of(dense);
   if (type != element::string) return copy_of(view_as_tensor(dense, type, nullptr));
   return copy_strings(checked_array(PyArray_FROM_OTF(value.ptr(), NPY_OBJECT, NPY_ARRAY_CARRAY_RO)),

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ferrule/error.hpp"
-#include "gil.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 namespace {
@@ -64,8 +64,7 @@ Results Request::infer(const Inputs& inputs) {
     const Raised running(running_);
     has_results_ = false;
     lent.lend(model_, to_values(model_, inputs));
-    const GilRelease released;
-    request_.infer();
+    without_gil([this] { request_.infer(); });
   }
   has_results_ = true;
   return results();
@@ -79,7 +78,8 @@ Results Request::results() {
     results.values[index] = output_value(request.get_output_tensor(index), model_.output(index));
   }
   for (const size_t index : reused_outputs_)
-    results.values[index] = results.values[index].attr("copy")();
+    results.values[index] =
+        call_or_await_exit([&] { return results.values[index].attr("copy")(); });
   return results;
 }
 

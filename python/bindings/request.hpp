@@ -17,6 +17,7 @@ class Request {
   /// Views of the last inference's outputs.
   Results results();
   const CompiledModel& model() const { return model_; }
+  bool is_stateful() const { return is_stateful_; }
   /// One that is taken before there are results serves every later inference.
   Tensor output_tensor(size_t index);
   void cancel() { request_.cancel(); }
@@ -26,6 +27,7 @@ class Request {
  protected:
   CompiledModel model_;
   InferRequest request_;
+  bool is_stateful_ = !request_.query_state().empty();
   bool running_ = false;  // guarded by the GIL
   bool has_results_ = false;
   /// The outputs that `output_tensor` has fixed.

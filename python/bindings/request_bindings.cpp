@@ -167,7 +167,8 @@ void bind_request(nb::module_& module) {
            "Waits for the inference and its callback, and raises the error of either.")
       .def("wait_for", &AsyncRequest::wait_for, "timeout"_a,
            "The same, but returns False after `timeout` milliseconds.")
-      .def("cancel", &AsyncRequest::cancel, "Makes a queued or running inference end in `Error`.")
+      .def("cancel", &AsyncRequest::cancel,
+           "Makes a queued or running inference end in `Cancelled`.")
       .def("set_callback", set_callback, "callback"_a, "userdata"_a = nb::none(),
            "`callback(userdata)` follows each asynchronous inference that succeeds.")
       .def_prop_ro("userdata", &AsyncRequest::userdata)

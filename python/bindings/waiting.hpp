@@ -6,6 +6,7 @@
 #include "bindings.hpp"
 #include "event_count.hpp"
 #include "gil.hpp"
+#include "signals.hpp"
 
 namespace ferrule::python {
 
@@ -22,6 +23,7 @@ bool wait_until(auto is_done, EventCount& events,
     if (PyErr_CheckSignals() < 0) throw nb::python_error();
     const auto remaining = timeout - (std::chrono::steady_clock::now() - start);
     if (remaining.count() <= 0) return false;
+    refuse_within_interrupted_work();
     const GilRelease released;
     events.wait_past(seen, std::min(remaining, kSignalCheckPeriod));
   }

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from ferrule._bindings import (
     AsyncInferQueue,
+    Cancelled,
     CompiledModel,
     Core,
+    DeviceFailure,
     Dimension,
     Error,
     InferRequest,
@@ -66,10 +68,12 @@ def __getattr__(name: str) -> ModuleType:
 
 __all__ = [
     "AsyncInferQueue",
+    "Cancelled",
     "CompiledModel",
     "ConstOutput",
     "Coordinate",
     "Core",
+    "DeviceFailure",
     "Dimension",
     "Error",
     "InferRequest",

@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
-
 #include <utility>
 
 #include "base/error.hpp"
@@ -18,6 +17,7 @@ thread_local const void* calling_back = nullptr;  // the queue whose callback th
 
 struct AsyncInferQueue::State {
   struct Job {
+    std::shared_ptr<State> queue;  // a callback may destroy the handle
     std::any userdata;
     std::shared_ptr<const Callback> callback;
   };
@@ -34,23 +34,24 @@ struct AsyncInferQueue::State {
   }
 
   void finish(size_t index, std::exception_ptr failure) {
+    std::unique_lock lock(mutex);
     Job job = std::exchange(jobs[index], {});
-    if (!failure && job.callback) {
-      calling_back = this;
-      try {
-        (*job.callback)(requests[index], job.userdata);
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      calling_back = nullptr;
+    lock.unlock();
+    if (!job.queue) return;  // the request was started by its own handle
+    calling_back = this;
+    try {
+      if (!failure && job.callback) (*job.callback)(requests[index], job.userdata);
+    } catch (...) {
+      failure = std::current_exception();
     }
     job = {};
-    make_idle(index, failure);
+    calling_back = nullptr;
+    make_idle(index, std::move(failure));
   }
 
-  void make_idle(size_t index, const std::exception_ptr& failure) {
+  void make_idle(size_t index, std::exception_ptr failure) {
     const std::lock_guard lock(mutex);
-    if (!error) error = failure;
+    if (!error) error.swap(failure);
     idle.push_back(index);
     ++idle_count;
     became_idle.notify_all();
@@ -61,6 +62,7 @@ struct AsyncInferQueue::State {
   std::condition_variable became_idle;
   std::deque<size_t> idle;
   std::atomic<size_t> idle_count;  // to spin on
+  std::atomic<uint64_t> jobs_started;
   std::shared_ptr<const Callback> callback;
   std::exception_ptr error;
   std::vector<Job> jobs;
@@ -68,7 +70,7 @@ struct AsyncInferQueue::State {
 };
 
 AsyncInferQueue::AsyncInferQueue(const CompiledModel& model, size_t jobs)
-    : state_(std::make_unique<State>()) {
+    : state_(std::make_shared<State>()) {
   State& state = *state_;
   state.input_count = model.inputs().size();
   state.jobs.resize(jobs > 0 ? jobs : model.get_property(optimal_number_of_infer_requests));
@@ -76,17 +78,22 @@ AsyncInferQueue::AsyncInferQueue(const CompiledModel& model, size_t jobs)
     state.requests.push_back(model.create_infer_request());
     state.make_idle(index, nullptr);
     state.requests.back().set_callback(
-        [&state, index](std::exception_ptr error) { state.finish(index, std::move(error)); });
+        [queue = std::weak_ptr(state_), index](std::exception_ptr error) {
+          if (const auto alive = queue.lock()) alive->finish(index, std::move(error));
+        });
   }
 }
 
 AsyncInferQueue::~AsyncInferQueue() {
-  for (InferRequest& request : state_->requests) {
-    try {
-      request.wait();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
+  // A callback may start a job on a request that has been waited for already.
+  for (uint64_t seen = 0; seen != state_->jobs_started;) {
+    seen = state_->jobs_started;
+    for (InferRequest& request : state_->requests) {
+      try {
+        request.wait();
+      } catch (...) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
+      }
     }
-    request.set_callback({});  // the caller may have kept the request
   }
 }
 
@@ -104,13 +111,16 @@ void AsyncInferQueue::start_async(const std::vector<Tensor>& inputs, std::any us
   const size_t index = state.idle.front();
   state.idle.pop_front();
   --state.idle_count;
-  state.jobs[index] = {std::move(userdata), state.callback};
+  ++state.jobs_started;
+  state.jobs[index] = {state_, std::move(userdata), state.callback};
   lock.unlock();
   try {
     for (size_t i = 0; i < inputs.size(); ++i) state.requests[index].set_input_tensor(i, inputs[i]);
     state.requests[index].start_async();
   } catch (...) {
-    state.jobs[index] = {};
+    lock.lock();
+    const State::Job unstarted = std::exchange(state.jobs[index], {});
+    lock.unlock();
     state.make_idle(index, nullptr);
     throw;
   }

@@ -7,6 +7,7 @@
 #include "api/compiled_model_state.hpp"
 #include "api/request_tensors.hpp"
 #include "api/stateful_runner.hpp"
+#include "base/checkpoints.hpp"
 #include "base/threading.hpp"
 
 namespace ferrule {
@@ -54,7 +55,10 @@ struct InferRequest::State final : Runner::Listener {
 
   /// Returns the error that the user is to see.
   std::exception_ptr complete(const std::exception_ptr& outcome) noexcept {
-    compiled->update_cache();
+    if (compiled->cache_entry) {
+      const StopScope whole(kUnstoppable);  // it is tried only once
+      compiled->update_cache();
+    }
     try {
       tensors.take_back(outcome);
       return nullptr;

@@ -6,6 +6,8 @@
 #include "base/growing_tensor.hpp"
 #include "base/tensor_access.hpp"
 #include "base/scope_exit.hpp"
+#include "ferrule/device_failure.hpp"
+#include "ferrule/interruption.hpp"
 
 namespace ferrule {
 namespace {
@@ -152,6 +154,10 @@ void RequestTensors::take_back(const std::exception_ptr& error) {
   });
   try {
     if (error) std::rethrow_exception(error);
+  } catch (const Interrupted&) {
+    throw Cancelled("the inference was cancelled");
+  } catch (const DeviceFailure& cause) {
+    throw DeviceFailure(cause.what() + describe_dynamic_inputs());
   } catch (const Error& cause) {
     fail("{}{}", cause.what(), describe_dynamic_inputs());
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "ferrule/printable.hpp"
 
 namespace ferrule {

@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 #include "base/memory.hpp"
@@ -67,7 +69,7 @@ class ThreadPool::Crew {
     }
   }
 
-  std::mutex& mutex() { return mutex_; }
+  std::timed_mutex& mutex() { return mutex_; }
 
   void run(int64_t tasks, const void* context, Team::TaskFunction function) {
     const int own_seat = seat_of_caller();
@@ -88,7 +90,10 @@ class ThreadPool::Crew {
     }
     work(own_seat, 0);
     const auto is_finished = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
-    while (!spin_until(is_finished, kSpinTime)) continue;
+    while (!spin_until(is_finished, kSpinTime)) attempt(throw_if_interrupted);
+    if (!has_failed_.load(std::memory_order_relaxed)) return;
+    has_failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
@@ -113,6 +118,15 @@ class ThreadPool::Crew {
     futex(member.is_asleep, FUTEX_WAKE_PRIVATE, 1);
   }
 
+  /// Does nothing once the loop has failed.
+  void attempt(const auto& action) {
+    try {
+      if (!has_failed_.load(std::memory_order_relaxed)) action();
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
   void work(int seat, int thread) {
     int64_t done = 0;
     for (int distance = 0; distance < size(); ++distance) {
@@ -120,7 +134,10 @@ class ThreadPool::Crew {
       // A late thread may come upon the next loop here, so it reads the loop's description only
       // while it holds one of its tasks.
       while (const auto task = share.take(distance == 0)) {
-        function_(context_, *task, thread);
+        attempt([&] {
+          if (thread == 0 && done > 0) throw_if_interrupted();
+          function_(context_, *task, thread);
+        });
         ++done;
       }
     }
@@ -129,6 +146,7 @@ class ThreadPool::Crew {
 
   void serve(int seat) {
     adopt_this_thread("ferrule-worker", seats_[seat]);
+    const StopScope with_the_loop(has_failed_);
     std::atomic<uint32_t>& is_asleep = members_[seat].is_asleep;
     for (uint64_t seen = round_; !stopping_; seen = round_) {
       const auto has_news = [&] { return round_.load(std::memory_order_acquire) != seen; };
@@ -144,11 +162,13 @@ class ThreadPool::Crew {
 
   const Seats seats_;
   std::vector<Member> members_;
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
 
   alignas(kCacheLine) std::atomic<uint64_t> round_;
   std::atomic<int> callers_seat_;
   std::atomic<bool> stopping_;
+  std::atomic<bool> has_failed_;
+  std::exception_ptr failure_;
   const void* context_ = nullptr;
   Team::TaskFunction function_ = nullptr;
   alignas(kCacheLine) std::atomic<int64_t> unfinished_;
@@ -160,7 +180,8 @@ ThreadPool::~ThreadPool() = default;
 
 void Team::share(int64_t tasks, const void* context, TaskFunction function) {
   ThreadPool::Crew& crew = pool_.crew_.get();
-  if (!hold_) hold_ = std::unique_lock(crew.mutex());
+  if (!hold_) hold_ = std::unique_lock(crew.mutex(), std::try_to_lock);
+  while (!hold_ && !hold_.try_lock_for(kLookInterval)) throw_if_interrupted();
   crew.run(tasks, context, function);
 }
 

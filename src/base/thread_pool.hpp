@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/checkpoints.hpp"
 #include "base/threading.hpp"
 
 namespace ferrule {
@@ -35,15 +36,19 @@ class Team {
 
   int size() const { return pool_.size(); }
 
-  /// Calls `body(task, thread)` for each task. It must not throw. `thread` is 0 for the caller,
-  /// and from 1 to `size()` for the pool's threads.
+  /// Calls `body(task, thread)` for each task. `thread` is 0 for the caller, and from 1 to `size()`
+  /// for the pool's threads. If a task throws or the caller is interrupted, the tasks that have not
+  /// begun are left out, those that have are interrupted, and this throws.
   ///
   /// Each thread starts on a contiguous share of the tasks, the same in every loop, so that it
   /// finds its own results in its cache; then it takes from the ends of the others' shares.
   template <class Body>
   void for_each(int64_t tasks, const Body& body) {
     if (tasks <= 1 || size() == 1) {
-      for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+      for (int64_t task = 0; task < tasks; ++task) {
+        if (task > 0) throw_if_interrupted();
+        body(task, 0);
+      }
       return;
     }
     share(tasks, &body, [](const void* context, int64_t task, int thread) {
@@ -57,7 +62,7 @@ class Team {
   void share(int64_t tasks, const void* context, TaskFunction function);
 
   ThreadPool& pool_;
-  std::unique_lock<std::mutex> hold_;
+  std::unique_lock<std::timed_mutex> hold_;
 };
 
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoints.hpp"
 #include "base/strided_loop.hpp"
 
 #include "base/weight_block.hpp"
@@ -101,6 +102,7 @@ bool can_have_contents(const ValueInfo& info) {
 }
 
 std::vector<ValueInfo> deduce(const Op& op, Inputs inputs, Folding folding) {
+  throw_if_interrupted();  // reading, rewriting and planning all come here for each node
   std::vector<ValueInfo> outputs = op.infer(inputs);
   for (const ValueInfo& output : outputs) {
     require(output.rank() <= kMaxRank, "rank {} is past the limit of {}", output.rank(), kMaxRank);

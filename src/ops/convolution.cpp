@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 
@@ -37,6 +38,7 @@ void Conv::evaluate(Arrays inputs, Arrays outputs) const {
   const int64_t window_size = filters.size(2, filters.rank());
   const int64_t channel_size = input.size(2, input.rank());
   std::vector<double> sums(output.size(2, output.rank()));
+  Checkpoints checkpoints;
 
   visit_real(input.type, [&]<class T> {
     T* result = output.data<T>();
@@ -48,6 +50,7 @@ void Conv::evaluate(Arrays inputs, Arrays outputs) const {
           const T* channel = input.data<T>() + (group * depth + c) * channel_size;
           const T* weights = filters.data<T>() + (filter * depth + c) * window_size;
           for (const WindowTap& tap : taps) {
+            checkpoints.before(std::ssize(sums));
             const double weight = weights[tap.index];
             tap.accumulate(sums.data(), channel, [=](double& sum, T x) { sum += weight * x; });
           }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 
@@ -15,7 +16,9 @@ double eliminate(double* matrix, int64_t size) {
   // The exponent is kept apart, so that only the result can overflow.
   double fraction = 1;
   int exponent = 0;
+  Checkpoints checkpoints;
   for (int64_t k = 0; k < size; ++k) {
+    checkpoints.before(size * size);
     int64_t best = k;
     for (int64_t i = k + 1; i < size; ++i) {
       if (std::abs(row(i)[k]) > std::abs(row(best)[k]) || std::isnan(row(i)[k])) best = i;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoints.hpp"
 #include "ops/expected_tensor.hpp"
 
 namespace ferrule::ops {
@@ -71,10 +72,12 @@ void LinearAttention::evaluate(Arrays inputs, Arrays outputs) const {
     for (int64_t i = 0; i < depth; ++i) add_multiple(query[i], state + i * width, width, output);
   };
 
+  Checkpoints checkpoints;
   for (int64_t index = 0; index < states.size(0, 2); ++index) {
     const auto [row, head] = std::div(index, heads);
     float* state = states.data<float>() + index * depth * width;
     for (int64_t token = row * tokens; token < (row + 1) * tokens; ++token) {
+      checkpoints.before(depth * width);
       write(state, token, head);
       for (int64_t i = 0; i < readers / heads; ++i)
         read(state, token, head * (readers / heads) + i);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "base/strided_loop.hpp"
 #include "ops/accumulator.hpp"
@@ -19,9 +20,11 @@ View matrices_of(const Array& array) {
 }
 
 template <class T>
-void multiply(const T* a, const T* b, T* result, int64_t rows, int64_t depth, int64_t columns) {
+void multiply(const T* a, const T* b, T* result, int64_t rows, int64_t depth, int64_t columns,
+              Checkpoints& checkpoints) {
   std::vector<Accumulator<T>> sums(columns);
   for (int64_t row = 0; row < rows; ++row) {
+    checkpoints.before(depth * columns);
     std::ranges::fill(sums, 0);
     for (int64_t k = 0; k < depth; ++k) {
       const auto factor = to_accumulator(a[row * depth + k]);
@@ -49,10 +52,11 @@ void MatMul::evaluate(Arrays inputs, Arrays outputs) const {
   const View results = matrices_of(result);
   const StridedLoop loop{results, matrices_of(a).broadcast(results.shape),
                          matrices_of(b).broadcast(results.shape)};
+  Checkpoints checkpoints;
   loop.for_each([&](const StridedLoop::Offsets& offsets) {
     visit_number(result.type, [&]<class T> {
       multiply(a.data<T>() + offsets[1], b.data<T>() + offsets[2], result.data<T>() + offsets[0],
-               a.shape[a.rank() - 2], a.shape.back(), b.shape.back());
+               a.shape[a.rank() - 2], a.shape.back(), b.shape.back(), checkpoints);
     });
   });
 }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 
@@ -44,6 +45,7 @@ void Pool::evaluate(Arrays inputs, Arrays outputs) const {
   std::vector<double> totals(output.size(2, output.rank()));
   const std::vector<double> divisors =
       is_max ? std::vector(totals.size(), 1.0) : count_taps(*this, input, output);
+  Checkpoints checkpoints;
 
   visit_real(input.type, [&]<class T> {
     const auto keep_max = [](double& max, T x) { max = x > max || std::isnan(x) ? x : max; };
@@ -53,6 +55,7 @@ void Pool::evaluate(Arrays inputs, Arrays outputs) const {
       const T* channel = input.data<T>() + c * channel_size;
       std::ranges::fill(totals, is_max ? -std::numeric_limits<double>::infinity() : 0);
       for (const WindowTap& tap : taps) {
+        checkpoints.before(std::ssize(totals));
         is_max ? tap.accumulate(totals.data(), channel, keep_max)
                : tap.accumulate(totals.data(), channel, add);
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 #include "ops/expected_tensor.hpp"
@@ -23,6 +24,7 @@ struct Walker {
   std::array<Vector, 2> states;
 
   void advance(const T* projection) {
+    throw_if_interrupted();
     if (op.is_lstm()) return advance_lstm(projection);
     if (op.cell != Recurrence::Cell::rnn) return advance_gru(projection);
     states[0] = gate(0, projection);

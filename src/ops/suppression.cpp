@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/checkpoints.hpp"
 #include "ops/elementwise.hpp"
 
 namespace ferrule::ops {
@@ -120,12 +121,14 @@ void NonMaxSuppression::evaluate(Arrays inputs, Arrays outputs) const {
   auto* const rows = outputs[0].data<std::array<int64_t, 3>>();
   int64_t filled = 0;
   std::vector<Candidate> heap;
+  Checkpoints checkpoints;
   for (int64_t list = 0; list < scores.size(0, 2); ++list) {
     const auto [image, label] = std::div(list, classes);
     list_candidates(std::span(scores.data<float>() + list * count, count), least, heap);
     // Few of the candidates may be needed, so they are not sorted.
     std::make_heap(heap.begin(), heap.end());
     for (TakenBoxes taken; !heap.empty() && taken.count() < most; heap.pop_back()) {
+      checkpoints.before(1 + taken.count());
       std::pop_heap(heap.begin(), heap.end());
       const Box box = Box::between(boxes.data<float>() + (image * count + heap.back().box) * 4);
       if (taken.overlap(box, overlap_limit)) continue;

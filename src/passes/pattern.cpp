@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
+#include <mutex>
 
 namespace ferrule {
 namespace {
@@ -56,15 +58,20 @@ struct Pattern::Definition {
 
 Pattern::Pattern() : Pattern([](Value, Match&) { return true; }) {}
 
-Pattern::Pattern(Test test)
-    : definition_(std::make_shared<const Definition>(Definition{std::move(test)})) {}
-
-Pattern::Pattern(double number) {
-  const auto test = [number](Value value, Match&) {
-    return is_close(scalar_of(value).value_or(NAN), number);
-  };
-  definition_ = std::make_shared<const Definition>(Definition{test, number});
+Pattern::Pattern(Definition definition) {
+  static auto& all = *new std::deque<Definition>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  definition_ = &all.emplace_back(std::move(definition));
 }
+
+Pattern::Pattern(Test test) : Pattern(Definition{std::move(test)}) {}
+
+Pattern::Pattern(double number)
+    : Pattern(Definition{[number](Value value, Match&) {
+                           return is_close(scalar_of(value).value_or(NAN), number);
+                         },
+                         number}) {}
 
 Pattern Pattern::scalar() {
   return Pattern([](Value value, Match&) { return scalar_of(value).has_value(); });
@@ -108,10 +115,7 @@ Pattern operator*(const Pattern& a, const Pattern& b) {
     } while (std::ranges::next_permutation(order).found);
     return false;
   };
-  Pattern product;
-  product.definition_ =
-      std::make_shared<const Pattern::Definition>(Pattern::Definition{test, coefficient, factors});
-  return product;
+  return Pattern(Pattern::Definition{test, coefficient, factors});
 }
 
 Pattern operator|(const Pattern& a, const Pattern& b) {
@@ -122,7 +126,7 @@ Pattern operator|(const Pattern& a, const Pattern& b) {
 
 Value Match::operator[](const Pattern& part) const {
   for (const auto& [definition, value] : bound_) {
-    if (definition == part.definition_.get()) return value;
+    if (definition == part.definition_) return value;
   }
   return {};
 }
@@ -132,7 +136,7 @@ bool Match::bind(std::span<const Pattern> patterns, std::span<const Value> value
   const auto bind_one = [&](const Pattern& pattern, Value value) {
     if (const Value earlier = (*this)[pattern]) return earlier == value;
     if (!pattern.definition_->test(value, *this)) return false;
-    bound_.emplace_back(pattern.definition_.get(), value);
+    bound_.emplace_back(pattern.definition_, value);
     return true;
   };
   if (std::ranges::equal(patterns, values, bind_one)) return true;

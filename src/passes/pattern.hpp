@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -16,6 +15,9 @@ class Match;
 ///
 /// A pattern that occurs twice must match the same value twice. Sums match in either order, and
 /// products in any order and grouping, with their constant factors multiplied out.
+///
+/// Its memory is never freed, since threads may still compile while statics are destroyed. So make
+/// each once, as a static.
 class Pattern {
  public:
   using Test = std::function<bool(Value, Match&)>;
@@ -39,7 +41,9 @@ class Pattern {
  private:
   friend class Match;
   struct Definition;
-  std::shared_ptr<const Definition> definition_;
+  explicit Pattern(Definition definition);
+
+  const Definition* definition_;
 };
 
 /// The values that a pattern's parts matched.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/checkpoints.hpp"
 #include "runtime/streams.hpp"
 
 namespace ferrule {
@@ -12,7 +13,10 @@ class StreamRunner final : public Runner, Streams::Job {
   explicit StreamRunner(const Program& program)
       : streams_(program.streams()), execution_(program.create_execution()) {}
 
-  void run(const Call& call) override { run_on(Streams::Lease(streams_).stream(), call); }
+  void run(const Call& call) override {
+    const StopScope cancellable(call.is_cancelled);
+    run_on(Streams::Lease(streams_).stream(), call);
+  }
 
   void start(const Call& call, Listener& listener) override {
     call_ = &call;
@@ -31,6 +35,7 @@ class StreamRunner final : public Runner, Streams::Job {
 
   void run(int stream) noexcept override {
     try {
+      const StopScope cancellable(call_->is_cancelled);
       run_on(stream, *call_);
     } catch (...) {
       error_ = std::current_exception();

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/checkpoints.hpp"
 #include "runtime/stages.hpp"
 #include "base/scope_exit.hpp"
 
@@ -95,7 +96,7 @@ class Interpreter::Run final : public Execution, Host {
   }
 
   void run(const Routine& routine) override {
-    call_->throw_if_cancelled();
+    throw_if_interrupted();
     for (size_t next = 0; next < routine.instructions.size();) {
       for (const size_t end = advance(routine, next); next < end; ++next) {
         for (const Slot slot : routine.instructions[next].expiring) variables_[slot] = {};

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ferrule/infer_request.hpp"
+#include "ferrule/interruption.hpp"
 #include "graph/graph.hpp"
 #include "runtime/kv_cache.hpp"
 
@@ -38,7 +39,7 @@ struct Call {
 
   /// To be called between steps.
   void throw_if_cancelled() const {
-    require(!is_cancelled.load(std::memory_order_relaxed), "the inference was cancelled");
+    if (is_cancelled.load(std::memory_order_relaxed)) throw Interrupted();
   }
 };
 

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/checkpoints.hpp"
+
 namespace ferrule {
 
 /// Who has each stream, and who waits for one. When both callers and jobs wait, they take turns.
@@ -25,11 +27,11 @@ class Streams::Scheduler {
     callers_.push_back(&granted);
     const auto is_granted = [&] { return granted >= 0; };
     lock.unlock();
-    if (!spin_until(is_granted, kWakeUpTime)) {
-      lock.lock();
-      stream_granted_.wait(lock, is_granted);
-    }
-    return granted;
+    if (spin_until(is_granted, kWakeUpTime)) return granted;
+    lock.lock();
+    if (wait_unless_interrupted(stream_granted_, lock, is_granted)) return granted;
+    erase(callers_, &granted);
+    throw Interrupted();
   }
 
   void release(int index) {

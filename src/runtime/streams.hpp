@@ -22,7 +22,7 @@ class Streams {
     ~Job() = default;
   };
 
-  /// Holds a stream for as long as it lives. It waits for one if none is free.
+  /// Holds a stream for as long as it lives. It waits for one if none is free, until interrupted.
   class Lease {
    public:
     explicit Lease(const Streams& streams);

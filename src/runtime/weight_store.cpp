@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
+#include "base/checkpoints.hpp"
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/memory.hpp"
@@ -39,6 +40,7 @@ void WeightStore::offer(const Tensor& weight, const Unpacker& unpacker, Shape pa
 std::shared_ptr<const std::byte> WeightStore::make(const Tensor& weight, const Form& form,
                                                    size_t bytes,
                                                    const std::function<void(void*)>& fill) {
+  const StopScope whole(kUnstoppable);  // the memory of half a form would not come back
   offers_.clear();
   if (upload_) {
     std::vector<std::byte> staged(bytes);

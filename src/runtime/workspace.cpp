@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "base/checkpoints.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -56,9 +58,10 @@ class HostWorkspace final : public Workspace {
   }
 
  private:
-  void run(const Step& step, Frame& frame) const {
+  void run(const Step& step, Frame& frame) {
     using Clock = std::chrono::steady_clock;
     call_->throw_if_cancelled();
+    checkpoints_.before(step.bytes);
     frame.operands = step.operands;
     const auto start = is_profiled_ ? Clock::now() : Clock::time_point();
     concerning(*step.origin, [&] { step.run(frame); });
@@ -68,6 +71,7 @@ class HostWorkspace final : public Workspace {
 
   bool is_profiled_;
   const Call* call_ = nullptr;
+  Checkpoints checkpoints_;
   Block scratch_;
   std::vector<void*> outputs_;
 };

@@ -186,5 +186,46 @@ TEST(AsyncInferQueue, ThrowsAnErrorOnceAndCarriesOn) {
   EXPECT_EQ(result_of(queue[0]), Floats{10});
 }
 
+TEST(AsyncInferQueue, CanBeDestroyedByItsOwnCallbackAndLosesNoJob) {
+  auto queue = std::make_unique<AsyncInferQueue>(compile(swapper(), {num_streams(1)}), 3);
+  std::latch started(1);
+  std::atomic<int> answers = 0;
+  auto witness = std::make_shared<std::promise<void>>();
+  const std::future<void> destroyed = witness->get_future();
+  queue->set_callback([&, witness = std::move(witness)](InferRequest&, const std::any&) {
+    started.wait();
+    queue.reset();
+    ++answers;
+  });
+  for (int job = 0; job < 3; ++job) queue->start_async({rows({1, 2})});
+  started.count_down();
+  ASSERT_EQ(destroyed.wait_for(30s), std::future_status::ready);
+  EXPECT_EQ(answers, 3);
+}
+
+TEST(AsyncInferQueue, WaitsAtItsEndForTheJobsThatCallbacksStart) {
+  std::atomic<int> answers = 0;
+  {
+    AsyncInferQueue queue(compile(swapper(), {num_streams(1)}), 2);
+    queue.set_callback([&](InferRequest&, const std::any&) {
+      if (++answers < 1000) queue.start_async({rows({1, 2})});
+    });
+    queue.start_async({rows({1, 2})});
+  }
+  EXPECT_EQ(answers, 1000);
+}
+
+TEST(AsyncInferQueue, DoesNotCountARequestThatIsStartedByItsOwnHandle) {
+  AsyncInferQueue queue(compile(swapper()), 1);
+  queue[0].set_input_tensor(rows({1, 2}));
+  queue[0].start_async();
+  queue[0].wait();
+  Gate gate(queue[0]);
+  queue.start_async();
+  EXPECT_FALSE(queue.is_ready());
+  gate.open();
+  queue[0].wait();
+}
+
 }  // namespace
 }  // namespace ferrule::testing

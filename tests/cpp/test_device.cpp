@@ -4,7 +4,7 @@
 #include <cstring>
 #include <thread>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "devices/cpu/planners.hpp"
 #include "runtime/hardware_device.hpp"
 #include "runtime/planned_program.hpp"

@@ -77,7 +77,7 @@ def test_a_running_job_can_be_polled_and_cancelled(core, power_model):
         with pytest.raises(ferrule.Error, match="busy"):
             touch()
     request.cancel()
-    with pytest.raises(ferrule.Error, match="cancel"):
+    with pytest.raises(ferrule.Cancelled, match="cancel"):
         request.wait()
     request.start_async(np.eye(2))
     assert request.wait_for(float("inf"))

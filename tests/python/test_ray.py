@@ -264,6 +264,17 @@ def test_a_malformed_request_is_told_why(post, lookup, body, cause):
     assert re.search(cause, response.json()["error"])
 
 
+def test_a_failure_that_is_not_the_clients_has_a_status_of_its_own(post, identity_model):
+    def fail(inputs, _):
+        raise getattr(ferrule, inputs["x"][0])("the cause")
+
+    application = ferrule.ray.serve.bind(identity_model("string"), finish=fail, **LIGHT)
+    serve.run(application, name="failing", route_prefix="/failing")
+    for kind, status in [("DeviceFailure", 500), ("Cancelled", 503), ("Error", 400)]:
+        response = post("failing", {"x": [kind]})
+        assert (response.status_code, response.json()) == (status, {"error": "the cause"})
+
+
 def test_other_refusals(post, lookup):
     assert post("lookup", "", "GET").status_code == 405
     with pytest.raises(ferrule.Error, match="cannot hold 0\\.5"):

@@ -14,7 +14,7 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ferrule._bindings import Error
+from ferrule._bindings import Cancelled, DeviceFailure, Error
 from ferrule._conversion import convert_input
 from ferrule.ray._keeper import keeper
 from ferrule.ray._shared_model import (
@@ -109,7 +109,7 @@ class _Replica:
         try:
             return _respond(await self._answer(_parse(await request.body())))
         except Error as error:
-            return _respond({"error": str(error)}, HTTPStatus.BAD_REQUEST)
+            return _respond({"error": str(error)}, _status_for(error))
 
     async def _answer(self, request: Any) -> Any:
         inputs = self._read_inputs(request)
@@ -130,6 +130,15 @@ class _Replica:
             if inputs.get(name := port.any_name) is not None and not port.is_sequence:
                 inputs[name] = convert_input(inputs[name], port.element_type.to_dtype(), name)
         return inputs
+
+
+def _status_for(error: Error) -> HTTPStatus:
+    match error:
+        case DeviceFailure():
+            return HTTPStatus.INTERNAL_SERVER_ERROR
+        case Cancelled():
+            return HTTPStatus.SERVICE_UNAVAILABLE
+    return HTTPStatus.BAD_REQUEST
 
 
 def _parse(body: bytes) -> Any:

@@ -4,10 +4,12 @@
 #include <deque>
 #include <future>
 
+#include "base/checkpoints.hpp"
 #include "base/threading.hpp"
 #include "devices/auto/balancer.hpp"
 #include "devices/auto/fallback_runner.hpp"
 #include "devices/auto/rehearsal.hpp"
+#include "base/scope_exit.hpp"
 
 namespace ferrule {
 namespace {
@@ -166,12 +168,16 @@ class Ensemble final : public Executable {
 
 std::unique_ptr<Executable> compile_as_ensemble(const SharedModel& model, Shortlist shortlist) {
   const ModelCost& cost = model->cost();
+  std::atomic<bool> is_abandoned = false;
   std::vector<std::future<std::unique_ptr<Executable>>> results;
+  // However this ends, the other threads stop before `results` waits for them.
+  const ScopeExit abandon([&] { is_abandoned = true; });
   for (Member& member : shortlist.members) {
     if (member.count > 0) member.config.suggest(hint::num_requests(member.count), "device name");
     results.push_back(std::async(results.empty() ? std::launch::deferred : std::launch::async, [&] {
+      const StopScope until_abandoned(is_abandoned);
       std::unique_ptr<Executable> executable = member.compile(model);
-      if (member.name() != "CPU") rehearse(*executable, *model);
+      if (member.name() != "CPU") rehearse(*executable, *model, is_abandoned);
       return executable;
     }));
   }
@@ -179,6 +185,8 @@ std::unique_ptr<Executable> compile_as_ensemble(const SharedModel& model, Shortl
   std::vector<Balancer::Lane> lanes;
   for (size_t index = 0; index < results.size(); ++index) {
     const Member& member = shortlist.members[index];
+    while (results[index].wait_for(kLookInterval) == std::future_status::timeout)
+      throw_if_interrupted();
     try {
       std::unique_ptr<Executable> executable = results[index].get();
       lanes.push_back(lane_for(member, executable->settings(), cost));

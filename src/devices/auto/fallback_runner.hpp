@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "devices/auto/deployment.hpp"
 
 namespace ferrule {

@@ -5,6 +5,7 @@
 #include <thread>
 #include <tuple>
 
+#include "base/checkpoints.hpp"
 #include "base/threading.hpp"
 #include "devices/auto/fallback_runner.hpp"
 #include "devices/auto/rehearsal.hpp"
@@ -72,6 +73,7 @@ class Succession final : public Executable {
       const std::string sentence = fmt::format("{} has failed: {}.", failed.name(), failure.what());
       shortlist_.settings.warn(sentence);
       news_.emplace_back(log::Level::WARNING, sentence);
+      const StopScope for_all_calls(kUnstoppable);
       move_on(lock);
     }
     return current_ != &failed;
@@ -101,6 +103,7 @@ class Succession final : public Executable {
         fmt::format("The CPU stands in while the model compiles for {}.", members.front().name()));
     compiler_ = std::make_unique<std::jthread>([this] {
       adopt_this_thread("ferrule-compile", {});
+      const StopScope until_closed(is_closing_);
       std::unique_lock lock(mutex_);
       move_on(lock);
     });
@@ -149,6 +152,10 @@ class Succession final : public Executable {
     try {
       executable = member.compile(model_);
       if (has_time) rehearse(*executable, *model_, is_closing_);
+    } catch (const Interrupted&) {
+      if (!is_closing_) throw;
+      lock.lock();
+      return false;
     } catch (const std::exception& error) {
       if (is_only_hope) throw;
       lock.lock();

@@ -1,6 +1,6 @@
 #include "devices/batch/batching.hpp"
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "devices/batch/batched_graph.hpp"
 
 namespace ferrule::batch {

@@ -1,20 +1,18 @@
 #include "devices/batch/gatherer.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
+
+#include "base/checkpoints.hpp"
 
 namespace ferrule::batch {
 namespace {
-
-// Cancelling only sets a flag, so a group that waits is looked at this often.
-constexpr Gatherer::Duration kLookInterval{10};
 
 bool have_same_shapes(const Ticket& a, const Ticket& b) {
   return std::ranges::equal(a.call->inputs, b.call->inputs, {}, &Tensor::get_shape,
                             &Tensor::get_shape);
 }
-
-bool is_cancelled(const Ticket* ticket) { return ticket->call->is_cancelled; }
 
 }  // namespace
 
@@ -23,16 +21,17 @@ class Gatherer::Passenger final : public Runner {
   explicit Passenger(Gatherer& gatherer) : gatherer_(gatherer) {}
 
   void run(const Call& call) override {
-    gatherer_.run(ticket_ = {&call});
-    if (ticket_.error) std::rethrow_exception(std::exchange(ticket_.error, nullptr));
+    Ticket ticket{&call};
+    gatherer_.run(ticket);
+    if (ticket.error) std::rethrow_exception(ticket.error);
   }
   void start(const Call& call, Listener& listener) override {
-    gatherer_.start(ticket_ = {&call, &listener});
+    gatherer_.start(ticket_.emplace(&call, &listener));
   }
 
  private:
   Gatherer& gatherer_;
-  Ticket ticket_;
+  std::optional<Ticket> ticket_;
 };
 
 /// Runs whichever asynchronous group is ready first. There is one of these for each such group.
@@ -70,7 +69,11 @@ std::unique_ptr<Runner> Gatherer::create_runner() { return std::make_unique<Pass
 void Gatherer::run(Ticket& ticket) {
   std::unique_lock lock(room_.get().mutex);
   const SharedGroup group = join(ticket);
-  if (group->tickets.size() > 1) return group->done.wait(lock, [&] { return group->is_done; });
+  if (group->tickets.size() > 1) {
+    const auto is_done = [&] { return group->is_done; };
+    ticket.is_withdrawn = !wait_unless_interrupted(group->done, lock, is_done);
+    return group->done.wait(lock, is_done);
+  }
   serve(lock, *take_group(lock, group.get()));
   group->is_done = true;
   group->done.notify_all();
@@ -116,7 +119,7 @@ Gatherer::SharedGroup Gatherer::take_group(std::unique_lock<std::mutex>& lock, c
       if (left <= Duration::zero()) return true;
       pause = std::min(pause, left);
       return std::ssize(group->tickets) == size_ ||
-             std::ranges::any_of(group->tickets, is_cancelled);
+             std::ranges::any_of(group->tickets, &Ticket::is_unwanted);
     });
     if (ready != room.groups.end() && (own == nullptr || own == ready->get()) &&
         room.busy_lanes < lanes_) {
@@ -126,6 +129,11 @@ Gatherer::SharedGroup Gatherer::take_group(std::unique_lock<std::mutex>& lock, c
       return group;
     }
     room.changed.wait_for(lock, pause);
+    if (own == nullptr) continue;
+    Ticket& caller = *own->tickets.front();
+    lock.unlock();
+    caller.is_withdrawn = is_interrupted();
+    lock.lock();
   }
 }
 
@@ -135,7 +143,14 @@ void Gatherer::serve(std::unique_lock<std::mutex>& lock, const Group& group) {
   std::unique_ptr<Lane> lane = std::move(room.idle_lanes.back());
   room.idle_lanes.pop_back();
   lock.unlock();
-  lane->run(group.tickets);
+  {
+    // What interrupts this thread concerns only its own call, if it has one.
+    const Interruption once_nobody_waits([&] {
+      if (!group.is_async) group.tickets.front()->is_withdrawn = is_interrupted();
+      return std::ranges::all_of(group.tickets, &Ticket::is_unwanted);
+    });
+    lane->run(group.tickets);
+  }
   lock.lock();
   room.idle_lanes.push_back(std::move(lane));
   --room.busy_lanes;

@@ -7,9 +7,10 @@
 namespace ferrule::batch {
 namespace {
 
-/// False if `action` throws, which is then the ticket's error.
+/// False if the ticket is unwanted or `action` throws, which is then the ticket's error.
 bool attempt(Ticket& ticket, const auto& action) {
   try {
+    if (ticket.is_unwanted()) throw Interrupted();
     action();
   } catch (...) {
     ticket.error = std::current_exception();
@@ -20,9 +21,7 @@ bool attempt(Ticket& ticket, const auto& action) {
 }  // namespace
 
 void Lane::run(std::vector<Ticket*> tickets) noexcept {
-  erase_if(tickets, [](Ticket* ticket) {
-    return !attempt(*ticket, [&] { ticket->call->throw_if_cancelled(); });
-  });
+  erase_if(tickets, [](Ticket* ticket) { return !attempt(*ticket, [] {}); });
   try {
     if (tickets.size() > 1) return run_together(tickets);
   } catch (...) {  // NOLINT(bugprone-empty-catch)
@@ -62,7 +61,6 @@ void Lane::stack_inputs(std::span<Ticket* const> tickets) {
 }
 
 void Lane::hand_out(size_t position, const Call& call) const {
-  call.throw_if_cancelled();
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const Shape& shape = outputs_[i].get_shape();
     const Tensor output =

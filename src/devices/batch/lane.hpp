@@ -12,7 +12,11 @@ struct Ticket {
   const Call* call = nullptr;
   /// Null if the caller waits.
   Runner::Listener* listener = nullptr;
-  std::exception_ptr error;
+  std::exception_ptr error = {};
+  /// The caller that waits has been interrupted.
+  std::atomic<bool> is_withdrawn = false;
+
+  bool is_unwanted() const { return is_withdrawn || call->is_cancelled; }
 };
 
 /// What it takes to run one batch at a time on a compiled `batched_graph`.

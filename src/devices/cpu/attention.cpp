@@ -1,6 +1,7 @@
 // Attention, in tasks of some queries of one head.
 #include "devices/cpu/kernels/attention.hpp"
 
+#include "base/checkpoints.hpp"
 #include "base/strided_loop.hpp"
 #include "devices/cpu/precision.hpp"
 #include "devices/cpu/scaled_form.hpp"
@@ -97,6 +98,7 @@ class Heads {
     frame.team.for_each(tasks_, [&](int64_t index, int thread) {
       const Interval own = even_part(pieces(), tasks_, index);
       for (int64_t piece = own.begin; piece < own.end; ++piece) {
+        if (piece > own.begin) throw_if_interrupted();
         const AttentionTask task = task_for(frame, piece, frame.scratch(thread));
         if (!kernels.attend(arithmetic_, task)) kernels.attend(Arithmetic::f32, task);
         if (op_.zeroes_nan_weights || op_.zeroes_masked_queries) {

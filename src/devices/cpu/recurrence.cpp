@@ -1,6 +1,7 @@
 // Recurrent layers. A step is a product with packed weights for each gate, then the cell.
 #include "ops/recurrence.hpp"
 
+#include "base/checkpoints.hpp"
 #include "devices/cpu/packing.hpp"
 
 namespace ferrule::cpu {
@@ -349,7 +350,9 @@ void run(const RecurrentLayer& layer, Sharing sharing, const Frame& frame) {
     });
   };
   const auto for_each_phase = [&](auto body) {
+    Checkpoints checkpoints;
     for (int64_t step = 0; step < steps; ++step) {
+      checkpoints.before(layer.batch * layer.units * layer.units);
       for (int phase = 0; phase < layer.phases(); ++phase) body(step, phase);
     }
   };

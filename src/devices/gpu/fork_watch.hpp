@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/threading.hpp"
 
 namespace ferrule::gpu {

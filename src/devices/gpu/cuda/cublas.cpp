@@ -2,7 +2,7 @@
 // result's transpose: its A is our right side, and its B our left.
 #include <cublasLt.h>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "devices/gpu/cuda/solver.hpp"
 

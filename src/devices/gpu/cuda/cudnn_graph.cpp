@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 
 namespace ferrule::gpu::cuda {

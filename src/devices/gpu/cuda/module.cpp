@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "devices/gpu/cuda/stream.hpp"

@@ -1,6 +1,6 @@
 #include "devices/gpu/opencl/api.hpp"
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "devices/gpu/fork_watch.hpp"
 

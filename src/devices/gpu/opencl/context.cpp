@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 
 namespace ferrule::gpu::opencl {

@@ -1,6 +1,6 @@
 #include "devices/gpu/opencl/program.hpp"
 
-#include "base/device_failure.hpp"
+#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 

@@ -82,7 +82,7 @@ std::string change_case(const std::string& text, Case change) try {
   if (change == Case::kept) return text;
   const bool is_ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
   const auto unicode = [] {
-    static const std::locale locale("C.UTF-8");
+    static const auto& locale = *new std::locale("C.UTF-8");  // threads may outlast the statics
     return locale;
   };
   const std::locale locale = is_ascii ? std::locale::classic() : unicode();
