@@ -9,7 +9,8 @@
 namespace ferrule {
 
 /// One line of UTF-8 that cannot steer a terminal. Control characters, invisible ones and bytes
-/// that are not UTF-8 are spelt as `\n`, `\x1b`, `\u202e` and `\xff`. Doing it again changes nothing.
+/// that are not UTF-8 are spelt as `\n`, `\x1b`, `\u202e` and `\xff`. Doing it again changes
+/// nothing.
 FERRULE_API std::string printable(std::string_view text);
 
 /// The same with each backslash doubled, so that it can be read back.

@@ -82,8 +82,10 @@ void bind_compiled_model(nb::module_& module) {
            [](CallableModel& self) {
              for (VariableState& variable : self.query_state()) variable.reset();
            })
-      .def("explain", [](const CallableModel& self) { return without_gil([&] { return self.explain(); }); },
-           "Each property's value and origin, and why the hint chose what it did.");
+      .def(
+          "explain",
+          [](const CallableModel& self) { return without_gil([&] { return self.explain(); }); },
+          "Each property's value and origin, and why the hint chose what it did.");
 }
 
 }  // namespace ferrule::python

@@ -42,8 +42,8 @@ void bind_profiling_info(nb::module_& module) {
       .def_ro("flops", &ProfilingInfo::flops, "Twice the multiply-adds that the operator defines.")
       .def_ro("bytes", &ProfilingInfo::bytes, "The size of the inputs, weights and outputs.")
       .def("__repr__", [](const ProfilingInfo& step) {
-        return fmt::format("<ProfilingInfo {:?} {} {} {:.3g} s>", step.node_name, printable(step.node_type),
-                           step.exec_type, seconds(step));
+        return fmt::format("<ProfilingInfo {:?} {} {} {:.3g} s>", step.node_name,
+                           printable(step.node_type), step.exec_type, seconds(step));
       });
 }
 

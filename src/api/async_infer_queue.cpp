@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/threading.hpp"
+#include "base/system/threading.hpp"
 
 namespace ferrule {
 namespace {

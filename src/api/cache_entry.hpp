@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "base/cache_folder.hpp"
+#include "base/system/cache_folder.hpp"
 #include "formats/stored/stored_model.hpp"
 
 namespace ferrule {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/build_id.hpp"
+#include "base/system/build_id.hpp"
 #include "config/device_name.hpp"
 #include "config/property_table.hpp"
 

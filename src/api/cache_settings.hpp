@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/cache_folder.hpp"
+#include "base/system/cache_folder.hpp"
 #include "runtime/device.hpp"
 
 // What a config means for the model cache. No GPU's driver is loaded to find out.

@@ -1,9 +1,9 @@
 #include "api/cached_weights.hpp"
 
 #include "base/arithmetic.hpp"
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
-#include "base/weight_loader.hpp"
+#include "base/weights/weight_loader.hpp"
 #include "devices/cpu/unpackers.hpp"
 #include "formats/stored/manifest.hpp"
 
@@ -55,8 +55,7 @@ Tensor WeightReader::supply(element::Type type, const Shape& shape, const std::s
           "it is damaged: a weight has more zeros than elements");
   if (record.stand_in) {
     cpu::require_stands_in(*record.stand_in, type, count);
-    return weight = WeightBlock::make(type, shape,
-                                      room_for(count * element::size_of(type)),
+    return weight = WeightBlock::make(type, shape, room_for(count * element::size_of(type)),
                                       WeightBlock::Pages::absent, std::move(record));
   }
   require(elements.owner != nullptr, "a weight has neither elements nor a stand-in");

@@ -3,8 +3,8 @@
 #include <map>
 #include <memory>
 
-#include "base/slabs.hpp"
-#include "base/weight_block.hpp"
+#include "base/system/slabs.hpp"
+#include "base/weights/weight_block.hpp"
 #include "formats/stored/container.hpp"
 #include "formats/stored/stored_model.hpp"
 

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/open_file.hpp"
+#include "base/system/open_file.hpp"
 #include "runtime/device.hpp"
 
 namespace ferrule {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "api/compilation.hpp"
-#include "ferrule/compiled_model.hpp"
 #include "api/ports.hpp"
+#include "ferrule/compiled_model.hpp"
 
 namespace ferrule {
 

@@ -6,10 +6,10 @@
 
 #include "api/compiled_model_state.hpp"
 #include "api/model_internals.hpp"
-#include "base/file_writing.hpp"
-#include "base/memory.hpp"
+#include "base/system/file_writing.hpp"
+#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
-#include "base/weight_loader.hpp"
+#include "base/weights/weight_loader.hpp"
 #include "formats/stored/manifest.hpp"
 
 namespace ferrule {

@@ -4,7 +4,7 @@
 #include <iosfwd>
 #include <memory>
 
-#include "base/open_file.hpp"
+#include "base/system/open_file.hpp"
 #include "ferrule/model.hpp"
 
 namespace ferrule {

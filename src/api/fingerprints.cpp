@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "api/model_internals.hpp"
-#include "base/build_id.hpp"
 #include "base/error.hpp"
+#include "base/system/build_id.hpp"
 #include "formats/stored/manifest.hpp"
 
 namespace ferrule {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/cache_folder.hpp"
-#include "base/open_file.hpp"
+#include "base/system/cache_folder.hpp"
+#include "base/system/open_file.hpp"
 #include "config/config.hpp"
 #include "ferrule/model.hpp"
 

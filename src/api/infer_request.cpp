@@ -8,7 +8,7 @@
 #include "api/request_tensors.hpp"
 #include "api/stateful_runner.hpp"
 #include "base/checkpoints.hpp"
-#include "base/threading.hpp"
+#include "base/system/threading.hpp"
 
 namespace ferrule {
 namespace {
@@ -37,7 +37,8 @@ struct InferRequest::State final : Runner::Listener {
   explicit State(std::shared_ptr<const CompiledModel::State> compiled_model)
       : compiled(std::move(compiled_model)),
         runner(compiled->executable->create_runner()),
-        tensors(compiled->inputs(), compiled->outputs(), runner->caches(), runner->device_memory()) {}
+        tensors(compiled->inputs(), compiled->outputs(), runner->caches(),
+                runner->device_memory()) {}
 
   void begin() {
     require(!is_running.exchange(true, std::memory_order_acquire), "the request is busy");

@@ -7,7 +7,7 @@
 #include "api/ports.hpp"
 #include "api/stateful_model.hpp"
 #include "base/tensor_internals.hpp"
-#include "base/weight_loader.hpp"
+#include "base/weights/weight_loader.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/onnx/topology.hpp"
 

@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/growing_tensor.hpp"
-#include "base/tensor_access.hpp"
 #include "base/scope_exit.hpp"
+#include "base/tensor_access.hpp"
 #include "ferrule/device_failure.hpp"
 #include "ferrule/interruption.hpp"
 
@@ -56,7 +56,10 @@ Tensor zeros_for(const Port& port) {
 
 RequestTensors::RequestTensors(Ports inputs, Ports outputs, std::span<const KvCache> caches,
                                const DeviceMemory* memory)
-    : inputs(inputs), outputs(outputs), inputs_(inputs.ports.size()), outputs_(outputs.ports.size()),
+    : inputs(inputs),
+      outputs(outputs),
+      inputs_(inputs.ports.size()),
+      outputs_(outputs.ports.size()),
       caches_(caches),
       memory_(memory) {}
 

@@ -17,7 +17,8 @@ class RequestTensors {
  public:
   /// `caches` are those that the device can grow in place, and `memory` is null or its own. They
   /// outlive this.
-  RequestTensors(Ports inputs, Ports outputs, std::span<const KvCache> caches, const DeviceMemory* memory);
+  RequestTensors(Ports inputs, Ports outputs, std::span<const KvCache> caches,
+                 const DeviceMemory* memory);
 
   const Ports inputs;
   const Ports outputs;

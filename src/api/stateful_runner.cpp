@@ -4,8 +4,8 @@
 
 #include "api/ports.hpp"
 #include "base/growing_tensor.hpp"
-#include "ops/indexing.hpp"
 #include "base/scope_exit.hpp"
+#include "ops/indexing.hpp"
 
 namespace ferrule {
 namespace {

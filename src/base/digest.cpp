@@ -10,9 +10,9 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
-#include "base/bulk_work.hpp"
-#include "base/memory.hpp"
-#include "base/open_file.hpp"
+#include "base/system/bulk_work.hpp"
+#include "base/system/memory.hpp"
+#include "base/system/open_file.hpp"
 
 namespace ferrule {
 namespace {

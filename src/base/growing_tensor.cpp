@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
 #include "ferrule/growing_cache.hpp"
 

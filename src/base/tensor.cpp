@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
 #include "base/tensor_internals.hpp"
-#include "base/weight_block.hpp"
+#include "base/weights/weight_block.hpp"
 
 namespace ferrule {
 

@@ -15,8 +15,8 @@ namespace {
 constexpr auto kKindsOfDevice =
     std::to_array<std::string_view>({"CPU", "GPU", "NPU", "AUTO", "MULTI", "HETERO", "BATCH"});
 
-// They are about this process, and the devices that it has. From a file, the first two could fill or
-// empty a folder of its choice.
+// They are about this process, and the devices that it has. From a file, the first two could fill
+// or empty a folder of its choice.
 constexpr std::array kNeverExported{cache_dir.name(), cache_size_limit.name(), log::level.name(),
                                     device::priorities.name()};
 

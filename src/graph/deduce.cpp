@@ -5,7 +5,7 @@
 #include "base/checkpoints.hpp"
 #include "base/strided_loop.hpp"
 
-#include "base/weight_block.hpp"
+#include "base/weights/weight_block.hpp"
 
 namespace ferrule {
 namespace {

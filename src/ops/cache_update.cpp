@@ -38,8 +38,7 @@ void CacheUpdate::evaluate(Arrays inputs, Arrays outputs) const {
   const Array &cache = inputs[0], &entries = inputs[1], &result = outputs[0];
   const int64_t old_length = cache.shape[axis], count = entries.shape[axis];
   const int64_t length = result.shape[axis], lanes = result.size(1, axis);
-  const int64_t bytes =
-      result.size(axis + 1, result.rank()) * element_size(result.type);
+  const int64_t bytes = result.size(axis + 1, result.rank()) * element_size(result.type);
 
   for (int64_t row = 0; row < result.shape[0]; ++row) {
     int64_t start = inputs[2].data<int64_t>()[row];

@@ -28,7 +28,7 @@ std::optional<ops::Unary> saturation_of(element::Type type) {
 // left is to round and to clip. Only NaN, for which there is no code, comes out otherwise: as NaN.
 Value centered_at_source(Value codes, Value zero_point) {
   const std::optional<ops::Unary> saturation = saturation_of(codes.type());
-  if (!saturation || codes.op<ops::Cast>() == nullptr) return {};
+  if (!saturation || !codes.is<ops::Cast>()) return {};
   const Value clipped = codes.input(0);
   if (clipped.type() != element::f32 || clipped.node().op != *saturation) return {};
   const Value sum = clipped.input(0);
@@ -37,8 +37,8 @@ Value centered_at_source(Value codes, Value zero_point) {
   if (steps.node().op != ops::Unary{ops::Unary::Kind::round} || added.rank() != 0) return {};
 
   const std::optional<double> number = zero_point ? scalar_of(zero_point) : 0;
-  const bool is_same = number ? scalar_of(added) == number
-                              : added.op<ops::Cast>() != nullptr && added.input(0) == zero_point;
+  const bool is_same =
+      number ? scalar_of(added) == number : added.is<ops::Cast>() && added.input(0) == zero_point;
   if (!is_same) return {};
   const Value low = scalar_like(added, saturation->alpha) - added;
   const Value high = scalar_like(added, saturation->beta) - added;

@@ -13,9 +13,9 @@ namespace ferrule {
 
 bool is_quantization(const Node& node) {
   const Op& op = node.op;
-  return op.as<ops::Quantize>() != nullptr || op.as<ops::Dequantize>() != nullptr ||
-         op.as<ops::DynamicQuantize>() != nullptr || op.as<ops::IntegerMatMul>() != nullptr ||
-         op.as<ops::IntegerConv>() != nullptr || is_encoded_weight(node.output());
+  return op.is<ops::Quantize, ops::Dequantize, ops::DynamicQuantize, ops::IntegerMatMul,
+               ops::IntegerConv>() ||
+         is_encoded_weight(node.output());
 }
 
 namespace rules {
@@ -40,7 +40,7 @@ Value decode_weights(Value root, const Uses& /*uses*/) {
 }
 
 Value expand_dynamic_quantize(Value root, const Uses& /*uses*/) {
-  if (root.op<ops::DynamicQuantize>() == nullptr) return {};
+  if (!root.is<ops::DynamicQuantize>()) return {};
   const Value x = root.input(0), zero = scalar_like(x, 0);
   const auto extreme = [&](ops::Reduce::Kind kind, ops::Binary::Kind with_zero) {
     return apply(with_zero,
@@ -55,7 +55,7 @@ Value expand_dynamic_quantize(Value root, const Uses& /*uses*/) {
 }
 
 Value expand_quantize(Value root, const Uses& /*uses*/) {
-  if (root.op<ops::Quantize>() == nullptr) return {};
+  if (!root.is<ops::Quantize>()) return {};
   const Value x = root.input(0);
   return with_shape_of(x, to_integer_codes(x / root.input(1), root.input(2)));
 }

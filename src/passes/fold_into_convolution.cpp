@@ -50,7 +50,7 @@ Value fold_padding(Value root, const Uses& /*uses*/) {
 
 // This is where a batch normalisation goes.
 Value fold_channel_affine(Value root, const Uses& uses) {
-  static const Pattern conv([](Value value, Match&) { return value.op<ops::Conv>() != nullptr; });
+  static const Pattern conv([](Value value, Match&) { return value.is<ops::Conv>(); });
   static const Pattern term;
   static const Pattern scaled = apply(ops::Binary::Kind::multiply, conv, term);
   static const Pattern affine = scaled | (conv + term);

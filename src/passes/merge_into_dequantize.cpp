@@ -61,8 +61,7 @@ Value scale_encoded_weights(Value root, const Uses& /*uses*/) {
 
 // Where two axes become one, a parameter that is the same along the second serves a block.
 Value reshape_encoded_weights(Value root, const Uses& /*uses*/) {
-  if (root.op<ops::Reshape>() == nullptr || !is_static(root.shape()) ||
-      !is_decoded_from_bytes(root.input(0)))
+  if (!root.is<ops::Reshape>() || !is_static(root.shape()) || !is_decoded_from_bytes(root.input(0)))
     return {};
   const Shape before = to_shape(root.input(0).shape()), after = to_shape(root.shape());
   Values inputs = root.input(0).node().inputs;

@@ -30,7 +30,7 @@ class Narrowing {
     if (!uses_.is_single(value) || !element::is_real(value.type()) || depth > kMostNarrowedNodes) {
       return {};
     }
-    if (value.op<ops::Reshape>() != nullptr) return through_reshape(value, back, depth);
+    if (value.is<ops::Reshape>()) return through_reshape(value, back, depth);
     const std::optional<Axes> backs = axes_of_inputs(value, back);
     if (!backs) return {};
     Values inputs = value.node().inputs;
@@ -59,16 +59,15 @@ class Narrowing {
   static std::optional<Axes> axes_of_inputs(Value value, int64_t back) {
     const Op& op = value.node().op;
     Axes backs(value.node().inputs.size(), back);
-    if (op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr ||
-        op.as<ops::Select>() != nullptr || op.as<ops::Cast>() != nullptr) {
+    if (op.is<ops::Unary, ops::Binary, ops::Select, ops::Cast>()) {
       return backs;
     }
     if (const auto* transpose = op.as<ops::Transpose>()) {
       return Axes{value.rank() - transpose->permutation[value.rank() - back]};
     }
     if (back == 1) return std::nullopt;
-    if (op.as<ops::LayerNorm>() != nullptr) return backs;
-    if (op.as<ops::MatMul>() == nullptr && op.as<ops::Attention>() == nullptr) return std::nullopt;
+    if (op.is<ops::LayerNorm>()) return backs;
+    if (!op.is<ops::MatMul, ops::Attention>()) return std::nullopt;
     // Every row reads all of the right side, or all the keys and values.
     if (back == 2) std::fill_n(backs.begin() + 1, std::min<size_t>(backs.size() - 1, 2), 0);
     return backs;

@@ -8,7 +8,7 @@
 namespace ferrule::rules {
 
 Value recognize_activation(Value root, const Uses& uses) {
-  if (root.op<ops::Binary>() == nullptr) return {};
+  if (!root.is<ops::Binary>()) return {};
   using Kind = ops::Unary::Kind;
   static const Pattern x;
   static const auto formulas = [] {

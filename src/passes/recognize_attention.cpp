@@ -17,7 +17,7 @@ constexpr size_t kMostTerms = 4;
 
 // Takes constant factors off `value` and into `scale`, even from before it was split into heads.
 Value unscaled(Value value, const Uses& uses, double& scale) {
-  if (value.op<ops::Reshape>() != nullptr || value.op<ops::Transpose>() != nullptr) {
+  if (value.is<ops::Reshape, ops::Transpose>()) {
     Values inputs = value.node().inputs;
     if (!uses.is_single(value) || !uses.is_single(inputs[0])) return value;
     inputs[0] = unscaled(inputs[0], uses, scale);
@@ -30,7 +30,7 @@ Value unscaled(Value value, const Uses& uses, double& scale) {
 }
 
 Pattern matmul(const Pattern& a, const Pattern& b) {
-  return Pattern::node([](Value value) { return value.op<ops::MatMul>() != nullptr; }, {a, b});
+  return Pattern::node([](Value value) { return value.is<ops::MatMul>(); }, {a, b});
 }
 
 Pattern softmax(const Pattern& x) {
@@ -38,7 +38,7 @@ Pattern softmax(const Pattern& x) {
 }
 
 Pattern select(const Pattern& condition, const Pattern& if_true, const Pattern& if_false) {
-  return Pattern::node([](Value value) { return value.op<ops::Select>() != nullptr; },
+  return Pattern::node([](Value value) { return value.is<ops::Select>(); },
                        {condition, if_true, if_false});
 }
 
@@ -62,7 +62,7 @@ std::optional<float> filler_in(Value value, Value scores) {
 Value fuse_product(Logits logits, Value values, const Uses& uses) {
   double scale = 1;
   const Value scores = unscaled(logits.rest, uses, scale);
-  if (scores.op<ops::MatMul>() == nullptr || !uses.is_single(scores)) return {};
+  if (!scores.is<ops::MatMul>() || !uses.is_single(scores)) return {};
   Values inputs{unscaled(scores.input(0), uses, scale), unscaled(scores.input(1), uses, scale),
                 values};
   logits.op.scale = static_cast<float>(scale);
@@ -88,7 +88,7 @@ Value fuse_reshaped_sum(Logits logits, Value values, const Uses& uses) {
   if (sum.node().op != ops::Binary{ops::Binary::Kind::add} || !uses.is_single(sum)) return {};
   for (const size_t side : {0, 1}) {
     const Value split = sum.input(side);
-    if (split.op<ops::Reshape>() == nullptr || !uses.is_single(split) ||
+    if (!split.is<ops::Reshape>() || !uses.is_single(split) ||
         split.input(0).shape() != merged.shape() ||
         !std::ranges::all_of(sum.shape(), &Dim::is_determined)) {
       continue;
@@ -103,7 +103,7 @@ Value fuse_reshaped_sum(Logits logits, Value values, const Uses& uses) {
 // Takes off sums and one selection, before or after them, until it comes to the product.
 Value fuse(const Logits& logits, Value values, const Uses& uses) {
   const Value top = logits.rest;
-  if (top.op<ops::Reshape>() != nullptr && uses.is_single(top)) {
+  if (top.is<ops::Reshape>() && uses.is_single(top)) {
     if (const Value fused = fuse_reshaped_sum(logits, values, uses)) return fused;
   }
   // A bias for relative positions and a mask for padding make one mask, unless a selection is
@@ -112,7 +112,7 @@ Value fuse(const Logits& logits, Value values, const Uses& uses) {
       logits.terms.empty() ||
       (logits.terms.size() < kMostTerms && logits.op.adds_mask_first == bool(logits.condition));
   const bool adds = may_add && top.node().op == ops::Binary{ops::Binary::Kind::add};
-  const bool selects = !logits.condition && top.op<ops::Select>() != nullptr;
+  const bool selects = !logits.condition && top.is<ops::Select>();
   if (!adds && !selects) return fuse_product(logits, values, uses);
   if ((!logits.terms.empty() || logits.condition) && !uses.is_single(top)) return {};
 
@@ -151,7 +151,7 @@ Value recognize_attention(Value root, const Uses& uses) {
 
 // A model that has attention as one operator may still scale its queries and keys beforehand.
 Value fold_attention_scale(Value root, const Uses& uses) {
-  if (root.op<ops::Attention>() == nullptr) return {};
+  if (!root.is<ops::Attention>()) return {};
   ops::Attention op = *root.op<ops::Attention>();
   Values inputs = root.node().inputs;
   double scale = op.scale;

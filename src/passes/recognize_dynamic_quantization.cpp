@@ -26,8 +26,7 @@ struct DynamicFormula {
           return value.node().op == ops::Reduce{kind, all_axes(value.rank())};
         },
         {x});
-    return Pattern::node([](Value value) { return value.op<ops::Reshape>() != nullptr; },
-                         {of_all, Pattern()});
+    return Pattern::node([](Value value) { return value.is<ops::Reshape>(); }, {of_all, Pattern()});
   }
   static Pattern as_byte(const Pattern& x) {
     return converted(apply({Kind::clip, 0, 255}, x), element::u8);
@@ -69,7 +68,7 @@ Values as_weight_codes(Value weights) {
 }  // namespace
 
 Value recognize_integer_product(Value root, const Uses& uses) {
-  if (root.op<ops::MatMul>() == nullptr || root.type() != element::i32) return {};
+  if (!root.is<ops::MatMul>() || root.type() != element::i32) return {};
   const DynamicFormula& formula = dynamic_formula();
   static const Pattern centred =
       converted(formula.codes, element::i32) - converted(formula.zero_point, element::i32);
@@ -85,11 +84,9 @@ Value recognize_integer_product(Value root, const Uses& uses) {
 Value recognize_dynamic_scale(Value root, const Uses& uses) {
   if (root.node().op != ops::Binary{ops::Binary::Kind::multiply}) return {};
   const Value sums = root.input(0);
-  if (sums.op<ops::Cast>() == nullptr || sums.input(0).op<ops::IntegerMatMul>() == nullptr)
-    return {};
+  if (!sums.is<ops::Cast>() || !sums.input(0).is<ops::IntegerMatMul>()) return {};
   const Value codes = sums.input(0).input(0);
-  if (codes.op<ops::DynamicQuantize>() == nullptr ||
-      sums.input(0).input(2) != codes.node().output(2))
+  if (!codes.is<ops::DynamicQuantize>() || sums.input(0).input(2) != codes.node().output(2))
     return {};
   const DynamicFormula& formula = dynamic_formula();
   static const Pattern of_weights,

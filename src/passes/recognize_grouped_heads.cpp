@@ -21,7 +21,7 @@ RepeatedHeads before_repeating(Value heads) {
     if (found.once) found.once = transpose(found.once, {0, 1, 2, 4, 3});
     return found;
   }
-  if (heads.op<ops::Reshape>() == nullptr || heads.input(0).op<ops::Expand>() == nullptr) return {};
+  if (!heads.is<ops::Reshape>() || !heads.input(0).is<ops::Expand>()) return {};
   const Value once = heads.input(0).input(0);
   const Dims &merged = heads.shape(), &apart = heads.input(0).shape();
   if (merged.size() != 4 || once.rank() != 5 || apart.size() != 5 || once.shape()[2] != 1 ||
@@ -40,7 +40,7 @@ RepeatedHeads before_repeating(Value heads) {
 }  // namespace
 
 Value recognize_grouped_heads(Value root, const Uses& /*uses*/) {
-  if (root.op<ops::Attention>() == nullptr || root.rank() != 4) return {};
+  if (!root.is<ops::Attention>() || root.rank() != 4) return {};
   const RepeatedHeads keys = before_repeating(root.input(1));
   const RepeatedHeads values = before_repeating(root.input(2));
   if (!keys.once || !values.once || keys.shared != values.shared || keys.copies != values.copies) {

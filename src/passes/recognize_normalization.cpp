@@ -12,7 +12,7 @@ namespace {
 
 Pattern reduced(ops::Reduce::Kind kind, const Pattern& x) {
   const auto is_of_kind = [kind](Value value) {
-    return value.op<ops::Reduce>() != nullptr && value.op<ops::Reduce>()->kind == kind;
+    return value.is<ops::Reduce>() && value.op<ops::Reduce>()->kind == kind;
   };
   return Pattern::node(is_of_kind, {x});
 }
@@ -46,7 +46,7 @@ Value normalize_along(int64_t axis, ops::LayerNorm op, Value x) {
 }  // namespace
 
 Value recognize_normalization(Value root, const Uses& uses) {
-  if (root.op<ops::Binary>() == nullptr) return {};
+  if (!root.is<ops::Binary>()) return {};
   static const Pattern x, epsilon = Pattern::scalar(), gain, shift;
   static const Pattern mean_square = mean(times(x, x));
   static const Pattern root_mean_square = apply({ops::Unary::Kind::sqrt}, mean_square + epsilon);
@@ -91,11 +91,10 @@ Value recognize_log_sum_exp(Value root, const Uses& uses) {
 }
 
 Value fold_normalization_affine(Value root, const Uses& uses) {
-  if (root.op<ops::Binary>() == nullptr) return {};
-  static const Pattern norm(
-      [](Value value, Match&) { return value.op<ops::LayerNorm>() != nullptr; });
+  if (!root.is<ops::Binary>()) return {};
+  static const Pattern norm([](Value value, Match&) { return value.is<ops::LayerNorm>(); });
   static const Pattern turned =
-      Pattern::node([](Value value) { return value.op<ops::Transpose>() != nullptr; }, {norm});
+      Pattern::node([](Value value) { return value.is<ops::Transpose>(); }, {norm});
   static const Pattern rows = norm | turned, term;
   static const Pattern scaled = times(rows, term);
   static const Pattern affine = scaled | (rows + term);

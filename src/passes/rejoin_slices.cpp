@@ -20,7 +20,7 @@ Value rejoin_slices(Value root, const Uses& /*uses*/) {
   if (concat == nullptr) return {};
   Values parts = root.node().inputs;
   for (auto first = parts.begin(); first != parts.end(); ++first) {
-    if (first->op<ops::Slice>() == nullptr) continue;
+    if (!first->is<ops::Slice>()) continue;
     const Value whole = first->input(0);
     int64_t covered = 0;
     for (auto last = first;

@@ -20,7 +20,7 @@ size_t fingerprint(const Op& op) {
   if (const auto* lengths = op.as<ops::DimValues>()) {
     for (const Dim& length : lengths->values) hash = hash * 1000003 + length.hash();
   }
-  if (op.as<Constant>() == nullptr) return hash;
+  if (!op.is<Constant>()) return hash;
   const Tensor& tensor = op.as<Constant>()->tensor;
   if (tensor.get_size() > kMaxContents) return std::hash<const void*>()(address_of(tensor));
   const Tensor dense = continuous(tensor);
@@ -119,9 +119,8 @@ class Sweep {
 
 bool has_dead_nodes(const Graph& graph) {
   const std::vector<int> uses = graph.count_uses();
-  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
-    return !node.is_used(uses) && node.op.as<Input>() == nullptr;
-  });
+  return std::ranges::any_of(
+      graph.nodes(), [&](const Node& node) { return !node.is_used(uses) && !node.op.is<Input>(); });
 }
 
 std::unique_ptr<Graph> sweep_until_settled(GraphCopier copier, std::span<const Rule> rules) {

@@ -33,7 +33,7 @@ bool steps_forward(Value slice) {
 
 Value fold_shape_arithmetic(Value root, const Uses& /*uses*/) {
   const std::optional<Dims>& contents = root.info().contents;
-  if (!contents || root.op<ops::DimValues>() != nullptr) return {};
+  if (!contents || root.is<ops::DimValues>()) return {};
   if (!std::ranges::all_of(*contents, &Dim::is_determined)) return {};
   return dim_values(root.graph(), root.type(), root.shape(), *contents);
 }
@@ -45,17 +45,16 @@ Value drop_identity(Value root, const Uses& /*uses*/) {
   const bool scales =
       node.op == ops::Binary{BinaryKind::multiply} || node.op == ops::Binary{BinaryKind::divide};
   const bool is_identity =
-      root.op<ops::Reshape>() != nullptr || root.op<ops::Expand>() != nullptr ||
-      node.op == ops::Cast{root.input(0).type()} ||
-      (root.op<ops::Slice>() != nullptr && steps_forward(root)) ||
-      (root.op<ops::Concat>() != nullptr && node.inputs.size() == 1) ||
+      root.is<ops::Reshape, ops::Expand>() || node.op == ops::Cast{root.input(0).type()} ||
+      (root.is<ops::Slice>() && steps_forward(root)) ||
+      (root.is<ops::Concat>() && node.inputs.size() == 1) ||
       (transpose != nullptr && std::ranges::is_sorted(transpose->permutation)) ||
       (scales && scalar_of(root.input(1)) == 1);
   return is_identity ? root.input(0) : Value();
 }
 
 Value drop_reshape_and_back(Value root, const Uses& /*uses*/) {
-  if (root.op<ops::Reshape>() == nullptr || root.input(0).op<ops::Reshape>() == nullptr) return {};
+  if (!root.is<ops::Reshape>() || !root.input(0).is<ops::Reshape>()) return {};
   const Value original = root.input(0).input(0);
   return original.shape() == root.shape() ? original : Value();
 }
@@ -70,13 +69,13 @@ Value merge_transposes(Value root, const Uses& /*uses*/) {
 // PyTorch transposes attention's keys by flattening the leading axes and restoring them, which
 // strides cannot follow.
 Value transpose_matrices_in_place(Value root, const Uses& /*uses*/) {
-  if (root.op<ops::Reshape>() == nullptr) return {};
+  if (!root.is<ops::Reshape>()) return {};
   const Value swapped = root.input(0);
   if (swapped.rank() < 2 || swapped.node().op != ops::Transpose{last_two_swapped(swapped.rank())}) {
     return {};
   }
   const Value flattened = swapped.input(0);
-  if (flattened.op<ops::Reshape>() == nullptr) return {};
+  if (!flattened.is<ops::Reshape>()) return {};
   const Value original = flattened.input(0);
   if (!have_same_matrices(original, flattened)) return {};
   const Value direct = transpose(original, last_two_swapped(original.rank()));
@@ -86,19 +85,19 @@ Value transpose_matrices_in_place(Value root, const Uses& /*uses*/) {
 // Gemm takes only matrices, so exporters flatten the leading axes around it. That would part the
 // product from the activation or residual that follows.
 Value unflatten_product(Value root, const Uses& uses) {
-  if (root.op<ops::Reshape>() == nullptr || root.rank() < 3) return {};
+  if (!root.is<ops::Reshape>() || root.rank() < 3) return {};
   const Value flat = root.input(0);
   const bool has_bias = flat.node().op == ops::Binary{BinaryKind::add} &&
                         flat.input(1).constant() && flat.input(1).rank() == 1;
   const Value product = has_bias ? flat.input(0) : flat;
-  if (product.op<ops::MatMul>() == nullptr || product.rank() != 2 || !uses.is_single(flat) ||
+  if (!product.is<ops::MatMul>() || product.rank() != 2 || !uses.is_single(flat) ||
       !uses.is_single(product) || product.shape().back() != root.shape().back()) {
     return {};
   }
   const Value rows = product.input(0), weights = product.input(1);
   Dims lengths = root.shape();
   lengths.back() = rows.shape().back();
-  if (rows.op<ops::Reshape>() == nullptr || flat.shape() != product.shape() ||
+  if (!rows.is<ops::Reshape>() || flat.shape() != product.shape() ||
       !std::ranges::all_of(lengths, &Dim::is_determined)) {
     return {};
   }

@@ -82,8 +82,7 @@ std::vector<KvCache> find_caches(const Graph& graph) {
 Operand plan_append(StepBuilder& steps, const NodeTask& node, const KvCache& cache) {
   Operand present =
       steps.unbound(node.outputs[0].type, growing_view(node.output_shape(), cache.axis));
-  (node.op.as<ops::Concat>() != nullptr ? append_parts : append_at_starts)(steps, node, cache,
-                                                                           present);
+  (node.op.is<ops::Concat>() ? append_parts : append_at_starts)(steps, node, cache, present);
   return present;
 }
 

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/checkpoints.hpp"
-#include "runtime/stages.hpp"
 #include "base/scope_exit.hpp"
+#include "runtime/stages.hpp"
 
 namespace ferrule {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "base/view.hpp"
 
 namespace ferrule {

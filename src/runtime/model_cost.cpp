@@ -72,8 +72,7 @@ double flops_of(const Op& op, Inputs inputs, const Shape& output) {
 }
 
 bool is_elementwise(const Op& op) {
-  return op.as<ops::Unary>() != nullptr || op.as<ops::Binary>() != nullptr ||
-         op.as<ops::Quantize>() != nullptr || op.as<ops::Dequantize>() != nullptr;
+  return op.is<ops::Unary, ops::Binary, ops::Quantize, ops::Dequantize>();
 }
 
 }  // namespace

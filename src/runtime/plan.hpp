@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/thread_pool.hpp"
+#include "base/system/thread_pool.hpp"
 #include "graph/graph.hpp"
 
 namespace ferrule {

@@ -44,7 +44,7 @@ Planner::Planner(const Graph& graph, NodePlanner plan_node, Remote remote)
   for (size_t index = 0; index < graph.nodes().size(); ++index) {
     const Node& node = graph.nodes()[index];
     // Walks pass over leaves, half of all nodes, without fetching their operators into the cache.
-    if (node.op.as<Input>() != nullptr || node.op.as<Constant>() != nullptr) {
+    if (node.op.is<Input, Constant>()) {
       uses_[node.first_value_id] = 0;
     }
     if (!node.is_used(uses_)) continue;

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <limits>
 
-#include "base/memory.hpp"
 #include "base/strided_copy.hpp"
+#include "base/system/memory.hpp"
 
 namespace ferrule {
 namespace {

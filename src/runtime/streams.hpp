@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/threading.hpp"
+#include "base/system/threading.hpp"
 
 namespace ferrule {
 

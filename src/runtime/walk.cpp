@@ -51,7 +51,7 @@ void Planner::Walk::draw(Outline& outline, std::span<const Planned> example) && 
     std::vector<Operand> used;
     for (const Value input : node.inputs) {
       const bool is_shared = !varies(input) && !info_of(input).constant;
-      if (is_shared && node.op.as<ops::DimValues>() == nullptr) used.push_back(operand_of(input));
+      if (is_shared && !node.op.is<ops::DimValues>()) used.push_back(operand_of(input));
     }
     for (size_t id = node.first_value_id; id < node.first_value_id + node.outputs.size(); ++id) {
       if (outline.varies[id]) continue;

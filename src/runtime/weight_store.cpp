@@ -7,7 +7,7 @@
 #include "base/checkpoints.hpp"
 #include "base/digest.hpp"
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
 
 namespace ferrule {

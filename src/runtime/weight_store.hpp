@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/slabs.hpp"
-#include "base/weight_block.hpp"
+#include "base/system/slabs.hpp"
+#include "base/weights/weight_block.hpp"
 
 namespace ferrule {
 

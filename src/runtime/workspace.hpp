@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/program.hpp"
 

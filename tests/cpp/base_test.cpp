@@ -2,8 +2,8 @@
 #include <thread>
 
 #include "base/strided_copy.hpp"
+#include "base/system/thread_pool.hpp"
 #include "base/tensor_access.hpp"
-#include "base/thread_pool.hpp"
 #include "dice.hpp"
 #include "errors.hpp"
 

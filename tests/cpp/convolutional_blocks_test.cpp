@@ -75,7 +75,7 @@ TEST(DepthFirstBlock, MatchesWithAnyOfItsStages) {
     x = trial.one_in(4) ? pooled(trial, x, {{usual_window(trial), usual_window(trial)}})
                         : convolve(trial, x, {{{window(), window()}}, wide}, wide);
     if (!starts_dense || !trial.one_in(3)) {
-      const bool is_pooled = x.value.op<ops::Pool>() != nullptr;
+      const bool is_pooled = x.value.is<ops::Pool>();
       x = convolve(trial, is_pooled ? x : activated(trial, x), pointwise(), trial.between(1, 30));
     }
     EXPECT_THAT(trial.check({with_epilogue(trial, x.value, x.shape)}), Contains("depth_first"));
@@ -139,11 +139,13 @@ TEST(Pool, GoesAlongTheRowsOfFewChannels) {
     ops::Window window{.ceil_mode = trial.one_in(3)};
     for (int64_t axes = trial.between(1, 2); axes > 0; --axes) {
       const int64_t size = trial.between(2, 7), pad = trial.between(0, size / 2);
-      window.axes.push_back({size, axes > 1 ? trial.between(1, 3) : 1, trial.between(1, 2), pad, pad});
+      window.axes.push_back(
+          {size, axes > 1 ? trial.between(1, 3) : 1, trial.between(1, 2), pad, pad});
     }
     Shape shape = shape_under(trial, window, trial.between(1, 2), 20);
     shape.back() += trial.between(16, 90);
-    EXPECT_EQ(trial.check({pooled(trial, random_image(trial, shape), window).value}), Names{"pool"});
+    EXPECT_EQ(trial.check({pooled(trial, random_image(trial, shape), window).value}),
+              Names{"pool"});
   });
 }
 
@@ -177,7 +179,8 @@ TEST(DirectConvolution, TakesDotProductsForFewFilters) {
     const Image x = random_image(trial, shape_under(trial, conv.window, trial.between(16, 70), 20));
     const Image y = convolve(trial, x, conv, trial.between(1, 4), !trial.one_in(4));
     const Names kernels = trial.check({with_epilogue(trial, y.value, y.shape)}, 2e-6, /*floor=*/1);
-    EXPECT_TRUE(kernels == Names{"dot_direct"} || y.shape[1] > 2);  // which four lanes have room for
+    EXPECT_TRUE(kernels == Names{"dot_direct"} ||
+                y.shape[1] > 2);  // which four lanes have room for
   });
 }
 

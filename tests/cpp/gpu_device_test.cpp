@@ -4,7 +4,7 @@
 #include <bit>
 #include <fstream>
 
-#include "base/file_writing.hpp"
+#include "base/system/file_writing.hpp"
 #include "devices/gpu/drivers.hpp"
 #include "devices/gpu/hints.hpp"
 #include "devices/gpu/kernel_cache.hpp"

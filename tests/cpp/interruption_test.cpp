@@ -1,7 +1,7 @@
 #include <latch>
 #include <thread>
 
-#include "base/thread_pool.hpp"
+#include "base/system/thread_pool.hpp"
 #include "errors.hpp"
 #include "virtual_devices.hpp"
 

@@ -103,8 +103,9 @@ TEST(Product, MatchesInWideTypes) {
     const auto matrices = [&](const Shape& shape) {
       return cast(cast(trial.data(shape, 3000), element::i32), type);
     };
-    const Value y = matmul(matrices({trial.pick({batch, int64_t{1}}), trial.between(1, 70), depth}),
-                           matrices({trial.pick({batch, int64_t{1}}), depth, trial.between(1, 90)}));
+    const Value y =
+        matmul(matrices({trial.pick({batch, int64_t{1}}), trial.between(1, 70), depth}),
+               matrices({trial.pick({batch, int64_t{1}}), depth, trial.between(1, 90)}));
     EXPECT_THAT(trial.check({y}, 0), Contains("wide_product"));
   });
 }
@@ -182,7 +183,8 @@ TEST(DepthwiseConvolution, TakesSeveralFiltersForEachChannel) {
     conv.window.axes.resize(trial.between(1, 3));
     for (ops::WindowAxis& axis : conv.window.axes) axis = usual_window(trial);
     const int64_t group_size = trial.pick({1, 1, 2}), times = trial.between(2, 3);
-    const Image x = random_image(trial, shape_under(trial, conv.window, conv.groups * group_size, 6));
+    const Image x =
+        random_image(trial, shape_under(trial, conv.window, conv.groups * group_size, 6));
     const Image y = convolve(trial, x, conv, times * x.shape[1], !trial.one_in(5));
     const Names kernels = trial.check({with_epilogue(trial, y.value, y.shape)});
     EXPECT_TRUE(kernels.contains("depthwise") || group_size > 1);  // which may fill four lanes

@@ -71,7 +71,8 @@ auto ran_without_reference(const char* kernel) {
 
 TEST(Unary, IsWithinAFewRoundingsOfEachResult) {
   for (const ops::Unary op : std::initializer_list<ops::Unary>{{Kind::abs},
-                                                               {Kind::negate},{Kind::atan},
+                                                               {Kind::negate},
+                                                               {Kind::atan},
                                                                {Kind::clip, -1, 6},
                                                                ops::kRelu,
                                                                {Kind::ceil},

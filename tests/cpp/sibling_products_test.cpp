@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "devices/cpu/siblings.hpp"
+#include "devices/cpu/products/siblings.hpp"
 #include "ops/normalization.hpp"
 #include "passes/optimize.hpp"
 #include "trial.hpp"

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <thread>
 
-#include "ferrule/device_failure.hpp"
 #include "devices/cpu/planners.hpp"
+#include "ferrule/device_failure.hpp"
 #include "runtime/hardware_device.hpp"
 #include "runtime/planned_program.hpp"
 #include "runtime/stream_settings.hpp"

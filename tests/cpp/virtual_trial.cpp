@@ -18,7 +18,7 @@ std::unique_ptr<Graph> with_named_nodes(const Graph& trials) {
   Values copies;
   for (const Port& port : graph->input_ports()) copies.push_back(named->add_input(port));
   for (const Node& node : graph->nodes()) {
-    if (node.op.as<Input>() != nullptr) continue;
+    if (node.op.is<Input>()) continue;
     Values inputs;
     for (const Value input : node.inputs) inputs.push_back(copies[input.id()]);
     named->set_origin(std::make_shared<const Origin>(

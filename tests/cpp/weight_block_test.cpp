@@ -1,10 +1,10 @@
-#include "base/weight_block.hpp"
+#include "base/weights/weight_block.hpp"
 
 #include <gmock/gmock.h>
 
 #include <thread>
 
-#include "base/weight_loader.hpp"
+#include "base/weights/weight_loader.hpp"
 #include "devices/cpu/hardware.hpp"
 #include "dice.hpp"
 #include "small_models.hpp"

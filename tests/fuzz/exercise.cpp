@@ -10,13 +10,13 @@
 #include <fstream>
 
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
 
 // Allocations record no stacks, which saves a third of the time. ASAN_OPTIONS can ask for them.
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=16:"
- "malloc_context_size=0";
+         "malloc_context_size=0";
 }
 
 namespace ferrule::fuzz {

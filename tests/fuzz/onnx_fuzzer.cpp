@@ -49,7 +49,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 }
 
 extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,
-                                                                         size_t capacity, unsigned seed) {
+                                                                         size_t capacity,
+                                                                         unsigned seed) {
   const auto mutate = [&] { return mutate_onnx(as_text(data, size), seed); };
   const size_t new_size = seed % 16 == 0 ? 0 : store(mutate, data, capacity);
   return new_size > 0 ? new_size : LLVMFuzzerMutate(data, size, capacity);
@@ -61,6 +62,8 @@ extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomCrossOver(
   // libFuzzer would spend half of its runs on this.
   if (seed % 16 >= 1) return 0;
   return store(
-      [&] { return chain_onnx(as_text(first, first_size), as_text(second, second_size), seed / 16); },
+      [&] {
+        return chain_onnx(as_text(first, first_size), as_text(second, second_size), seed / 16);
+      },
       result, capacity);
 }

@@ -23,21 +23,33 @@ using onnx::wire::Encoding;
 
 // The messages of onnx.proto. A place is a field of one, by its number there.
 enum class Kind : uint8_t {
-  model, graph, node, attribute, tensor, value, type, container, array, shape, axis, function,
-  sparse, pair,
+  model,
+  graph,
+  node,
+  attribute,
+  tensor,
+  value,
+  type,
+  container,
+  array,
+  shape,
+  axis,
+  function,
+  sparse,
+  pair,
 };
 using Place = std::pair<Kind, uint32_t>;
 using enum Kind;
 
 const std::map<Place, Kind> kMessages{
-    {{model, 7}, graph},      {{model, 8}, pair},        {{model, 25}, function},
-    {{graph, 1}, node},       {{graph, 5}, tensor},      {{graph, 11}, value},
-    {{graph, 12}, value},     {{graph, 15}, sparse},     {{node, 5}, attribute},
-    {{attribute, 5}, tensor}, {{attribute, 6}, graph},   {{attribute, 22}, sparse},
-    {{tensor, 13}, pair},     {{value, 2}, type},        {{type, 1}, array},
-    {{type, 4}, container},   {{type, 9}, container},    {{container, 1}, type},
-    {{array, 2}, shape},      {{shape, 1}, axis},        {{function, 7}, node},
-    {{sparse, 1}, tensor},    {{sparse, 2}, tensor},     {{function, 11}, attribute}};
+    {{model, 7}, graph},      {{model, 8}, pair},      {{model, 25}, function},
+    {{graph, 1}, node},       {{graph, 5}, tensor},    {{graph, 11}, value},
+    {{graph, 12}, value},     {{graph, 15}, sparse},   {{node, 5}, attribute},
+    {{attribute, 5}, tensor}, {{attribute, 6}, graph}, {{attribute, 22}, sparse},
+    {{tensor, 13}, pair},     {{value, 2}, type},      {{type, 1}, array},
+    {{type, 4}, container},   {{type, 9}, container},  {{container, 1}, type},
+    {{array, 2}, shape},      {{shape, 1}, axis},      {{function, 7}, node},
+    {{sparse, 1}, tensor},    {{sparse, 2}, tensor},   {{function, 11}, attribute}};
 constexpr Place kOpType{node, 4}, kRawData{tensor, 9};
 const std::set<Place> kValueNames{{node, 1}, {node, 2}, {tensor, 8}, {value, 1}};
 const std::set<Place> kElementTypes{{tensor, 2}, {array, 1}};
@@ -128,7 +140,8 @@ class Mutator {
     if (all_.empty()) return;
     auto [field, parent] = pick(all_);
     if (one_in(5)) return rearrange(*field, parent->fields);
-    for (int tries = 0; tries < 8 && !is_telling(*field); ++tries) std::tie(field, parent) = pick(all_);
+    for (int tries = 0; tries < 8 && !is_telling(*field); ++tries)
+      std::tie(field, parent) = pick(all_);
     if (field->encoding == Encoding::varint) return change_integer(*field);
     if (field->encoding == Encoding::fixed32) {
       field->number = std::bit_cast<uint32_t>(static_cast<float>(real()));
@@ -164,7 +177,8 @@ class Mutator {
   }
 
   uint64_t integer(uint64_t old) {
-    const uint64_t power = uint64_t{1} << pick(std::array{7, 15, 20, 24, 30, 31, 32, 40, 47, 62, 63});
+    const uint64_t power = uint64_t{1}
+                           << pick(std::array{7, 15, 20, 24, 30, 31, 32, 40, 47, 62, 63});
     return pick(std::array<uint64_t, 12>{0, 1, -uint64_t{1}, old + 1, old - 1, old * 2, -old,
                                          random_() % 9, random_() % 70, power, power - 1, -power});
   }
@@ -234,7 +248,8 @@ std::string chain_onnx(std::string_view first, std::string_view second, uint32_t
   const std::string output = name_of(head, 12), input = name_of(tail, 11);
   if (output.empty() || input.empty()) return std::string(first);
   tail->fields.erase(tail->fields.begin() + (tail->find(11) - tail->fields.data()));
-  if (seed % 4 > 0) head->fields.erase(head->fields.begin() + (head->find(12) - head->fields.data()));
+  if (seed % 4 > 0)
+    head->fields.erase(head->fields.begin() + (head->find(12) - head->fields.data()));
   for_each_field(*tail, [&](Field& field, Field&) {
     if (!kValueNames.contains(field.place) || field.bytes.empty()) return;
     field.bytes = field.bytes == input ? output : field.bytes + std::to_string(seed % 1000);

@@ -5,11 +5,11 @@
 #include <future>
 
 #include "base/checkpoints.hpp"
-#include "base/threading.hpp"
+#include "base/scope_exit.hpp"
+#include "base/system/threading.hpp"
 #include "devices/auto/balancer.hpp"
 #include "devices/auto/fallback_runner.hpp"
 #include "devices/auto/rehearsal.hpp"
-#include "base/scope_exit.hpp"
 
 namespace ferrule {
 namespace {

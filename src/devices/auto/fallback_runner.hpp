@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ferrule/device_failure.hpp"
 #include "devices/auto/deployment.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule {
 

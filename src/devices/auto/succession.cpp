@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "base/checkpoints.hpp"
-#include "base/threading.hpp"
+#include "base/system/threading.hpp"
 #include "devices/auto/fallback_runner.hpp"
 #include "devices/auto/rehearsal.hpp"
 

@@ -237,7 +237,7 @@ void replace(BatchBuilder& batch, const Node& node) {
 std::unique_ptr<Graph> batched_graph(const Graph& graph) {
   BatchBuilder batch(graph);
   for (const Node& node : graph.nodes()) {
-    if (node.op.as<Input>() != nullptr) continue;
+    if (node.op.is<Input>()) continue;
     batch.graph().set_origin(node.origin);
     concerning(*node.origin, [&] { replace(batch, node); });
   }

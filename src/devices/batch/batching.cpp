@@ -1,7 +1,7 @@
 #include "devices/batch/batching.hpp"
 
-#include "ferrule/device_failure.hpp"
 #include "devices/batch/batched_graph.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::batch {
 namespace {

@@ -4,16 +4,16 @@
 #include <array>
 
 #include "base/strided_loop.hpp"
-#include "devices/cpu/blocks.hpp"
-#include "devices/cpu/decoding.hpp"
-#include "devices/cpu/multiplier.hpp"
-#include "devices/cpu/narrow_fusion.hpp"
-#include "devices/cpu/narrow_matrix.hpp"
-#include "devices/cpu/pixels.hpp"
-#include "devices/cpu/prologue.hpp"
-#include "devices/cpu/quantized_fusion.hpp"
-#include "devices/cpu/rotary.hpp"
-#include "devices/cpu/siblings.hpp"
+#include "devices/cpu/convolution/blocks.hpp"
+#include "devices/cpu/convolution/pixels.hpp"
+#include "devices/cpu/convolution/prologue.hpp"
+#include "devices/cpu/narrow/narrow_fusion.hpp"
+#include "devices/cpu/narrow/narrow_matrix.hpp"
+#include "devices/cpu/products/multiplier.hpp"
+#include "devices/cpu/products/siblings.hpp"
+#include "devices/cpu/quantized/quantized_fusion.hpp"
+#include "devices/cpu/steps/decoding.hpp"
+#include "devices/cpu/steps/rotary.hpp"
 #include "ops/formula.hpp"
 #include "passes/expand_quantization.hpp"
 #include "passes/rewrite.hpp"
@@ -35,7 +35,7 @@ bool is_bias_for_columns(Value term, Value product) {
 Value start_epilogue(Value root, const Uses& /*uses*/) {
   if (root.type() != element::f32) return {};
   const Values& inputs = root.node().inputs;
-  if (root.op<ops::MatMul>() != nullptr) {
+  if (root.is<ops::MatMul>()) {
     return root.graph().add(
         Fused<ops::MatMul>{{}, {}, are_dense(inputs[1].constant()), NarrowMatrix::of(inputs[1])},
         inputs);
@@ -52,7 +52,7 @@ Value start_epilogue(Value root, const Uses& /*uses*/) {
 // `root` is an activation of `product`, or its sum or product with `term`.
 template <class Main>
 Value absorb(Value root, Value product, Value term, const Uses& uses) {
-  if (product.op<Fused<Main>>() == nullptr || !uses.is_single(product)) return {};
+  if (!product.is<Fused<Main>>() || !uses.is_single(product)) return {};
   Fused<Main> fused = *product.op<Fused<Main>>();
   Epilogue& epilogue = fused.epilogue;
   Values inputs = product.node().inputs;
@@ -83,7 +83,7 @@ Value extend_epilogue(Value root, const Uses& uses) {
     return absorb<Main>(root, root.input(0), {}, uses);
   }
   // A gated feed-forward block multiplies the results of two products.
-  const auto is_product = [](Value value) { return value.op<Fused<ops::MatMul>>() != nullptr; };
+  const auto is_product = [](Value value) { return value.is<Fused<ops::MatMul>>(); };
   const bool gates = root.node().op == ops::Binary{ops::Binary::Kind::multiply} &&
                      std::ranges::all_of(root.node().inputs, is_product);
   if (!gates && root.node().op != ops::Binary{ops::Binary::Kind::add}) return {};

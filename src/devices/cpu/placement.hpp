@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/machine.hpp"
-#include "base/thread_pool.hpp"
+#include "base/system/machine.hpp"
+#include "base/system/thread_pool.hpp"
 #include "config/settings.hpp"
 #include "runtime/hint_heuristic.hpp"
 

@@ -2,12 +2,12 @@
 
 #include <hwy/detect_compiler_arch.h>
 
-#include "devices/cpu/blocks.hpp"
-#include "devices/cpu/narrow_fusion.hpp"
-#include "devices/cpu/narrow_product.hpp"
-#include "devices/cpu/prologue.hpp"
-#include "devices/cpu/scaled_form.hpp"
-#include "devices/cpu/siblings.hpp"
+#include "devices/cpu/convolution/blocks.hpp"
+#include "devices/cpu/convolution/prologue.hpp"
+#include "devices/cpu/narrow/narrow_fusion.hpp"
+#include "devices/cpu/narrow/narrow_product.hpp"
+#include "devices/cpu/products/scaled_form.hpp"
+#include "devices/cpu/products/siblings.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -58,7 +58,7 @@ bool takes_int16(const Hardware& hardware, const Op& op, std::span<const Value> 
 
 bool takes_int16(const Hardware& hardware, const Node& node) {
   if (node.inputs.empty()) return false;
-  if (node.op.as<ops::Attention>() == nullptr) {
+  if (!node.op.is<ops::Attention>()) {
     return takes_int16(hardware, node.op, std::span(node.inputs).subspan(1));
   }
   const auto may_be_long = [](Value rows) {

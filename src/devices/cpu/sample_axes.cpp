@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "devices/cpu/blocks.hpp"
-#include "devices/cpu/narrow_fusion.hpp"
-#include "devices/cpu/prologue.hpp"
-#include "devices/cpu/siblings.hpp"
+#include "devices/cpu/convolution/blocks.hpp"
+#include "devices/cpu/convolution/prologue.hpp"
+#include "devices/cpu/narrow/narrow_fusion.hpp"
+#include "devices/cpu/products/siblings.hpp"
 #include "ops/assembly.hpp"
 #include "ops/indexing.hpp"
 #include "ops/reduction.hpp"
@@ -34,7 +34,7 @@ class SampleAxes {
       if (!axis) return false;
       axes_[node.output(i).id()] = *axis;
     }
-    if (node.op.as<Input>() != nullptr) return has_one_position_each(node.output());
+    if (node.op.is<Input>()) return has_one_position_each(node.output());
     const auto is_apart = [&](Value value) { return axis_of(value) == kNone; };
     if (std::ranges::all_of(node.inputs, is_apart)) return !node.op.is_random();
     for (size_t i = 0; i < node.inputs.size(); ++i) {

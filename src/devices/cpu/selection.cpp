@@ -1,16 +1,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "devices/cpu/convolution.hpp"
-#include "devices/cpu/decoding.hpp"
-#include "devices/cpu/depth_first.hpp"
-#include "devices/cpu/destination.hpp"
-#include "devices/cpu/narrow_fusion.hpp"
-#include "devices/cpu/narrow_product.hpp"
-#include "devices/cpu/pixels.hpp"
-#include "devices/cpu/rotary.hpp"
-#include "devices/cpu/siblings.hpp"
-#include "devices/cpu/winograd.hpp"
+#include "devices/cpu/convolution/convolution.hpp"
+#include "devices/cpu/convolution/depth_first.hpp"
+#include "devices/cpu/convolution/pixels.hpp"
+#include "devices/cpu/convolution/winograd.hpp"
+#include "devices/cpu/narrow/narrow_fusion.hpp"
+#include "devices/cpu/narrow/narrow_product.hpp"
+#include "devices/cpu/products/destination.hpp"
+#include "devices/cpu/products/siblings.hpp"
+#include "devices/cpu/steps/decoding.hpp"
+#include "devices/cpu/steps/rotary.hpp"
 #include "ops/reduction.hpp"
 
 namespace ferrule::cpu {
@@ -259,8 +259,9 @@ std::vector<Operand> plan_node(const Planning& planning, const NodeTask& node) {
   if (auto results = plan_decoding(planning, node); !results.empty()) return results;
   if (auto result = plan_arithmetic(planning, node)) return {std::move(*result)};
   if (auto result = plan_movement(planning, node)) return {std::move(*result)};
-  for (const auto plan : {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling,
-                          plan_recurrence, plan_quantized, plan_forest, plan_rotary, plan_pixels, plan_wide_product}) {
+  for (const auto plan :
+       {plan_lookup, plan_mixed_types, plan_reduction, plan_resampling, plan_recurrence,
+        plan_quantized, plan_forest, plan_rotary, plan_pixels, plan_wide_product}) {
     if (std::vector<Operand> results = plan(planning, node); !results.empty()) return results;
   }
   return plan_reference_kernel(planning.steps, node);

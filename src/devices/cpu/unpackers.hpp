@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/weight_block.hpp"
+#include "base/weights/weight_block.hpp"
 
 // The packed forms that can stand in for their weights. Each unpacker is beside its packing.
 namespace ferrule::cpu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/file_writing.hpp"
+#include "base/system/file_writing.hpp"
 #include "devices/gpu/backend.hpp"
 #include "devices/gpu/dialect.hpp"
 #include "devices/gpu/drivers.hpp"

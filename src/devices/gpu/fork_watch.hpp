@@ -4,8 +4,8 @@
 
 #include <atomic>
 
+#include "base/system/threading.hpp"
 #include "ferrule/device_failure.hpp"
-#include "base/threading.hpp"
 
 namespace ferrule::gpu {
 

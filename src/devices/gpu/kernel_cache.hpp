@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "base/cache_folder.hpp"
+#include "base/system/cache_folder.hpp"
 #include "devices/gpu/driver.hpp"
 
 namespace ferrule::gpu {

@@ -28,7 +28,7 @@ Dataflow::Dataflow(const Graph& graph)
         if (maker_of(input.id()) != kCaller) add(input);
         std::ranges::for_each(measured[input.id()], add);
       }
-    } else if (node.op.as<Input>() == nullptr) {
+    } else if (!node.op.is<Input>()) {
       for (const Value input : node.inputs) connect(input, work_.size());
       std::fill_n(&makers_[node.first_value_id], node.outputs.size(), work_.size());
       work_.push_back(&node);

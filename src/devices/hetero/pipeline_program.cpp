@@ -1,8 +1,8 @@
 #include "devices/hetero/pipeline_program.hpp"
 
+#include "base/scope_exit.hpp"
 #include "devices/virtual/reuse.hpp"
 #include "runtime/streams.hpp"
-#include "base/scope_exit.hpp"
 
 namespace ferrule::hetero {
 namespace {

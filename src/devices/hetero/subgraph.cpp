@@ -18,7 +18,7 @@ class Cutter {
       : flow_(flow), copies_(flow.graph().value_count()), outlines_(copies_.size()) {}
 
   void copy(const Node& node) {
-    if (node.op.as<ops::ShapeOf>() != nullptr && !copies_[node.inputs[0].id()]) {
+    if (node.op.is<ops::ShapeOf>() && !copies_[node.inputs[0].id()]) {
       copies_[node.first_value_id] = dim_values(graph(), shape_from_outline(node.inputs[0]));
     } else if (const auto* op = node.op.as<ops::DimValues>()) {
       Dims lengths = op->values;

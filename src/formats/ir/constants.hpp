@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "base/open_file.hpp"
-#include "base/weight_loader.hpp"
+#include "base/system/open_file.hpp"
+#include "base/weights/weight_loader.hpp"
 
 namespace ferrule::ir {
 

@@ -72,7 +72,8 @@ class GraphReader {
     for_each_layer(&GraphReader::read_layer);
     std::set<std::string_view> outer;
     for (const auto& [id, name] : arguments) outer.insert(name);
-    erase_if(graph_.inputs, [&](const Port& input) { return outer.contains(input.get_any_name()); });
+    erase_if(graph_.inputs,
+             [&](const Port& input) { return outer.contains(input.get_any_name()); });
     return std::move(graph_);
   }
 
@@ -108,7 +109,8 @@ class GraphReader {
   }
 
   void list_outputs(Element layer) {
-    require(++reading_.layer_count <= kMaxNodes, "the model is past the limit of {} layers", kMaxNodes);
+    require(++reading_.layer_count <= kMaxNodes, "the model is past the limit of {} layers",
+            kMaxNodes);
     require(layer_ids_.insert(integer_of(layer, "id")).second, "it has the id of another");
     size_t position = 0;
     for (const Element port : layer.child("output").children("port")) {
@@ -279,7 +281,8 @@ class GraphReader {
       const std::vector<Port> results = std::exchange(branch.outputs, {});
       const BodyLayers result_layers(body, "Result");
       for (const Element entry : mapped_outputs(port_map)) {
-        branch.outputs.push_back(results[result_layers.position_of(integer_of(entry, "internal_layer_id"))]);
+        branch.outputs.push_back(
+            results[result_layers.position_of(integer_of(entry, "internal_layer_id"))]);
       }
       node.attributes[side + "_branch"] = std::make_shared<const ModelBuilder>(std::move(branch));
     }

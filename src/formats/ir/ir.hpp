@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <span>
 
-#include "base/open_file.hpp"
+#include "base/system/open_file.hpp"
 #include "ferrule/model_builder.hpp"
 
 // OpenVINO's IR: an .xml with the layers, and a .bin with the constants. A layer becomes a node of

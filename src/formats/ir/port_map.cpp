@@ -38,7 +38,8 @@ void add_loop_attributes(Element layer, OnnxNode& node) {
     require(numbers != nullptr, "it cannot have the attribute '{}'", list);
     numbers->push_back(number);
   };
-  const BodyLayers parameters(layer.child("body"), "Parameter"), results(layer.child("body"), "Result");
+  const BodyLayers parameters(layer.child("body"), "Parameter"),
+      results(layer.child("body"), "Result");
   const auto position_of = [&](Element entry, const char* attribute, bool is_input) {
     return (is_input ? parameters : results).position_of(integer_of(entry, attribute));
   };

@@ -20,7 +20,7 @@ constexpr int64_t kNewestOpset = 29;
 // that the model asks for with a Cast stays, but for one that only begins to decode weights.
 Value before_rounding(Value half) {
   const Node& node = half.node();
-  if (node.op.as<ops::Cast>() != nullptr) {
+  if (node.op.is<ops::Cast>()) {
     const std::string& type = node.origin->type;
     const bool is_asked_for = type == "Cast" || type == "CastLike" || type == "ConvertLike" ||
                               (type == "Convert" && !is_encoded_weight(half.input(0)));

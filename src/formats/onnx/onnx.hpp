@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "base/open_file.hpp"
+#include "base/system/open_file.hpp"
 #include "ferrule/model_builder.hpp"
 #include "formats/onnx/external_data.hpp"
 #include "graph/source.hpp"

@@ -2,7 +2,7 @@
 
 #include "base/narrow_types.hpp"
 #include "base/view.hpp"
-#include "base/weight_loader.hpp"
+#include "base/weights/weight_loader.hpp"
 
 namespace ferrule::onnx {
 

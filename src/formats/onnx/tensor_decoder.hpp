@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "base/open_file.hpp"
-#include "base/weight_loader.hpp"
+#include "base/system/open_file.hpp"
+#include "base/weights/weight_loader.hpp"
 #include "ferrule/tensor.hpp"
 #include "formats/onnx/external_data.hpp"
 #include "formats/onnx/wire.hpp"

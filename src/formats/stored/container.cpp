@@ -7,9 +7,9 @@
 #include <istream>
 
 #include "base/arithmetic.hpp"
-#include "base/bulk_work.hpp"
 #include "base/error.hpp"
-#include "base/memory.hpp"
+#include "base/system/bulk_work.hpp"
+#include "base/system/memory.hpp"
 
 namespace ferrule::stored {
 namespace {

@@ -192,8 +192,8 @@ std::vector<GivenSection> sections_from(const Json& json) {
     const int64_t rank = integer_from(section.at("rank"));
     // Each export adds a few.
     require(rank >= 0 && rank <= INT32_MAX, "it is damaged: a section has the rank {}", rank);
-    sections.push_back({rank, text_from(section.at("device")),
-                        texts_from(section.at("scope")), map_from(section.at("settings"))});
+    sections.push_back({rank, text_from(section.at("device")), texts_from(section.at("scope")),
+                        map_from(section.at("settings"))});
   }
   return sections;
 }

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/tensor_access.hpp"
-#include "base/weight_block.hpp"
+#include "base/weights/weight_block.hpp"
 #include "formats/onnx/model_encoder.hpp"
 #include "formats/onnx/onnx.hpp"
 #include "formats/stored/manifest.hpp"
@@ -33,8 +33,7 @@ class BlobPlacer {
   size_t add(const Tensor& tensor) {
     const auto fetch = [tensor] {
       const auto dense = std::make_shared<const Tensor>(continuous(on_loan(tensor)));
-      return SharedBytes{bytes_of(*dense),
-                         dense};
+      return SharedBytes{bytes_of(*dense), dense};
     };
     return container_.add_blob(tensor.get_byte_size(), fetch).offset;
   }

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <map>
 
-#include "base/shared_library.hpp"
+#include "base/system/shared_library.hpp"
 #include "graph/encoded_weights.hpp"
 #include "ops/convolution.hpp"
 #include "ops/formula.hpp"

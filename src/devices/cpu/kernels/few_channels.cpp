@@ -65,14 +65,15 @@ HWY_NOINLINE void take_dot_products(const Rows rows, Source columns, Target outp
         }
         FERRULE_UNROLL for (int i = 0; i < height; ++i) {
           const Vec input = lanes.load(inputs[i] + k);
-          FERRULE_UNROLL for (int j = 0; j < kColumns; ++j) accumulate(sums[j][i], input, factors[j]);
+          FERRULE_UNROLL for (int j = 0; j < kColumns; ++j)
+              accumulate(sums[j][i], input, factors[j]);
         }
       });
     }
     FERRULE_UNROLL for (int j = 0; j < kColumns; ++j) {
       FERRULE_UNROLL for (int i = 0; i < height; i += kSide) {
         const std::array<float, kSide> totals = sums_of_lanes(&sums[j][i]);
-        FERRULE_UNROLL for (int k = 0; k < kSide; ++k) *output.at(row(i + k), j).data = totals[k];
+        FERRULE_UNROLL for (int k = 0; k < kSide; ++k) * output.at(row(i + k), j).data = totals[k];
       }
     }
   }

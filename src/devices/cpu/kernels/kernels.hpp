@@ -6,12 +6,12 @@
 #include <numbers>
 
 #include "base/arithmetic.hpp"
-#include "base/memory.hpp"
+#include "base/system/memory.hpp"
 #include "ops/elementwise.hpp"
 
 // The innermost loops, which are all that is compiled for each instruction set. They run on one
-// thread, on f32 unless they say otherwise, and touch no byte outside what they are given. Strides count
-// elements.
+// thread, on f32 unless they say otherwise, and touch no byte outside what they are given. Strides
+// count elements.
 namespace ferrule::cpu {
 
 /// With two or four vectors across, six rows of sums fill 12 of 16 or 24 of 32 registers.
@@ -233,7 +233,7 @@ inline bool has_kernel(const ops::Unary& op) {
   constexpr std::array kinds{abs,   negate,  clip,      ceil,         erf,        exp,
                              floor, gelu,    gelu_tanh, hard_sigmoid, hard_swish, leaky_relu,
                              round, sigmoid, silu,      sqrt,         tanh,       cos,
-                             elu,   log,     sin,       softplus, atan};
+                             elu,   log,     sin,       softplus,     atan};
   return std::ranges::count(kinds, op.kind) > 0;
 }
 

@@ -64,7 +64,8 @@ void store_ragged(const PanelProduct& p, int64_t first_row, Source sums, int64_t
 void SimdKernels::multiply_panel(const PanelProduct& product) const {
   const PanelBias bias(product);
   const Extent extent{product.rows.count, product.columns};
-  const auto run = [&](auto kRows, auto kVectors, int64_t first_row, int64_t tiles, Lookahead& ahead) {
+  const auto run = [&](auto kRows, auto kVectors, int64_t first_row, int64_t tiles,
+                       Lookahead& ahead) {
     multiply_tiles<kRows, kVectors>(product, bias, first_row, tiles, ahead);
   };
   constexpr int round = FloatSteps::kRound;

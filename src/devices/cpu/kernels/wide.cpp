@@ -33,7 +33,8 @@ int64_t multiply_strips(const WideProduct& p, int64_t column) {
       FERRULE_UNROLL for (int i = 0; i < kWideRows; ++i) {
         FERRULE_UNROLL for (int j = 0; j < kPacks; ++j) {
           const Pack<T, kBytes> sum = sums[i][j];
-          std::memcpy(static_cast<T*>(p.output) + row(i) * columns + column + j * lanes, &sum, kBytes);
+          std::memcpy(static_cast<T*>(p.output) + row(i) * columns + column + j * lanes, &sum,
+                      kBytes);
         }
       }
     }

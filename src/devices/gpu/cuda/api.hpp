@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "base/shared_library.hpp"
+#include "base/system/shared_library.hpp"
 #include "devices/gpu/driver.hpp"
 
 namespace ferrule::gpu::cuda {

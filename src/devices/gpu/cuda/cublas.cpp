@@ -2,9 +2,9 @@
 // result's transpose: its A is our right side, and its B our left.
 #include <cublasLt.h>
 
-#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "devices/gpu/cuda/solver.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::gpu::cuda {
 namespace {

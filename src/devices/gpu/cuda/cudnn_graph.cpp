@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::gpu::cuda {
 namespace {

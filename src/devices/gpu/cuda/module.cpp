@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "devices/gpu/cuda/stream.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::gpu::cuda {
 namespace {

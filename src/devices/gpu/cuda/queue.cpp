@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/arithmetic.hpp"
-#include "base/memory.hpp"
 #include "base/scope_exit.hpp"
+#include "base/system/memory.hpp"
 
 namespace ferrule::gpu::cuda {
 namespace {

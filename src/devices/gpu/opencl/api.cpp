@@ -1,8 +1,8 @@
 #include "devices/gpu/opencl/api.hpp"
 
-#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "devices/gpu/fork_watch.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::gpu::opencl {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/shared_library.hpp"
+#include "base/system/shared_library.hpp"
 #include "base/text.hpp"
 
 namespace ferrule::gpu::opencl {

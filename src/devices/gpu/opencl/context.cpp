@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::gpu::opencl {
 namespace {

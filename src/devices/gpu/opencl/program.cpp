@@ -1,8 +1,8 @@
 #include "devices/gpu/opencl/program.hpp"
 
-#include "ferrule/device_failure.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "ferrule/device_failure.hpp"
 
 namespace ferrule::gpu::opencl {
 namespace {

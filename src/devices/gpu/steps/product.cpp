@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/strided_copy.hpp"
-#include "base/weight_block.hpp"
+#include "base/weights/weight_block.hpp"
 #include "devices/gpu/dialect.hpp"
 #include "devices/gpu/steps/tiles.hpp"
 

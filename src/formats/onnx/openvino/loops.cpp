@@ -103,7 +103,8 @@ class Iteration {
     std::vector<bool> is_given(parameters_.size());
     for (const Passage& input : inputs_) is_given[input.inner] = true;
     if (counter_) is_given[*counter_] = true;
-    require(std::ranges::count(is_given, false) == 0, "the port map leaves out one of the body's inputs");
+    require(std::ranges::count(is_given, false) == 0,
+            "the port map leaves out one of the body's inputs");
     for (size_t i = 0; i < std::min(from.size(), to.size()); ++i) {
       back_edges_.emplace_back(checked_position(from[i], body_->results.size()),
                                checked_position(to[i], parameters_.size()));
