@@ -7,7 +7,7 @@
 
 namespace ferrule {
 
-/// The one exception that Ferrule throws. Its message names the file, node, input or key at fault.
+/// What Ferrule throws for any fault. Its message names the file, node, input or key at fault.
 class FERRULE_API Error : public std::runtime_error {
  public:
   /// The message is made `printable`, since it quotes what files hold.

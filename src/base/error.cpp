@@ -13,10 +13,16 @@ void throw_formatted(fmt::string_view format, fmt::format_args arguments) {
   throw Error(fmt::vformat(format, arguments));
 }
 
-void rethrow_concerning(std::string_view subject, const Error& error) {
-  const std::string message = fmt::format("{}: {}", subject, error.what());
-  if (dynamic_cast<const DeviceFailure*>(&error) != nullptr) throw DeviceFailure(message);
-  throw Error(message);
+void rethrow_concerning(std::string_view subject) try {
+  throw;
+} catch (const DeviceFailure& error) {
+  throw DeviceFailure(fmt::format("{}: {}", subject, error.what()));
+} catch (const Error& error) {
+  fail("{}: {}", subject, error.what());
+} catch (const std::bad_alloc&) {
+  fail("{}: out of memory", subject);
+} catch (const std::length_error&) {
+  fail("{}: out of memory", subject);
 }
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }

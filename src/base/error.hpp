@@ -30,19 +30,20 @@ void require(bool condition, fmt::format_string<const Arguments&...> format,
   }
 }
 
-/// Throws `error` again with `subject` before its message. A `DeviceFailure` stays one.
-[[noreturn]] void rethrow_concerning(std::string_view subject, const Error& error);
+/// Throws the exception in hand again, with `subject` before its message if it is an `Error`. A
+/// `DeviceFailure` stays one, and a container's lack of memory becomes an `Error`.
+[[noreturn]] void rethrow_concerning(std::string_view subject);
 
 /// Calls `action`, and puts `subject` before the message of any error that it throws. The subject
 /// is anything that can be formatted, or a function that gives it, and is not looked at until then.
 decltype(auto) concerning(const auto& subject, auto&& action) {
   try {
     return action();
-  } catch (const Error& error) {
+  } catch (const std::exception&) {
     if constexpr (std::invocable<decltype(subject)>) {
-      rethrow_concerning(subject(), error);
+      rethrow_concerning(subject());
     } else {
-      rethrow_concerning(fmt::format("{}", subject), error);
+      rethrow_concerning(fmt::format("{}", subject));
     }
   }
 }

@@ -5,20 +5,19 @@
 #include <ranges>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 
 namespace ferrule {
 
 int64_t element_count(std::span<const int64_t> shape) {
-  // The 48 bits of an address; it leaves byte sizes and strides far from overflow.
-  constexpr int64_t limit = int64_t{1} << 48;
   int64_t count = 1;
   bool is_empty = false;
   for (const int64_t length : shape) {
     is_empty |= length == 0;
     const bool overflows = __builtin_mul_overflow(count, std::max<int64_t>(length, 1), &count);
-    if (length < 0 || overflows || count > limit) [[unlikely]] {
+    if (length < 0 || overflows || count > kMaxElements) [[unlikely]] {
       fail("the shape {} {}", Shape(shape.begin(), shape.end()),
-           length < 0 ? "has a negative length" : "is too large");
+           length < 0 ? "has a negative length" : "is too large: the limit is 2^48 elements");
     }
   }
   return is_empty ? 0 : count;

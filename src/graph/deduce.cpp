@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/checkpoints.hpp"
+#include "base/limits.hpp"
 #include "base/strided_loop.hpp"
-
 #include "base/weights/weight_block.hpp"
 
 namespace ferrule {
@@ -93,6 +93,19 @@ void settle_contents(const Op& op, Inputs inputs, ValueInfo& output) {
   }
 }
 
+// So that what follows can multiply lengths without overflow.
+void require_within_limits(const Dims& shape) {
+  require(shape.size() <= kMaxRank, "rank {} is past the limit of {}", shape.size(), kMaxRank);
+  int64_t count = 1;
+  for (const Dim& length : shape) {
+    if (!length.is_constant()) continue;
+    require(length.value() >= 0, "the result would have the shape {}", shape);
+    require(!__builtin_mul_overflow(count, std::max<int64_t>(length.value(), 1), &count) &&
+                count <= kMaxElements,
+            "the shape {} is too large: the limit is 2^48 elements", shape);
+  }
+}
+
 }  // namespace
 
 bool can_have_contents(const ValueInfo& info) {
@@ -104,12 +117,7 @@ bool can_have_contents(const ValueInfo& info) {
 std::vector<ValueInfo> deduce(const Op& op, Inputs inputs, Folding folding) {
   throw_if_interrupted();  // reading, rewriting and planning all come here for each node
   std::vector<ValueInfo> outputs = op.infer(inputs);
-  for (const ValueInfo& output : outputs) {
-    require(output.rank() <= kMaxRank, "rank {} is past the limit of {}", output.rank(), kMaxRank);
-    const auto is_negative = [](const Dim& dim) { return dim.is_constant() && dim.value() < 0; };
-    require(std::ranges::none_of(output.shape, is_negative), "the result would have the shape {}",
-            output.shape);
-  }
+  for (const ValueInfo& output : outputs) require_within_limits(output.shape);
   if (should_fold(op, inputs, outputs, folding)) {
     std::ranges::transform(evaluate(op, inputs, outputs), outputs.begin(), ValueInfo::of);
   } else if (outputs.size() == 1) {

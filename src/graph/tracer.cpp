@@ -55,8 +55,8 @@ void Tracer::lower(const Instruction& instruction) {
     instruction.lower(*this);
   } catch (const Undetermined&) {
     throw;
-  } catch (const Error& error) {
-    rethrow_concerning(instruction.origin->describe(), error);
+  } catch (const std::exception&) {
+    rethrow_concerning(instruction.origin->describe());
   }
 }
 

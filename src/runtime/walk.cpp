@@ -137,8 +137,8 @@ std::pair<std::vector<ValueInfo>, std::vector<Operand>> Planner::Walk::plan_node
   std::vector<Operand> results;
   if (!outputs.front().constant) results = plan_results(node, {infos_}, outputs);
   return {std::move(outputs), std::move(results)};
-} catch (const Error& error) {
-  rethrow_concerning(node.origin->describe(), error);
+} catch (const std::exception&) {
+  rethrow_concerning(node.origin->describe());
 }
 
 void Planner::Walk::visit(const Node& node) {

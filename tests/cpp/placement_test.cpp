@@ -217,6 +217,18 @@ TEST_F(Quota, IsReadFromVersionOneWhereTheMountIsTheGroup) {
   EXPECT_EQ(read_cpu_quota(root), 2.5);
 }
 
+TEST_F(Quota, OfMemoryIsTheTightestOfEitherVersion) {
+  write("proc/self/cgroup", "0::/pod/job\n");
+  write("sys/fs/cgroup/pod/job/memory.max", "max\n");
+  EXPECT_EQ(read_memory_limit(root), std::nullopt);
+  write("sys/fs/cgroup/pod/memory.max", "536870912\n");
+  write("sys/fs/cgroup/memory.max", "1073741824\n");
+  EXPECT_EQ(read_memory_limit(root), 512 << 20);
+  write("proc/self/cgroup", "4:cpu:/a\n3:memory:/docker/abc\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "268435456\n");
+  EXPECT_EQ(read_memory_limit(root), 256 << 20);
+}
+
 using CoreFacts = std::vector<std::tuple<CpuList, int, int, int, bool>>;
 
 CoreFacts facts_of(const Machine& machine) {

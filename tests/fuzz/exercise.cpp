@@ -1,37 +1,19 @@
 #include "exercise.hpp"
 
-#include <sys/resource.h>
 #include <sys/time.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <csignal>
-#include <fstream>
 
 #include "base/error.hpp"
-#include "base/system/memory.hpp"
 #include "base/tensor_access.hpp"
-
-// Allocations record no stacks, which saves a third of the time. ASAN_OPTIONS can ask for them.
-extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=16:"
-         "malloc_context_size=0";
-}
 
 namespace ferrule::fuzz {
 namespace {
 
 constexpr size_t kMostInputElements = 1 << 16;
-
-// Leaves Ferrule so little memory that a model that asks for much is refused, and not run slowly.
-void limit_memory() {
-  constexpr rlim_t room = 32 << 20;
-  rlim_t all = 0, resident = 0, shared = 0;
-  std::ifstream("/proc/self/statm") >> all >> resident >> shared;
-  const rlimit limit{(resident - shared) * page_size() + room, RLIM_INFINITY};
-  setrlimit(RLIMIT_RSS, &limit);
-}
 
 /// A Loop may rightly go on for ever, but has to stop when it is cancelled.
 class Deadline {
@@ -88,9 +70,10 @@ Tensor make_input(const Port& port, int round) {
 
 Core& core() {
   static Core shared;
-  limit_memory();
   return shared;
 }
+
+AnyMap one_thread() { return {inference_num_threads(1), hint::enable_cpu_pinning(false)}; }
 
 void exercise(const CompiledModel& compiled) {
   InferRequest request = compiled.create_infer_request();
@@ -109,10 +92,7 @@ void exercise(const CompiledModel& compiled) {
 }
 
 void exercise(const std::shared_ptr<const Model>& model) {
-  allowing_errors([&] {
-    exercise(core().compile_model(model, "CPU",
-                                  {{"INFERENCE_NUM_THREADS", 1}, {"ENABLE_CPU_PINNING", false}}));
-  });
+  allowing_errors([&] { exercise(core().compile_model(model, "CPU", one_thread())); });
 }
 
 }  // namespace ferrule::fuzz

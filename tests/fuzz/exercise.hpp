@@ -7,8 +7,9 @@
 
 namespace ferrule::fuzz {
 
-/// The one that all runs share. Each call leaves it a few more megabytes to work in.
+/// The one that all runs share.
 Core& core();
+AnyMap one_thread();
 
 /// A `ferrule::Error` is a right answer to bad input. Any other exception ends the program, which
 /// makes it a finding.

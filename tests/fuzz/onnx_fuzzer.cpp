@@ -3,15 +3,13 @@
 
 #include <algorithm>
 #include <fstream>
-#include <protozero/exception.hpp>
 #include <span>
 
 #include "exercise.hpp"
+#include "mutation.hpp"
 #include "onnx_mutator.hpp"
 
 using namespace ferrule::fuzz;
-
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
 
 namespace {
 
@@ -27,43 +25,27 @@ struct DataFolder {
   ~DataFolder() { std::filesystem::remove_all(path); }
 };
 
-std::string_view as_text(const uint8_t* data, size_t size) {
-  return {reinterpret_cast<const char*>(data), size};
-}
-
-// Returns the size of the new file, or 0 if there is none that fits.
-size_t store(const auto& make_file, uint8_t* destination, size_t capacity) try {
-  const std::string file = make_file();
-  return file.size() > capacity ? 0 : std::ranges::copy(file, destination).out - destination;
-} catch (const protozero::exception&) {
-  return 0;
-}
-
 }  // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+FERRULE_FUZZ_HOOK int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const DataFolder folder;
   const auto bytes = std::as_bytes(std::span(data, size));
   allowing_errors([&] { exercise(core().read_model(bytes, folder.path)); });
   return 0;
 }
 
-extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,
-                                                                         size_t capacity,
-                                                                         unsigned seed) {
-  const auto mutate = [&] { return mutate_onnx(as_text(data, size), seed); };
-  const size_t new_size = seed % 16 == 0 ? 0 : store(mutate, data, capacity);
-  return new_size > 0 ? new_size : LLVMFuzzerMutate(data, size, capacity);
+FERRULE_FUZZ_HOOK size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity,
+                                                 unsigned seed) {
+  return hand_over(seed % 16 == 0 ? "" : mutate_onnx(as_text(data, size), seed), data, size,
+                   capacity);
 }
 
-extern "C" [[gnu::visibility("default")]] size_t LLVMFuzzerCustomCrossOver(
-    const uint8_t* first, size_t first_size, const uint8_t* second, size_t second_size,
-    uint8_t* result, size_t capacity, unsigned seed) {
-  // libFuzzer would spend half of its runs on this.
-  if (seed % 16 >= 1) return 0;
-  return store(
-      [&] {
-        return chain_onnx(as_text(first, first_size), as_text(second, second_size), seed / 16);
-      },
-      result, capacity);
+FERRULE_FUZZ_HOOK size_t LLVMFuzzerCustomCrossOver(const uint8_t* first, size_t first_size,
+                                                   const uint8_t* second, size_t second_size,
+                                                   uint8_t* result, size_t capacity,
+                                                   unsigned seed) {
+  if (seed % 16 > 0) return 0;  // or libFuzzer would spend half of its runs on this
+  const std::string chain =
+      chain_onnx(as_text(first, first_size), as_text(second, second_size), seed / 16);
+  return chain.size() > capacity ? 0 : std::ranges::copy(chain, result).out - result;
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <protozero/exception.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <random>
 #include <set>
@@ -13,8 +14,7 @@
 #include "exercise.hpp"
 #include "formats/onnx/element_types.hpp"
 #include "formats/onnx/wire.hpp"
-
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);
+#include "mutation.hpp"
 
 namespace ferrule::fuzz {
 namespace {
@@ -155,10 +155,7 @@ class Mutator {
       const Field* other = pick(all_).first;
       field->bytes = kValueNames.contains(other->place) ? other->bytes : "";
     } else {
-      const size_t size = field->bytes.size();
-      field->bytes.resize(size + 32);
-      field->bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(field->bytes.data()), size,
-                                           field->bytes.size()));
+      field->bytes = mutate_bytes(field->bytes);
     }
   }
 
@@ -176,13 +173,6 @@ class Mutator {
     return field.place == kRawData || (kind != model && field.encoding == Encoding::varint);
   }
 
-  uint64_t integer(uint64_t old) {
-    const uint64_t power = uint64_t{1}
-                           << pick(std::array{7, 15, 20, 24, 30, 31, 32, 40, 47, 62, 63});
-    return pick(std::array<uint64_t, 12>{0, 1, -uint64_t{1}, old + 1, old - 1, old * 2, -old,
-                                         random_() % 9, random_() % 70, power, power - 1, -power});
-  }
-
   double real() {
     return pick(std::array{0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 1e-42, 1e-9, 3e4, 1e10, 3e38, -3e38,
                            HUGE_VAL, -HUGE_VAL, std::nan("")});
@@ -193,7 +183,7 @@ class Mutator {
     const bool is_type = kElementTypes.contains(chosen.place);
     const std::set<Place>& alike = is_type ? kElementTypes : kLengths;
     const uint64_t old = chosen.number;
-    chosen.number = is_type ? 1 + random_() % (one_in(2) ? 13 : 26) : integer(old);
+    chosen.number = is_type ? 1 + random_() % (one_in(2) ? 13 : 26) : telling_integer(old, random_);
     if (one_in(2)) return;
     for (const auto& [field, parent] : all_) {
       if (alike.contains(field->place) && field->number == old) field->number = chosen.number;
@@ -209,7 +199,7 @@ class Mutator {
     if (element::is_real(type)) {
       std::memcpy(&bits, convert(make_tensor<double>({}, {real()}), type).data(), size);
     } else {
-      bits = integer(bits);
+      bits = telling_integer(bits, random_);
     }
     for (size_t i = first; i < end; ++i) std::memcpy(&bytes[i * size], &bits, size);
   }
@@ -229,16 +219,18 @@ class Mutator {
 
 }  // namespace
 
-std::string mutate_onnx(std::string_view file, uint32_t seed) {
+std::string mutate_onnx(std::string_view file, uint32_t seed) try {
   Field model = parse(file);
   Mutator(model, seed).mutate();
   for_each_field(model, [](Field& field, Field& parent) {
     if (field.place == kRawData) allowing_errors([&] { refit(field, parent); });
   });
   return encode(model);
+} catch (const protozero::exception&) {
+  return {};
 }
 
-std::string chain_onnx(std::string_view first, std::string_view second, uint32_t seed) {
+std::string chain_onnx(std::string_view first, std::string_view second, uint32_t seed) try {
   Field model = parse(first), other = parse(second);
   Field *head = model.find(7), *tail = other.find(7);
   const auto name_of = [](Field* graph, uint32_t port) {
@@ -256,6 +248,8 @@ std::string chain_onnx(std::string_view first, std::string_view second, uint32_t
   });
   std::ranges::move(tail->fields, std::back_inserter(head->fields));
   return encode(model);
+} catch (const protozero::exception&) {
+  return {};
 }
 
 }  // namespace ferrule::fuzz

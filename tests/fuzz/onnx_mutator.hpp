@@ -5,7 +5,7 @@
 #include <string_view>
 
 // Changes to an ONNX file that leave it readable, so that they reach the code behind the reader.
-// Both throw a `protozero::exception` for bytes that are no message.
+// Both give nothing for bytes that are no message.
 namespace ferrule::fuzz {
 
 std::string mutate_onnx(std::string_view file, uint32_t seed);

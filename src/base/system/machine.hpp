@@ -47,5 +47,7 @@ struct Machine {
 
 /// The tightest quota of a process's control groups, v1 or v2, as the files under `root` give it.
 std::optional<double> read_cpu_quota(const std::string& root = "");
+/// The same for the bytes of memory that they allow.
+std::optional<int64_t> read_memory_limit(const std::string& root = "");
 
 }  // namespace ferrule

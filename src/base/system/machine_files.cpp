@@ -141,6 +141,39 @@ std::optional<double> quota_of_group(const std::string& group, bool is_version_2
   return period > 0 ? std::optional(double(time) / double(period)) : std::nullopt;
 }
 
+std::optional<int64_t> memory_limit_of_group(const std::string& group, bool is_version_2) {
+  const int64_t bytes =
+      read_number(group + (is_version_2 ? "/memory.max" : "/memory.limit_in_bytes"));
+  return bytes > 0 ? std::optional(bytes) : std::nullopt;
+}
+
+template <class Limit>
+std::optional<Limit> tightest_of_groups(const std::string& root, const std::string& controller,
+                                        std::optional<Limit> limit_of(const std::string&, bool)) {
+  std::optional<Limit> tightest;
+  const std::string lines = read_start(root + "/proc/self/cgroup");
+  // Each line is "number:controllers:path", with no controllers in v2.
+  for (const auto range : std::views::split(lines, '\n')) {
+    const std::string line(range.begin(), range.end());
+    const size_t first = line.find(':'), second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = line.substr(first + 1, second - first - 1);
+    const bool is_version_2 = controllers.empty();
+    if (!is_version_2 &&
+        ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    const std::string mount = root + "/sys/fs/cgroup" + (is_version_2 ? "" : "/" + controller);
+    // Every ancestor limits the group. In a container the mount itself is often the group.
+    for (std::string group = line.substr(second + 1);; group.resize(group.rfind('/'))) {
+      if (group == "/") continue;
+      if (const std::optional<Limit> limit = limit_of(mount + group, is_version_2))
+        tightest = std::min(*limit, tightest.value_or(*limit));
+      if (!group.starts_with('/')) break;
+    }
+  }
+  return tightest;
+}
+
 }  // namespace
 
 Machine Machine::read(const std::string& root) {
@@ -173,27 +206,11 @@ Machine Machine::read(const std::string& root) {
 }
 
 std::optional<double> read_cpu_quota(const std::string& root) {
-  std::optional<double> tightest;
-  const std::string lines = read_start(root + "/proc/self/cgroup");
-  // Each line is "number:controllers:path", with no controllers in v2.
-  for (const auto range : std::views::split(lines, '\n')) {
-    const std::string line(range.begin(), range.end());
-    const size_t first = line.find(':'), second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
-    const std::string mount =
-        root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    // Every ancestor limits the group. In a container the mount itself is often the group.
-    for (std::string group = line.substr(second + 1);; group.resize(group.rfind('/'))) {
-      if (group == "/") continue;
-      if (const auto quota = quota_of_group(mount + group, controllers.empty()))
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      if (!group.starts_with('/')) break;
-    }
-  }
-  return tightest;
+  return tightest_of_groups(root, "cpu", quota_of_group);
+}
+
+std::optional<int64_t> read_memory_limit(const std::string& root) {
+  return tightest_of_groups(root, "memory", memory_limit_of_group);
 }
 
 }  // namespace ferrule

@@ -3,9 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "base/system/machine.hpp"
 
 namespace ferrule {
 namespace {
@@ -25,9 +27,18 @@ void require_memory(bool granted, size_t bytes) {
   require(granted, "out of memory: {} bytes were needed", bytes);
 }
 
+// Linux grants more than a container may use, and then kills the process that uses it.
+void require_within_limit(size_t bytes) {
+  constexpr size_t fits_any_container = 64 << 20;  // so that small models never read the files
+  if (bytes <= fits_any_container) return;
+  require(bytes <= memory_limit(), "out of memory: {} bytes were needed, and there are {} in all",
+          bytes, memory_limit());
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
+  require_within_limit(bytes);
   // Aligning by hand keeps small blocks on malloc's fast path, which aligned_alloc bypasses.
   void* block = std::malloc(bytes + kCacheLine);
   require_memory(block != nullptr, bytes);
@@ -36,12 +47,19 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  require_within_limit(bytes);
   const size_t size = bytes + kHugePage;
   void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   require_memory(block != MAP_FAILED, bytes);
   std::byte* start = align(block, kHugePage);
   advise_huge_pages(start, bytes);
   return {start, [block, size](std::byte*) { munmap(block, size); }};
+}
+
+size_t memory_limit() {
+  static const size_t limit =
+      std::min(read_memory_limit().value_or(INT64_MAX), sysconf(_SC_PHYS_PAGES) * page_size());
+  return limit;
 }
 
 int64_t page_size() { return sysconf(_SC_PAGESIZE); }

@@ -17,6 +17,8 @@ std::shared_ptr<std::byte> allocate(size_t bytes);
 /// through again and again. Pages that are never touched cost nothing.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 
+/// The machine's memory, or less in a container. No block is larger.
+size_t memory_limit();
 int64_t page_size();
 /// Gives the whole pages among these back. A file's stay readable, and others become zeros.
 void release_pages(std::span<const std::byte> bytes);

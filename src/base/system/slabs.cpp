@@ -9,7 +9,7 @@ namespace ferrule {
 
 std::shared_ptr<std::byte> Slabs::take(size_t bytes, size_t next_slab_bytes) {
   if (slabs_.empty() || bytes > free_.size()) {
-    const size_t size = std::max(bytes, next_slab_bytes);
+    const size_t size = std::max(bytes, std::min(next_slab_bytes, memory_limit()));
     slabs_.push_back({allocate_pages(size), size});
     free_ = {slabs_.back().memory.get(), size};
   }

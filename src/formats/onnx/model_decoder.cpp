@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "formats/onnx/declarations.hpp"
 #include "formats/onnx/functions.hpp"
 #include "formats/onnx/sparse_tensor.hpp"
@@ -12,12 +13,6 @@ namespace ferrule::onnx {
 namespace {
 
 using namespace wire;
-
-// Graphs nest through attributes, and decoding recurses with them.
-constexpr int kMaxNesting = 64;
-// Functions that call each other twice over could expand without end. Real models stay under
-// 50,000.
-constexpr int64_t kMaxInlinedNodes = 1'000'000;
 
 // What an attribute of this AttributeType holds when the writer left out a zero or an empty list.
 std::optional<Attribute> default_attribute(int64_t type) {
@@ -49,7 +44,14 @@ struct ModelParts {
   TensorDecoder& tensors;
   Functions functions;
   int64_t calls = 0;
-  int64_t inlined_nodes = 0;
+  int64_t nodes = 0;
+
+  /// Before they are decoded: functions that call each other twice over could expand without end.
+  void admit_nodes(size_t count) {
+    nodes += static_cast<int64_t>(count);
+    require(nodes <= kMaxNodes, "it is past the limit of {} nodes, with its functions expanded",
+            kMaxNodes);
+  }
 };
 
 /// It puts the nodes of a function in the place of each call.
@@ -63,7 +65,9 @@ class GraphDecoder {
   }
 
   void decode(Message message, ModelBuilder& graph) const {
-    graph.nodes.reserve(count_fields(message, 1));
+    const size_t count = count_fields(message, 1);
+    model_.admit_nodes(count);
+    graph.nodes.reserve(count);
     std::vector<Declaration> inputs;
     while (message.next()) {
       switch (message.tag_and_type()) {
@@ -127,9 +131,7 @@ class GraphDecoder {
   }
 
   void inline_call(const Function& function, OnnxNode caller, std::vector<OnnxNode>& nodes) const {
-    model_.inlined_nodes += 1 + std::ssize(function.nodes);
-    require(model_.inlined_nodes <= kMaxInlinedNodes, "its functions expand to more than {} nodes",
-            kMaxInlinedNodes);
+    model_.admit_nodes(function.nodes.size());
     OnnxNode defaults;
     for (const Message attribute : function.default_attributes) {
       GraphDecoder(model_, nesting_ + 1, nullptr).decode_attribute(attribute, defaults);
