@@ -8,7 +8,7 @@ from itertools import product
 import ferrule
 from benchmarks.inputs import Feed
 from benchmarks.large_graphs import KINDS, large_graph
-from benchmarks.report import table_line
+from benchmarks.report import heading_lines, table_line
 
 LEGEND = """\
 Microseconds for each node to read the model, compile it, run it once and free it: the least of the
@@ -29,7 +29,7 @@ def main() -> None:
     options = parser.parse_args()
 
     headings = ["Graph", "Shapes", "Device", *(f"{n:,} nodes" for n in options.nodes), "Growth"]
-    print(table_line(headings), table_line("---" for _ in headings), sep="\n")
+    print(heading_lines(headings))
     for kind, shapes in product(options.only, ("static", "dynamic")):
         graphs = {n: large_graph(kind, n, shapes == "dynamic") for n in options.nodes}
         for device in options.devices:

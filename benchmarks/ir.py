@@ -17,7 +17,7 @@ from benchmarks import inputs, suite, zoo
 from benchmarks.accuracy import F32_LIMIT, QUANTISED_LIMIT, worst_error
 from benchmarks.models import model_path
 from benchmarks.models.converted import Change, as_it_is, ir_paths, made_stateful, quantised_by_nncf
-from benchmarks.report import table_line
+from benchmarks.report import heading_lines, table_line
 from benchmarks.suite import QUANTISED, Row
 from benchmarks.timing import seconds_per_call
 
@@ -113,7 +113,7 @@ def main() -> int:
         trials = [trial for trial in everything if any(map(trial.row.matches, options.only))]
 
     print(f"OpenVINO {openvino.__version__}\n")
-    print(table_line(HEADINGS), table_line("---" for _ in HEADINGS), sep="\n")
+    print(heading_lines(HEADINGS))
     lines = []
     for trial in trials:
         lines.append(table_line(cells_of(trial, options.rounds, options.seconds)))

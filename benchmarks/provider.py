@@ -12,7 +12,7 @@ import onnxruntime_ep_ferrule
 from benchmarks.accuracy import is_acceptable, worst_error
 from benchmarks.checks import Verdict
 from benchmarks.references import expected_outputs
-from benchmarks.report import table_line
+from benchmarks.report import heading_lines, table_line
 from benchmarks.runtimes import Infer, Job, Session, load_ferrule
 from benchmarks.suite import Row
 from benchmarks.timing import seconds_per_call
@@ -56,7 +56,7 @@ def _empty_call() -> Infer:
 
 def time_provider(jobs: Iterable[tuple[Row, Job]], rounds: int, seconds: float) -> list[str]:
     """Prints a table, and returns the names of the rows that the provider got wrong."""
-    print(table_line(HEADINGS), table_line("---" for _ in HEADINGS), sep="\n")
+    print(heading_lines(HEADINGS))
     wrong = []
     for row, job in jobs:
         own, provided = load_ferrule(job), partial(open_provider(job), job.inputs)

@@ -17,7 +17,7 @@ from benchmarks.accuracy import F32_LIMIT, QUANTISED_LIMIT, is_acceptable, worst
 from benchmarks.machine import cpu_name
 from benchmarks.models import model_path
 from benchmarks.references import expected_outputs
-from benchmarks.report import table_line
+from benchmarks.report import heading_lines, table_line
 from benchmarks.runtimes import VERSIONS, Job, usable_processors
 from benchmarks.startup_child import WAYS, Start, Task
 from benchmarks.suite import ROWS, Row
@@ -139,7 +139,7 @@ def table(
 ) -> str:
     own, *peers = (way for way in results[0].by_way if WAYS[way].is_warm == is_warm)
     headings = ["Row", "Weights, MB", own, *peers, "Ratio"]
-    lines, ratios = [table_line(headings), table_line("---" for _ in headings)], {}
+    lines, ratios = [heading_lines(headings)], {}
     for result in results:
         columns = [result.by_way[way] for way in (own, *peers)]
         ours, *theirs = (starts.median(figure) for starts in columns)

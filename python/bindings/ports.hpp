@@ -59,7 +59,11 @@ void bind_model_interface(nb::class_<Class>& model) {
             return PortHandle{key ? find_output(self, *key) : self.output(), false, owner(self)};
           },
           nb::arg("key") = nb::none(), "By position or name, or else the only output.")
-      .def_prop_ro("metadata", [](Self self) { return self.get_metadata(); });
+      .def_prop_ro("metadata", [](Self self) { return self.get_metadata(); })
+      .def("__repr__", [](nb::handle self) {
+        return nb::str("<{} inputs={} outputs={}>")
+            .format(self.type().attr("__name__"), self.attr("inputs"), self.attr("outputs"));
+      });
 }
 
 }  // namespace ferrule::python

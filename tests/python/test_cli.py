@@ -24,7 +24,12 @@ def test_help_lists_the_subcommands(cli):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [("", "run, check"), ("rnu x.onnx", "'rnu'; the subcommands are run"), ("info", "model"), ("devices --all", "--all")],
+    [
+        ("", "run, check"),
+        ("rnu x.onnx", "'rnu'; the subcommands are run"),
+        ("info", "model"),
+        ("devices --all", "--all"),
+    ],
 )
 def test_a_usage_error(cli_error, arguments, cause):
     assert cause in cli_error(*arguments.split())

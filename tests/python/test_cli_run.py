@@ -138,14 +138,21 @@ def test_non_ascii_paths(cli, non_ascii_folder):
 
 
 def test_output_names_become_plain_and_distinct(run, save_graph):
-    names = ["../a", "..\\a", "/head/out", "结果", "bell\a"]
+    names = ["../a", "..\\a", "/head/out", "结果", "bell\a", "a/b"]
     path = save_graph("copies (float[1, 3] x) => () { }")
     model = onnx.load(path)
     for name in names:
         model.graph.node.append(onnx.helper.make_node("Neg", ["x"], [name]))
         model.graph.output.append(onnx.helper.make_tensor_value_info(name, 1, [1, 3]))
     onnx.save(model, path)
-    assert list(run(path, "left.npy")) == [".._a", ".._a_2", "_head_out", "结果", "bell_x07"]
+    assert list(run(path, "left.npy")) == [
+        "..%2Fa",
+        "..%5Ca",
+        "%2Fhead%2Fout",
+        "结果",
+        "bell%07",
+        "a/b",
+    ]
     with zipfile.ZipFile("out.npz") as archive:
         assert archive.testzip() is None
 

@@ -1,8 +1,7 @@
-"""Writes the models of onnx_models.txt, and a few that it cannot spell, into a folder."""
+"""The models of onnx_models.txt, and a few that it cannot spell."""
 
 import itertools
 import re
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +55,9 @@ def make_model(text: str, *, constant: bool = False) -> onnx.ModelProto:
     """With `constant`, the inputs are weights too, so that the model is folded."""
     opset, _, text = text[1:].partition(" ") if text[0] == "@" else ("29", "", text)
     graph = onnx.GraphProto(name="seed")
-    text = OPERAND.sub(lambda found: add_operand(graph, found[1], found[2], constant=constant), text)
+    text = OPERAND.sub(
+        lambda found: add_operand(graph, found[1], found[2], constant=constant), text
+    )
     text = re.sub(r"\bm[sl]\.", lambda found: DOMAINS[found[0]], text)
     for index, line in enumerate(text.split(";")):
         named = line if re.match(r"[\w\s,]+=", line) else f"t{index} = {line}"
@@ -85,13 +86,7 @@ def with_other_storage() -> list[onnx.ModelProto]:
     return [external, sparse, typed]
 
 
-def main(folder: Path) -> None:
+def onnx_models(*, constant: bool = False) -> list[onnx.ModelProto]:
     listing = Path(__file__).with_name("onnx_models.txt").read_text()
     texts = re.findall(r"^[^#\s].*(?:\n .*)*", listing, re.MULTILINE)
-    models = [make_model(text, constant=constant) for text in texts for constant in (False, True)]
-    for index, model in enumerate(models + with_other_storage()):
-        (folder / f"{index}.onnx").write_bytes(model.SerializeToString())
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    return [make_model(text, constant=constant) for text in texts]
