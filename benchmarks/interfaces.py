@@ -36,7 +36,8 @@ LENGTHS = {
 # What `ferrule run` does, as a user of ONNX Runtime would write it.
 PEER_RUN = """
 import sys, numpy, onnxruntime
-numpy.savez(sys.argv[3], *onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load(sys.argv[2]))))
+session = onnxruntime.InferenceSession(sys.argv[1])
+numpy.savez(sys.argv[3], *session.run(None, dict(numpy.load(sys.argv[2]))))
 """
 
 # Gives the seconds that one call takes.

@@ -111,8 +111,8 @@ HALVES = x(8, 128, 384, dtype="float16")
 DOUBLES = x(8, 128, 384, dtype="float64")
 ZERO = np.uint8(128)
 
-FUNCTIONS = """Abs Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSwish IsNaN LeakyRelu Mish Round
-Selu Sigmoid Sign Sin Softplus Softsign Tan Tanh"""
+FUNCTIONS = """Abs Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSwish IsNaN LeakyRelu Mish
+Round Selu Sigmoid Sign Sin Softplus Softsign Tan Tanh"""
 REDUCTIONS = "ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceProd"
 
 CASES = [

@@ -40,7 +40,8 @@ def main() -> None:
     ratios = [time_case(case, options.rounds) for case in cases]
     print(
         f"\nThe geometric mean of {len(ratios)} is {statistics.geometric_mean(ratios):.2f}. "
-        f"{sum(ratio < 1 for ratio in ratios)} are under 1, and {sum(ratio < 0.5 for ratio in ratios)} under 0.5."
+        f"{sum(ratio < 1 for ratio in ratios)} are under 1, "
+        f"and {sum(ratio < 0.5 for ratio in ratios)} under 0.5."
     )
 
 

@@ -14,7 +14,7 @@ std::string as_label(std::string_view text) {
   // It takes no string of over 16 KiB, and escaping can make one five times as long.
   constexpr size_t longest = 400;
   std::string label;
-  for (const char letter : escaped(shortened(text, longest))) {
+  for (const char letter : printable(shortened(text, longest))) {
     if (letter == '"' || letter == '\\') label += '\\';
     label += letter;
     if (letter == '&') label += "amp;";

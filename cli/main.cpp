@@ -162,7 +162,7 @@ void add_bench(CLI::App& app) {
   const auto options = std::make_shared<BenchOptions>();
   CLI::App* command = app.add_subcommand("bench", "Measure a model, with benchmark_app's flags");
   command->footer("Long flags also take a single dash, as in -hint latency.");
-  add_model(*command, options->model, "model,-m,--path_to_model");
+  add_model(*command, options->model, "-m,--path_to_model");
   add_device_flags(*command, options->device);
   add_input_flags(*command, options->inputs);
   add_choice(*command, "--api,--api_type", options->api, {"sync", "async"},
@@ -329,6 +329,9 @@ int dispatch(int argc, char** argv) {
   app.footer("`ferrule SUBCOMMAND --help` lists its flags. A long flag takes one dash or two.");
 
   std::vector<std::string> arguments = respell_flags({argv + 1, argv + argc});
+  // As a positional option, the model would also take the value of any misspelt flag.
+  if (arguments.size() > 1 && arguments[0] == "bench" && !arguments[1].starts_with('-'))
+    arguments.insert(arguments.begin() + 1, "-m");
   std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {
     app.parse(arguments);
@@ -346,6 +349,7 @@ int dispatch(int argc, char** argv) {
 }  // namespace ferrule::cli
 
 int main(int argc, char** argv) {
+  using ferrule::printable;
   using namespace ferrule::cli;
   try {
     const int status = dispatch(argc, argv);

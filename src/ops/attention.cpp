@@ -7,6 +7,7 @@
 #include "ops/checks.hpp"
 #include "ops/matmul.hpp"
 #include "ops/normalization.hpp"
+#include "ops/flops.hpp"
 
 namespace ferrule::ops {
 namespace {
@@ -101,8 +102,8 @@ void Attention::evaluate(Arrays inputs, Arrays outputs) const {
 
 int64_t Attention::flops(Inputs inputs, const Shape& output) const {
   const int64_t keys = inputs[1].shape.back().value();
-  const int64_t scores = element_count(std::span(output).first(output.size() - 1)) * keys;
-  return 2 * scores * (inputs[0].shape.back().value() + output.back());
+  const int64_t queries = element_count(std::span(output).first(output.size() - 1));
+  return flops_of_sums(queries, double(keys) * double(inputs[0].shape.back().value() + output.back()));
 }
 
 }  // namespace ferrule::ops

@@ -5,6 +5,7 @@
 #include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
+#include "ops/flops.hpp"
 
 namespace ferrule::ops {
 
@@ -63,7 +64,7 @@ void Conv::evaluate(Arrays inputs, Arrays outputs) const {
 
 int64_t Conv::flops(Inputs inputs, const Shape& output) const {
   const Shape filters = to_shape(inputs[1].shape);
-  return 2 * element_count(output) * element_count(std::span(filters).subspan(1));
+  return flops_of_sums(element_count(output), element_count(std::span(filters).subspan(1)));
 }
 
 }  // namespace ferrule::ops

@@ -7,6 +7,7 @@
 #include "base/strided_loop.hpp"
 #include "ops/accumulator.hpp"
 #include "ops/checks.hpp"
+#include "ops/flops.hpp"
 
 namespace ferrule::ops {
 namespace {
@@ -62,7 +63,7 @@ void MatMul::evaluate(Arrays inputs, Arrays outputs) const {
 }
 
 int64_t MatMul::flops(Inputs inputs, const Shape& output) const {
-  return 2 * element_count(output) * inputs[0].shape.back().value();
+  return flops_of_sums(element_count(output), inputs[0].shape.back().value());
 }
 
 }  // namespace ferrule::ops

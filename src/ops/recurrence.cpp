@@ -7,6 +7,7 @@
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 #include "ops/expected_tensor.hpp"
+#include "ops/flops.hpp"
 
 namespace ferrule::ops {
 namespace {
@@ -175,7 +176,7 @@ void Recurrence::evaluate(Arrays inputs, Arrays outputs) const {
 }
 
 int64_t Recurrence::flops(Inputs /*inputs*/, const Shape& output) const {
-  return 2 * element_count(output) * gate_count() * output.back();
+  return flops_of_sums(element_count(output), gate_count() * output.back());
 }
 
 }  // namespace ferrule::ops

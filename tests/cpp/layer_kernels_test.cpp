@@ -34,7 +34,8 @@ TEST(Product, MatchesOnWeights) {
                                         : transpose(trial.weight({columns, depth}), {1, 0}));
     if (trial.one_in(2)) y = y + trial.weight({columns});
     shape.back() = columns;
-    EXPECT_THAT(trial.check({with_epilogue(trial, y, shape)}), Contains("product"));
+    const Names kernels = trial.check({with_epilogue(trial, y, shape)});
+    EXPECT_TRUE(kernels.contains("product") || (columns <= 4 && kernels.contains("dot_product")));
   });
 }
 

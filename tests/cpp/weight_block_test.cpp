@@ -8,6 +8,7 @@
 #include "devices/cpu/hardware.hpp"
 #include "dice.hpp"
 #include "small_models.hpp"
+#include "base/bytes.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -29,7 +30,7 @@ Tensor codes_of_type(Dice& dice, const Shape& shape, element::Type type, int64_t
 
 Tensor as_loaded(const Tensor& given) {
   WeightLoader loader;
-  const auto bytes = bytes_of(given);
+  const Bytes bytes = bytes_of(given);
   Tensor loaded = loader.add(given.get_element_type(), given.get_shape(), bytes, bytes);
   loader.finish();
   return loaded;

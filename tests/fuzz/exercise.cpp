@@ -1,11 +1,7 @@
 #include "exercise.hpp"
 
-#include <sys/time.h>
-
 #include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <csignal>
 
 #include "base/error.hpp"
 #include "base/tensor_access.hpp"
@@ -14,25 +10,6 @@ namespace ferrule::fuzz {
 namespace {
 
 constexpr size_t kMostInputElements = 1 << 16;
-
-/// A Loop may rightly go on for ever, but has to stop when it is cancelled.
-class Deadline {
- public:
-  explicit Deadline(InferRequest& request) {
-    running = &request;
-    std::signal(SIGPROF, [](int) { running.load()->cancel(); });
-    set(/*microseconds=*/100'000);
-  }
-  ~Deadline() { set(0); }
-
- private:
-  static void set(suseconds_t microseconds) {
-    const itimerval timer{.it_value = {0, microseconds}};
-    setitimer(ITIMER_PROF, &timer, nullptr);
-  }
-
-  static inline std::atomic<InferRequest*> running;
-};
 
 Shape shape_for(const PartialShape& declared, int64_t length) {
   if (!declared.has_rank()) return Shape(length, length);
@@ -82,7 +59,7 @@ void exercise(const CompiledModel& compiled) {
       for (size_t i = 0; i < compiled.inputs().size(); ++i) {
         request.set_input_tensor(i, make_input(compiled.input(i), round));
       }
-      const Deadline deadline(request);
+      const Interruption soon = impatience();
       request.infer();
       for (size_t i = 0; i < compiled.outputs().size(); ++i) {
         if (const Tensor output = request.get_output_tensor(i)) deep_copy(output);

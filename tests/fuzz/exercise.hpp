@@ -4,12 +4,17 @@
 
 #include "ferrule/core.hpp"
 #include "ferrule/error.hpp"
+#include "ferrule/interruption.hpp"
 
 namespace ferrule::fuzz {
 
 /// The one that all runs share.
 Core& core();
 AnyMap one_thread();
+/// A Loop or the wait for a batch may rightly go on for ever, but has to stop when it is told to.
+inline Interruption impatience() {
+  return Interruption([] { return true; });
+}
 
 /// A `ferrule::Error` is a right answer to bad input. Any other exception ends the program, which
 /// makes it a finding.
@@ -17,6 +22,7 @@ void allowing_errors(auto&& action) {
   try {
     action();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch)
   }
 }
 

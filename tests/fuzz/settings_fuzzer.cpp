@@ -34,7 +34,9 @@ FERRULE_FUZZ_HOOK int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     // Other text would name a file to read, and a cache's folder would be written to.
     const AnyMap config = json.starts_with('{') ? load_config(std::string(json)) : AnyMap();
     if (to_upper(Any(config).as<std::string>()).find("CACHE_DIR") != std::string::npos) return;
-    const Core quiet = core().with_log_sink([](log::Level, std::string_view) {});
+    Core quiet = Core().with_log_sink([](log::Level, std::string_view) {});
+    quiet.set_property("BATCH", auto_batch_timeout(0));
+    const Interruption soon = impatience();
     const CompiledModel compiled = quiet.compile_model(model, device, config);
     compiled.explain();
     exercise(compiled);

@@ -9,7 +9,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 # A block that matches one of these patterns is not run.
 REASONS_NOT_TO_RUN = {
-    r"\b(scripts/(setup|run|test|lint|fuzz|soak|wheels)|cmake -|build/tests/)": "it builds or tests Ferrule",
+    r"\b(scripts/(setup|run|test|fuzz)|cmake -|build/tests/)": "it builds or tests Ferrule",
     r"\bbenchmarks[/.]": "the benchmarks download large models, and take minutes",
     r'\bscripts/gpu|device="cuda"': "it needs a real GPU",
 }

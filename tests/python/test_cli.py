@@ -116,5 +116,5 @@ def test_text_from_a_model_cannot_steer_the_terminal(cli, cli_error, negate_mode
     onnx.save(model, negate_model)
     lines = words_by_line(cli("info", negate_model).stdout)
     assert r"x\x1b[2J\n f32 [rows,columns]" in lines
-    assert r'labels {"кот": "\x9b\u202e"}' in lines
+    assert r'labels {"кот": "\u009b\u202e"}' in lines
     assert r"x\x1b[2J\n" in cli_error("run", negate_model)

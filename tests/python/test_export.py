@@ -117,7 +117,7 @@ def port(name, shape):
     return {"name": name, "type": "f32", "shape": shape}
 
 
-def lay_out(version=1, settings=None, offset="64"):
+def lay_out(version=1, settings=None, offset="64", **members):
     """MODEL in version 1, from docs/caching.md alone. What this writes must always open."""
     graph = onnx.ModelProto.FromString(MODEL)
     (weight,) = graph.graph.initializer
@@ -134,7 +134,7 @@ def lay_out(version=1, settings=None, offset="64"):
         "settings": [{"rank": 4, "device": "", "scope": [], "settings": settings or {}}],
         "a member from a later release": True,
     }
-    parts = [json.dumps(manifest).encode(), graph.SerializeToString()]
+    parts = [json.dumps(manifest | members).encode(), graph.SerializeToString()]
     blobs = bytes(64) + WEIGHT.tobytes() + bytes(3 << 20)
     header = struct.pack("<8s4Q", b"\x89FERRULE", version, *map(len, parts), len(blobs))
     body = b"".join([header, struct.pack("<Q", xxh3_64_intdigest(header)), *parts])
@@ -161,6 +161,13 @@ def test_settings_from_another_machine_or_release_do_not_stop_an_import(core):
     assert compiled.get_property("INFERENCE_NUM_THREADS") <= os.cpu_count()
 
 
+def test_an_export_cannot_name_a_folder_to_write_to(core, tmp_path):
+    compiled = core.import_model(lay_out(settings={"CACHE_DIR": str(tmp_path / "theirs")}), "CPU")
+    assert_multiplies(compiled)
+    assert "CACHE_DIR cannot come from an export" in compiled.explain()
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
@@ -172,8 +179,12 @@ def test_settings_from_another_machine_or_release_do_not_stop_an_import(core):
         (lay_out() + b"\n", "damaged"),
         (lay_out(offset="99999999"), "no blob"),
         (lay_out(offset="2"), "no blob"),
+        (lay_out(offset="64 and more"), "not an offset"),
+        (lay_out(inputs=[port("other", [1, 3])]), "'x' is read, but is not among the inputs"),
+        (lay_out(inputs=[port("x", [1e300, 3])]), "no integer where one is due"),
+        (lay_out(rt_info=json.loads('{"a":' * 99 + "1" + "}" * 99)), "more than 64 deep"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_bad_export_says_what_is_wrong(core, tmp_path, contents, cause):
     path = tmp_path / "bad.ferrule"

@@ -1,4 +1,4 @@
-"""Ctrl-C and exit, in processes of their own. Work that they fail to stop runs into the time limit."""
+"""Ctrl-C and exit, in processes of their own. What they fail to stop meets the time limit."""
 
 import signal
 import subprocess
@@ -40,7 +40,8 @@ def run(run_python):
 def counting_model(save_graph):
     return save_graph("""
         count (int64 turns) => (float total) <float zero = {0}, float one = {1}> {
-            total = Loop(turns, "", zero) <body = turn (int64 i, bool c, float a) => (bool c, float b) {
+            total = Loop(turns, "", zero)
+            <body = turn (int64 i, bool c, float a) => (bool c, float b) {
                 b = Add(a, one)
             }>
         }""")

@@ -18,6 +18,9 @@
 
 #include "exercises.hpp"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
+
 namespace ferrule::soak {
 namespace {
 
@@ -29,11 +32,22 @@ constexpr int kRounds = 10;
 // Far longer than any exercise, even under ThreadSanitizer on a busy machine.
 constexpr std::chrono::seconds kHang{120};
 
+// The plans of the lasting models take about this many calls to fill their caches.
+constexpr int64_t kCallsToWarmUp = 100'000;
+
+bool is_sanitized() { return __sanitizer_get_current_allocated_bytes != nullptr; }
+
 double resident_mebibytes() {
   malloc_trim(0);
   double size = 0, resident = 0;
   std::ifstream("/proc/self/statm") >> size >> resident;
   return resident * static_cast<double>(sysconf(_SC_PAGESIZE)) / (1 << 20);
+}
+
+double heap_mebibytes() {
+  const size_t bytes = is_sanitized() ? __sanitizer_get_current_allocated_bytes()
+                                      : mallinfo2().uordblks + mallinfo2().hblkhd;
+  return static_cast<double>(bytes) / (1 << 20);
 }
 
 bool has_engine_threads() {
@@ -62,37 +76,37 @@ void run_round(Stable& stable, Counts& counts, Seconds duration, Dice& seeds) {
     report_fault("the calls", "they have not all ended exactly once");
 }
 
-/// Gives the resident memory after each round.
-std::vector<double> run_rounds(Seconds duration, uint64_t seed) {
+// A weight's packed form keeps a chunk of a megabyte or two, so the level itself wanders by a few.
+void require_level(std::string_view what, const std::vector<double>& memory) {
+  const double level = *std::max_element(memory.begin(), memory.begin() + kRounds / 2);
+  const double end = *std::min_element(memory.end() - 2, memory.end());
+  if (end > 1.1 * level + 4)
+    report_fault(what, fmt::format("it has grown from {:.1f} to {:.1f} MiB", level, end));
+}
+
+void run_rounds(Seconds duration, uint64_t seed) {
   Stable stable;
   Counts counts;
   Dice seeds(seed);
-  std::vector<double> memory;
-  constexpr auto row = "{:>8} {:>10} {:>10} {:>10} {:>10} {:>10} {:>10} {:>12}\n";
+  std::vector<double> heap, resident;
   fmt::print("{} threads, seed {}\n", kThreads, seed);
-  fmt::print(row, "seconds", "calls", "answered", "cancelled", "refused", "dropped", "compiles",
-             "resident MiB");
-  for (const auto start = Clock::now(); memory.size() < kRounds;) {
+  fmt::print(
+      " seconds      calls   answered  cancelled    refused    dropped   compiles   heap MiB   "
+      "resident\n");
+  for (const auto start = Clock::now(); heap.size() < kRounds;) {
     run_round(stable, counts, duration / kRounds, seeds);
     stable.dismiss_passers_by();
-    memory.push_back(resident_mebibytes());
-    fmt::print(row, fmt::format("{:.1f}", Seconds(Clock::now() - start).count()),
-               counts.started.load(), counts.answered.load(), counts.cancelled.load(),
-               counts.refused.load(), counts.dropped.load(), counts.compiles.load(),
-               fmt::format("{:.1f}", memory.back()));
+    fmt::print("{:8.1f} {:10} {:10} {:10} {:10} {:10} {:10} {:10.1f} {:10.1f}\n",
+               Seconds(Clock::now() - start).count(), counts.started.load(), counts.answered.load(),
+               counts.cancelled.load(), counts.refused.load(), counts.dropped.load(),
+               counts.compiles.load(), heap.emplace_back(heap_mebibytes()),
+               resident.emplace_back(resident_mebibytes()));
     std::fflush(stdout);
   }
-  return memory;
-}
-
-// The first half is for the plans and the arenas to fill. A weight's packed form keeps a chunk of a
-// megabyte or two, so the level itself wanders by a few.
-void require_level(const std::vector<double>& memory) {
-  const auto middle = memory.begin() + kRounds / 2;
-  const double level = *std::max_element(memory.begin(), middle);
-  const double end = *std::min_element(memory.end() - 2, memory.end());
-  if (end > 1.1 * level + 4)
-    report_fault("memory", fmt::format("it has grown from {:.1f} to {:.1f} MiB", level, end));
+  if (counts.started < 2 * kCallsToWarmUp) return fmt::print("Too short to judge the memory.\n");
+  require_level("the heap", heap);
+  // A sanitiser keeps a history of each thread that there has been.
+  if (!is_sanitized()) require_level("resident memory", resident);
 }
 
 // One that has destroyed its own model from a callback ends a moment later.
@@ -114,6 +128,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   const uint64_t seed = argc > 2 ? std::strtoull(argv[2], nullptr, 10) : std::random_device()();
-  require_level(run_rounds(Seconds(seconds), seed));
+  run_rounds(Seconds(seconds), seed);
   require_no_threads();
 }

@@ -88,7 +88,10 @@ class Writer {
   Slot find(const std::string& name) {
     if (const auto found = slots_.find(name); found != slots_.end()) return found->second;
     const auto weight = graph_.weights.find(name);
-    if (weight == graph_.weights.end()) return outer_->find(name);
+    if (weight == graph_.weights.end()) {
+      require(outer_ != nullptr, "the value '{}' is read, but is not among the inputs", name);
+      return outer_->find(name);
+    }
     script_.weights.emplace_hint(script_.weights.end(), script_.slot_count, weight->second);
     return slots_[weight->first] = script_.slot_count++;
   }

@@ -32,7 +32,18 @@ CONFIGS = [
     "SCHEDULING_CORE_TYPE": "ANY_CORE", "ENABLE_CPU_PINNING": "NO", "LOG_LEVEL": "LOG_DEBUG"}}""",
     """{"AUTO": {"MULTI_DEVICE_PRIORITIES": "CPU", "ENABLE_STARTUP_FALLBACK": "NO",
     "DEVICE_PROPERTIES": {"CPU": {"NUM_STREAMS": "AUTO"}, "GPU.1": {"NUM_STREAMS": 1}}}}""",
-    """{"BATCH": {"AUTO_BATCH_TIMEOUT": "1", "DEVICE_PROPERTIES": "{CPU:{NUM_STREAMS:1}}"}}""",
+    """{"BATCH": {"AUTO_BATCH_TIMEOUT": "0", "DEVICE_PROPERTIES": "{CPU:{NUM_STREAMS:1}}"}}""",
+]
+# OpenVINO turns these into layers with bodies, and into FakeQuantize.
+CONVERTED = [
+    """@17 If<then_branch=g () => (a) { a = Neg(f32[n]) },
+        else_branch=g () => (b) { b = Relu(f32[n]) }>(b8[])""",
+    """@17 a, b = Loop<body=g (int64 i, bool c, float[2] x) => (d, y, z) {
+        d = Identity(c) y = Neg(x) z = Abs(x) }>(I64=3, B8=1, f32[2])""",
+    """@17 a, b = Scan<num_scan_inputs=1, body=g (float[2] s, float[2] x) => (t, y) {
+        t = Add(s, x) y = Neg(t) }>(f32[2], f32[3,2])""",
+    """@17 QuantizeLinear(f32[n,8], F32=0.1, U8=3); x = DequantizeLinear($, F32=0.1, U8=3);
+        DequantizeLinear(I8[8,4], F32=0.5, I8=0); MatMul(x, $)""",
 ]
 SHAPES = ["x[1..8,3]", "[?,3]", "N...C", "[N,C,H,W]"]
 
@@ -45,15 +56,12 @@ def onnx_files():
 def with_a_variable():
     x = parameter([-1, 3])
     total = ops.add(ops.read_value(ops.constant(np.ones((2, 3), "f4")), "total"), x)
-    return ov.Model([total], [ops.assign(total, "total")], [x])
+    return ov.Model([ops.result(total)], [ops.assign(total, "total")], [x])
 
 
 def ir_files():
     models = [make_layer(*case.values) for case in CASES] + [with_a_variable()]
-    # OpenVINO turns these into layers with bodies, and into FakeQuantize.
-    for model in onnx_models():
-        if model.graph.node[0].op_type in ("If", "Loop", "Scan", "DynamicQuantizeLinear"):
-            models.append(ov.Core().read_model(model.SerializeToString()))
+    models += [ov.Core().read_model(make_model(text).SerializeToString()) for text in CONVERTED]
     with tempfile.TemporaryDirectory() as folder:
         for index, model in enumerate(models):
             path = save(Path(folder), model, halves=index % 8 == 0)

@@ -22,7 +22,7 @@ HWY_INLINE void transpose_quads(const std::array<const float*, kSide>& rows, int
 }
 
 template <class Tag>
-HWY_INLINE auto sum_of_quads(Tag tag, hn::Vec<Tag> vector) {
+HWY_INLINE auto sum_of_quads(Tag /*tag*/, hn::Vec<Tag> vector) {
   if constexpr (hn::MaxLanes(Tag()) == kSide) {
     return vector;
   } else {

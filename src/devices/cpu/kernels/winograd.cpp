@@ -88,8 +88,9 @@ HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
     const uintptr_t lead = kTilesAhead * kOutputs * (address(side + 2) - address(side + 1));
     for_each_vector(tiles.segment_depth, [&](auto lanes, int64_t channel) FERRULE_INLINE {
       FERRULE_UNROLL for (int i = 0; i < side * side; ++i) {
-        const auto* pixel = reinterpret_cast<const std::byte*>(pixels[i] + channel);
-        if (i % side >= 2) __builtin_prefetch(pixel + lead, 0, 2);
+        const uintptr_t ahead = address(i) + channel * sizeof(float) + lead;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be led so far astray
+        if (i % side >= 2) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       }
       float* point = output.at(tile, channel).data;
       transform_square<side, side>(

@@ -28,8 +28,10 @@ class Folder {
  public:
   Folder(const Planning& planning, const Operand& input, const Axes& axes)
       : planning_(planning),
-        layout_(input.view, axes),
-        data_(planning.steps.in_order(input, layout_.order)) {}
+        data_(planning.without_short_rows(input, axes)),
+        layout_(data_.view, axes) {
+    data_ = planning.steps.in_order(data_, layout_.order);
+  }
 
   const LaneLayout& layout() const { return layout_; }
   const Operand& data() const { return data_; }
@@ -118,8 +120,8 @@ class Folder {
   }
 
   const Planning& planning_;
-  LaneLayout layout_;
   Operand data_;
+  LaneLayout layout_;
 };
 
 Operand plan_norm(const Folder& folder) {
