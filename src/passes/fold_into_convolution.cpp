@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "ops/assembly.hpp"
 #include "ops/convolution.hpp"
@@ -6,25 +7,12 @@
 #include "passes/rules.hpp"
 
 namespace ferrule::rules {
-namespace {
 
-// True for a constant that, broadcast with `image`, varies by channel at most.
-bool is_per_channel(Value factor, Value image) {
-  if (!factor.constant() || factor.rank() > image.rank()) return false;
-  for (int64_t axis = 0; axis < factor.rank(); ++axis) {
-    const Dim& length = factor.shape()[axis];
-    const bool is_channel = axis + image.rank() - factor.rank() == 1;
-    if (length != 1 && !(is_channel && length == image.shape()[1])) return false;
-  }
-  return true;
+bool is_sole_convolution(Value value, const Uses& uses) {
+  const Values& inputs = value.node().inputs;
+  return value.is<ops::Conv>() && uses.is_single(value) &&
+         std::all_of(inputs.begin() + 1, inputs.end(), [](Value v) { return bool(v.constant()); });
 }
-
-bool has_constant_parameters(Value conv) {
-  const Values& inputs = conv.node().inputs;
-  return std::all_of(inputs.begin() + 1, inputs.end(), [](Value v) { return bool(v.constant()); });
-}
-
-}  // namespace
 
 // Only a convolution pads with zeros. A pool ignores its padding, so the same would be wrong there.
 Value fold_padding(Value root, const Uses& /*uses*/) {
@@ -58,8 +46,7 @@ Value fold_channel_affine(Value root, const Uses& uses) {
   if (!found) return {};
   const Match& match = *found;
   const Value image = match[conv];
-  if (!uses.is_single(image) || !has_constant_parameters(image)) return {};
-  if (!is_per_channel(match[term], image)) return {};
+  if (!is_sole_convolution(image, uses) || !varies_only_along(1, match[term], image)) return {};
 
   Values inputs = image.node().inputs;
   const bool has_bias = inputs.size() > 2;
@@ -76,6 +63,33 @@ Value fold_channel_affine(Value root, const Uses& uses) {
   }
   root.graph().set_origin(image.node().origin);
   return root.graph().add(image.node().op, inputs);
+}
+
+// Each convolution can then take its share of a batch normalisation, and the activation.
+Value distribute_over_convolutions(Value root, const Uses& uses) {
+  const bool is_affine = root.node().op == ops::Binary{ops::Binary::Kind::multiply} ||
+                         root.node().op == ops::Binary{ops::Binary::Kind::add};
+  if (!is_affine && !root.is<ops::Unary>()) return {};
+  const Value whole = root.input(0);
+  if (whole.node().op != ops::Concat{1} || !uses.is_single(whole)) return {};
+  Values parts = whole.node().inputs;
+  if (!std::ranges::all_of(parts, [&](Value part) { return is_sole_convolution(part, uses); }))
+    return {};
+  if (is_affine && !varies_only_along(1, root.input(1), whole)) return {};
+
+  Shape by_channel(whole.rank() - 1, 1);
+  by_channel[0] = -1;
+  int64_t end = 0;
+  for (Value& part : parts) {
+    Values inputs{part};
+    const int64_t begin = std::exchange(end, end + part.shape()[1].value());
+    if (is_affine) {
+      const Value all = expand(reshape(root.input(1), Shape{-1}), lengths_of(whole, 1, 2));
+      inputs.push_back(reshape(slice(all, 0, begin, end), by_channel));
+    }
+    part = root.graph().add(root.node().op, inputs);
+  }
+  return concat(parts, 1);
 }
 
 }  // namespace ferrule::rules

@@ -25,7 +25,9 @@ constexpr std::array kSimplifying{
 constexpr std::array kFusing{
     rules::fold_padding,
     rules::fold_channel_affine,
+    rules::merge_convolution_branches,
     rules::recognize_activation,
+    rules::distribute_over_convolutions,
     rules::recognize_normalization,
     rules::recognize_log_sum_exp,
     rules::fold_normalization_affine,

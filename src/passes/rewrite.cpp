@@ -144,6 +144,16 @@ void Uses::add(Value value, int count) {
   counts_[value.id()] += count;
 }
 
+bool varies_only_along(int64_t axis, Value part, Value whole) {
+  if (!part.constant() || part.rank() > whole.rank()) return false;
+  for (int64_t own = 0; own < part.rank(); ++own) {
+    const Dim& length = part.shape()[own];
+    const bool is_that_axis = own + whole.rank() - part.rank() == axis;
+    if (length != 1 && !(is_that_axis && length == whole.shape()[axis])) return false;
+  }
+  return true;
+}
+
 bool may_fill(Value part, Value whole) {
   const auto fills = [](const Dim& a, const Dim& b) { return a != 1 || b == 1; };
   return std::ranges::equal(part.shape(), whole.shape(), fills);

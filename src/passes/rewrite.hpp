@@ -33,5 +33,7 @@ std::unique_ptr<Graph> rewrite(std::unique_ptr<Graph> graph, std::span<const Rul
 
 /// False if `part` is certainly repeated to make up `whole`.
 bool may_fill(Value part, Value whole);
+/// True for a constant that, broadcast with `whole`, varies along that axis of it at most.
+bool varies_only_along(int64_t axis, Value part, Value whole);
 
 }  // namespace ferrule

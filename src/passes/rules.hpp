@@ -28,7 +28,13 @@ Value rejoin_slices(Value root, const Uses& uses);
 
 // fold_into_convolution.cpp
 Value fold_padding(Value root, const Uses& uses);
+/// With constant filters and bias, and one reader.
+bool is_sole_convolution(Value value, const Uses& uses);
 Value fold_channel_affine(Value root, const Uses& uses);
+Value distribute_over_convolutions(Value root, const Uses& uses);
+
+// merge_branches.cpp
+Value merge_convolution_branches(Value root, const Uses& uses);
 
 // recognize_activation.cpp
 Value recognize_activation(Value root, const Uses& uses);

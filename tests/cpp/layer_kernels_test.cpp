@@ -204,6 +204,30 @@ TEST(DepthwiseConvolution, TakesGroupsThatAreAFractionOfAVector) {
   }
 }
 
+TEST(Winograd, TakesAFewWideGroups) {
+  for_each_seed(4, [](Trial& trial) {
+    const int64_t groups = trial.between(2, 4);
+    const ops::Conv conv{{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}}, groups};
+    const Image y =
+        convolve(trial, random_image(trial, {1, 40 * groups, 24, 20}), conv, 48 * groups);
+    EXPECT_THAT(trial.check({with_activation(trial, y.value)}, kWinogradTolerance),
+                Contains("winograd_4x4"));
+  });
+}
+
+TEST(Epilogue, TakesFactorsAndTermsOnEitherSideOfAResidualThatMayBeBroadcast) {
+  for_each_seed(24, [](Trial& trial) {
+    const Value product = matmul(trial.data({6, 9}), trial.weight({9, 20}));
+    const bool is_broadcast = trial.one_in(2);
+    const Value residual = trial.data({is_broadcast ? 1 : 6, 20});
+    const auto affine = [&](Value x) { return x * trial.weight({20}) + trial.weight({20}); };
+    const Names kernels =
+        trial.check({trial.one_in(2) ? affine(with_activation(trial, product + residual))
+                                     : affine(product) + residual});
+    EXPECT_EQ(kernels.contains("chain"), is_broadcast);
+  });
+}
+
 TEST(Winograd, Matches) {
   Names kernels;
   for_each_seed(60, [&](Trial& trial) {

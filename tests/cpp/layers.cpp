@@ -12,9 +12,17 @@ Value with_activation(Trial& trial, Value x) {
 }
 
 Value with_epilogue(Trial& trial, Value x, const Shape& shape) {
+  const bool is_image = x.is<ops::Conv>();
   const int64_t residual = trial.between(0, 2);
   if (residual == 1) x = x + trial.data(shape);
   x = with_activation(trial, x);
+  if (trial.one_in(4)) {
+    Shape by_column(shape.size(), 1);
+    const size_t axis = is_image ? 1 : shape.size() - 1;
+    if (!trial.one_in(3)) by_column[axis] = shape[axis];
+    if (!trial.one_in(3)) x = x * trial.weight(by_column);
+    if (!trial.one_in(3)) x = trial.weight(by_column) + x;
+  }
   return residual == 2 ? trial.data(shape) + x : x;
 }
 

@@ -210,6 +210,40 @@ TEST_F(Passes, FoldPaddingAndBatchNormIntoAConvolution) {
   EXPECT_EQ(optimized({conv * weight({4, 1, 1}) + weight({1, 4, 1, 1})}), Operators{"Conv"});
 }
 
+TEST_F(Passes, MergeParallelConvolutionsAndANormalisedShortcut) {
+  const auto branch = [&](ops::WindowAxis down, ops::WindowAxis across) {
+    return graph().add(ops::Conv{{{down, across}}},
+                       {x, weight({3, 3, down.size, across.size}), weight({3})});
+  };
+  const Value shortcut = x * weight({3, 1, 1}) + weight({3, 1, 1});
+  const Value y = shortcut + branch({1}, {1}) + branch({3, 1, 2, 2, 2}, {5, 1, 1, 1, 3}) +
+                  branch({1}, {3, 1, 1, 0, 2});
+  EXPECT_EQ(optimized({y}), Operators{"Conv"});
+}
+
+TEST_F(Passes, MergeAPlainShortcutOnlyIntoADepthwiseConvolution) {
+  const ops::Window window{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}};
+  const Value y = graph().add(ops::Conv{window, 3}, {x, weight({3, 1, 3, 3})}) + x;
+  EXPECT_EQ(optimized({graph().add(ops::Conv{window}, {y, weight({3, 3, 3, 3})}) + y}),
+            (Operators{"Conv", "Conv", "Binary"}));
+}
+
+TEST_F(Passes, LeaveBranchesWhoseTapsDoNotCoincide) {
+  const Value a = graph().add(ops::Conv{{{{1}, {2, 1, 2, 1, 1}}}}, {x, weight({4, 3, 1, 2})});
+  const Value b = graph().add(ops::Conv{{{{1}, {1}}}}, {x, weight({4, 3, 1, 1})});
+  EXPECT_EQ(optimized({a + b}), (Operators{"Conv", "Conv", "Binary"}));
+}
+
+TEST_F(Passes, MoveABatchNormAndAnActivationBeforeAConcat) {
+  const auto part = [&](int64_t filters) {
+    return graph().add(ops::Conv{{{{1}, {1}}}}, {x, weight({filters, 3, 1, 1})});
+  };
+  const Value y = concat({part(2), part(3)}, 1) * weight({5, 1, 1}) + weight({1});
+  Operators left = optimized({y * apply(Kind::sigmoid, y)});
+  std::ranges::sort(left);
+  EXPECT_EQ(left, (Operators{"Concat", "Conv", "Conv", "Unary", "Unary"}));
+}
+
 TEST_F(Passes, LeaveAFactorThatIsNotByChannel) {
   const Value conv = graph().add(ops::Conv{{{{1}, {1}}}}, {x, weight({8, 3, 1, 1})});
   EXPECT_EQ(optimized({conv * weight({8})}), (Operators{"Conv", "Binary"}));

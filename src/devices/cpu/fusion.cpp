@@ -4,9 +4,11 @@
 #include <array>
 
 #include "base/strided_loop.hpp"
+#include "base/tensor_access.hpp"
 #include "devices/cpu/convolution/blocks.hpp"
 #include "devices/cpu/convolution/pixels.hpp"
 #include "devices/cpu/convolution/prologue.hpp"
+#include "devices/cpu/convolution/winograd.hpp"
 #include "devices/cpu/narrow/narrow_fusion.hpp"
 #include "devices/cpu/narrow/narrow_matrix.hpp"
 #include "devices/cpu/products/multiplier.hpp"
@@ -25,6 +27,9 @@ using Residual = Epilogue::Residual;
 
 // Each link has a block of scratch, and all of them should stay in the first level of cache.
 constexpr size_t kMaxLinks = 12;
+// A scalar is repeated for each column. Beyond the widest layers, the copies would cost more to
+// read.
+constexpr int64_t kMostAffineColumns = 8192;
 
 bool is_bias_for_columns(Value term, Value product) {
   return term.constant() && term.rank() > 0 && term.rank() <= product.rank() &&
@@ -58,7 +63,7 @@ Value absorb(Value root, Value product, Value term, const Uses& uses) {
   Values inputs = product.node().inputs;
   const bool gates = root.node().op == ops::Binary{ops::Binary::Kind::multiply};
   if (!term) {
-    if (epilogue.activation || epilogue.residual == Residual::gate) return {};
+    if (epilogue.activation || fused.affine || epilogue.residual == Residual::gate) return {};
     epilogue.activation = *root.op<ops::Unary>();
   } else if (!std::same_as<Main, ops::Conv> && epilogue == Epilogue() && !gates &&
              is_bias_for_columns(term, product)) {
@@ -66,15 +71,49 @@ Value absorb(Value root, Value product, Value term, const Uses& uses) {
     inputs.push_back(reshape(term, Shape{-1}));
   } else if (epilogue.residual == Residual::none && may_fill(term, root) &&
              may_fill(product, root)) {
-    epilogue.residual = gates                 ? Residual::gate
-                        : epilogue.activation ? Residual::after_activation
-                                              : Residual::before_activation;
+    epilogue.residual = gates                                 ? Residual::gate
+                        : epilogue.activation || fused.affine ? Residual::after_activation
+                                                              : Residual::before_activation;
     inputs.push_back(term);
   } else {
     return {};
   }
   root.graph().set_origin(product.node().origin);
   return root.graph().add(fused, inputs);
+}
+
+// `root` multiplies a product by a constant for each column, or adds one. So does a batch
+// normalisation after an activation, or a layer scale.
+template <class Main>
+Value absorb_affine(Value root, const Uses& uses) {
+  const bool multiplies = root.node().op == ops::Binary{ops::Binary::Kind::multiply};
+  if (!multiplies && root.node().op != ops::Binary{ops::Binary::Kind::add}) return {};
+  const size_t side = root.input(0).constant() ? 1 : 0;
+  const Value product = root.input(side), constant = root.input(1 - side);
+  if (!product.is<Fused<Main>>() || !uses.is_single(product) || product.rank() < 2) return {};
+  Fused<Main> fused = *product.op<Fused<Main>>();
+  if (!multiplies && fused.epilogue == Epilogue()) return {};  // that is a bias
+  const int64_t axis = std::same_as<Main, ops::Conv> ? 1 : product.rank() - 1;
+  const Dim& columns =
+      std::same_as<Main, ops::Conv> ? product.input(1).shape()[0] : product.shape()[axis];
+  if (!columns.is_constant() || columns != product.shape()[axis] ||
+      fused.epilogue.residual > Residual::before_activation ||
+      !varies_only_along(axis, constant, product)) {
+    return {};
+  }
+  // The factors, and the terms if there are any yet.
+  const int64_t count = columns.value();
+  std::vector<float> affine =
+      fused.affine ? *fused.affine : std::vector(multiplies ? 0 : count, 1.0F);
+  if (count == 0 || count > kMostAffineColumns || std::ssize(affine) != (multiplies ? 0 : count))
+    return {};
+  const std::vector<float> given = to_vector<float>(constant.constant());
+  for (int64_t column = 0; column < count; ++column) affine.push_back(given[column % given.size()]);
+  fused.affine = std::make_shared<const std::vector<float>>(std::move(affine));
+  fused.epilogue.factors = fused.affine->data();
+  fused.epilogue.terms = multiplies ? nullptr : fused.affine->data() + count;
+  root.graph().set_origin(product.node().origin);
+  return root.graph().add(fused, product.node().inputs);
 }
 
 template <class Main>
@@ -91,6 +130,30 @@ Value extend_epilogue(Value root, const Uses& uses) {
   const auto [earlier, later] = std::ranges::minmax({root.input(0), root.input(1)}, {}, &Value::id);
   const Value fused = absorb<Main>(root, later, earlier, uses);
   return fused ? fused : absorb<Main>(root, earlier, later, uses);
+}
+
+// Winograd's convolution has no groups, so a few wide ones become layers of their own.
+Value split_wide_groups(Value root, const Uses& /*uses*/) {
+  constexpr int64_t most_groups = 4, least_channels = 32;  // as in ResNeSt and RepVGG
+  const auto* conv = root.op<Fused<ops::Conv>>();
+  if (conv == nullptr || !conv->has_dense_weights || !suits_winograd(conv->main.window)) return {};
+  const int64_t groups = conv->main.groups, channels = root.input(1).shape()[1].value();
+  if (groups == 1 || groups > most_groups || channels < least_channels ||
+      conv->epilogue.residual != Residual::none || conv->affine) {
+    return {};
+  }
+  Fused<ops::Conv> single = *conv;
+  single.main.groups = 1;
+  const int64_t filters = root.input(1).shape()[0].value() / groups;
+  Values parts;
+  for (int64_t group = 0; group < groups; ++group) {
+    Values inputs = root.node().inputs;
+    inputs[0] = slice(inputs[0], 1, group * channels, (group + 1) * channels);
+    for (Value& weights : std::span(inputs).subspan(1))
+      weights = slice(weights, 0, group * filters, (group + 1) * filters);
+    parts.push_back(root.graph().add(single, inputs));
+  }
+  return concat(parts, 1);
 }
 
 std::optional<Chain::Link> link_for(Value root) {
@@ -163,10 +226,12 @@ std::unique_ptr<Graph> fuse(const Graph& graph) {
                                  recognize_rotary,
                                  read_cache_directly,
                                  start_epilogue,
+                                 absorb_affine<ops::Conv>,
+                                 absorb_affine<ops::MatMul>,
                                  extend_epilogue<ops::Conv>,
                                  extend_epilogue<ops::MatMul>,
                                  extend_epilogue<NarrowMatMul>};
-  constexpr std::array groups{extend_block, take_means_from_block, extend_chain,
+  constexpr std::array groups{split_wide_groups, extend_block, take_means_from_block, extend_chain,
                               preface_convolution};
   std::unique_ptr<Graph> layers = std::ranges::any_of(graph.nodes(), is_quantization)
                                       ? rewrite(fuse_quantized(graph), epilogues)

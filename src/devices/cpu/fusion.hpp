@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "graph/graph.hpp"
 #include "ops/convolution.hpp"
@@ -21,6 +22,9 @@ struct Epilogue {
   bool has_bias = false;
   Residual residual = Residual::none;
   std::optional<ops::Unary> activation;
+  /// Null, or a factor and a term for each column, which follow the activation at once.
+  const float* factors = nullptr;
+  const float* terms = nullptr;
 
   size_t input_count() const { return (has_bias ? 1 : 0) + (residual != Residual::none ? 1 : 0); }
   ops::Binary residual_op() const {
@@ -39,6 +43,8 @@ struct Fused {
   bool has_dense_weights = false;
   /// The same weights in half the size, if they fit. A few rows read these.
   std::shared_ptr<const NarrowMatrix> halved = {};
+  /// What the epilogue's factors and terms point into.
+  std::shared_ptr<const std::vector<float>> affine = {};
 
   ValueInfo infer(Inputs inputs) const {
     ValueInfo result = main.infer(inputs.first(2));

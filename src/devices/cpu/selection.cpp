@@ -87,16 +87,36 @@ bool has_broadcast_residual(const Layer& layer) {
   return layer.residual && layer.residual->shape() != layer.output_shape;
 }
 
+// The epilogue's factors and terms, in steps of their own.
+Operand plan_affine(const Planning& planning, const Epilogue& epilogue, Operand x, size_t axis) {
+  Shape by_column(x.shape().size(), 1);
+  by_column[axis] = x.shape()[axis];
+  for (const auto& [numbers, kind] : {std::pair{epilogue.factors, ops::Binary::Kind::multiply},
+                                      std::pair{epilogue.terms, ops::Binary::Kind::add}}) {
+    if (numbers == nullptr) break;
+    const Operand constant = planning.steps.constant(
+        make_tensor(by_column, std::vector(numbers, numbers + by_column[axis])));
+    x = plan_chain(planning, {{{ops::Binary{kind}, {0, 1}}}}, std::array{x, constant}, x.shape());
+  }
+  return x;
+}
+
 template <class Main>
 Operand plan_layer(const Planning& planning, const Fused<Main>& op, Layer layer) {
   if (!has_broadcast_residual(layer)) return plan_main(planning, op, layer);
   // The sum is a step of its own after all.
+  const bool defers_affine = op.affine && layer.epilogue.residual == Residual::before_activation;
+  if (defers_affine) layer.epilogue.factors = layer.epilogue.terms = nullptr;
   const Chain rest = take_residual(layer.epilogue);
   const Operand residual = *std::exchange(layer.residual, {});
   const std::optional<Place> place = std::exchange(layer.place, {});
-  const Dims shape = broadcast_shapes(to_dims(layer.output_shape), to_dims(residual.shape()));
-  return plan_chain(planning, rest, std::array{plan_main(planning, op, layer), residual},
-                    to_shape(shape), place);
+  const Shape shape =
+      to_shape(broadcast_shapes(to_dims(layer.output_shape), to_dims(residual.shape())));
+  Operand result = plan_chain(planning, rest, std::array{plan_main(planning, op, layer), residual},
+                              shape, place);
+  if (!defers_affine) return result;
+  const size_t axis = std::same_as<Main, ops::Conv> ? 1 : shape.size() - 1;
+  return plan_affine(planning, op.epilogue, result, axis);
 }
 
 template <class Main>

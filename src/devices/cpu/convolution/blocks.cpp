@@ -57,7 +57,9 @@ Value gate_by_own_means(Value root, Value image, Value gate, const Uses& uses) {
   if (!block || uses.count(image) != 2) return {};
   const Op& last = block->members.back().op;
   if (!last.is<Convolution>() || has_residual(last)) return {};
-  if (!DepthwiseFilter::applies(last.as<Convolution>()->epilogue.activation)) return {};
+  // The kernel sums what it has in its registers.
+  const Epilogue& epilogue = last.as<Convolution>()->epilogue;
+  if (!DepthwiseFilter::applies(epilogue.activation) || epilogue.factors != nullptr) return {};
   const Values path = path_to_mean(gate, image, uses);
   if (path.empty()) return {};
 

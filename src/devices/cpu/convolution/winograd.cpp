@@ -200,14 +200,16 @@ std::string_view name_of(const std::optional<ScaledForm>& scaled, int64_t m) {
 
 }  // namespace
 
-std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv& conv,
-                                       const Layer& layer) {
+bool suits_winograd(const ops::Window& window) {
   const auto is_plain_3 = [](const ops::WindowAxis& axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  const auto& axes = conv.window.axes;
-  if (conv.groups != 1 || axes.size() != 2 || !std::ranges::all_of(axes, is_plain_3))
-    return std::nullopt;
+  return window.axes.size() == 2 && std::ranges::all_of(window.axes, is_plain_3);
+}
+
+std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv& conv,
+                                       const Layer& layer) {
+  if (conv.groups != 1 || !suits_winograd(conv.window)) return std::nullopt;
 
   const Hardware& hardware = planning.hardware;
   const Shape& shape = layer.output_shape;

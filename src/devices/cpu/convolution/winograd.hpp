@@ -6,6 +6,7 @@
 // for each pair of channels, in place of 9 m^2.
 namespace ferrule::cpu {
 
+bool suits_winograd(const ops::Window& window);
 /// The m, 2 or 4, with which this convolution is quickest, or none if the direct form is.
 std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv& conv,
                                        const Layer& layer);

@@ -203,6 +203,9 @@ class Kernels {
   virtual void unary(const ops::Unary& op, Source x, Target output, Extent extent) const = 0;
   virtual void binary(const ops::Binary& op, Source a, Source b, Target output,
                       Extent extent) const = 0;
+  /// In place. There may be no terms.
+  virtual void scale_columns(Target x, Extent extent, const float* factors,
+                             const float* terms) const = 0;
 
   /// False, and nothing is written, if an arithmetic other than f32 would lose too much.
   virtual bool attend(Arithmetic arithmetic, const AttentionTask& task) const = 0;

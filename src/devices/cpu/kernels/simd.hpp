@@ -43,6 +43,8 @@ class SimdKernels final : public Kernels {
   bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;
   const ImageKernels& images() const override;
   void unary(const ops::Unary& op, Source x, Target output, Extent extent) const override;
+  void scale_columns(Target x, Extent extent, const float* factors,
+                     const float* terms) const override;
   void binary(const ops::Binary& op, Source a, Source b, Target output,
               Extent extent) const override;
   bool attend(Arithmetic arithmetic, const AttentionTask& task) const override;

@@ -45,6 +45,8 @@ void Destination::finish(const Kernels& kernels, Extent block) const {
   if (epilogue.activation && !is_clip(epilogue.activation)) {
     kernels.unary(*epilogue.activation, output, output, block);
   }
+  if (epilogue.factors != nullptr)
+    kernels.scale_columns(output, block, epilogue.factors, epilogue.terms);
   if (epilogue.residual >= Epilogue::Residual::after_activation) {
     kernels.binary(epilogue.residual_op(), output, residual, output, block);
   }

@@ -15,8 +15,11 @@ struct Destination {
 
   /// The part from this row and column on.
   Destination at(int64_t row, int64_t column) const {
-    return {output.at(row, column), bias == nullptr ? nullptr : bias + column,
-            residual.at(row, column), epilogue, is_cached};
+    Destination part{output.at(row, column), bias, residual.at(row, column), epilogue, is_cached};
+    for (const float** by_column : {&part.bias, &part.epilogue.factors, &part.epilogue.terms}) {
+      if (*by_column != nullptr) *by_column += column;
+    }
+    return part;
   }
   /// The residual, if it comes before the activation.
   Source addend() const {
@@ -32,8 +35,8 @@ struct Destination {
   void apply_epilogue(const Kernels& kernels, Extent block) const;
 };
 
-/// Takes the residual out of an epilogue, with what follows it, as a chain of the result and the
-/// residual.
+/// Takes the residual out of an epilogue, with any activation that follows it, as a chain of the
+/// result and the residual.
 Chain take_residual(Epilogue& epilogue);
 
 /// The output of a layer's step. Its axes are in some order, whose last is the channels, and its
