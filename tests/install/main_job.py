@@ -58,8 +58,8 @@ def check_images():
     picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8))
     for name in ("picture.png", "picture.jpg"):
         picture.save(name)
-        command("run", "image.onnx", name, "-o", "picture.npy")
-        assert_allclose(np.load("picture.npy")[0], np.array(Image.open(name), int), atol=2)
+        command("run", "image.onnx", name, "-o", "picture.npz")
+        assert_allclose(np.load("picture.npz")["x"][0], np.array(Image.open(name), int), atol=2)
 
 
 def check_that_the_wheels_hold_their_libraries():
@@ -79,5 +79,6 @@ def check_that_the_wheels_hold_their_libraries():
 check_the_api_and_the_provider_together()
 check_the_command()
 check_images()
-check_that_the_wheels_hold_their_libraries()
-print("Both wheels run the main job.")
+if "--built-here" not in sys.argv:
+    check_that_the_wheels_hold_their_libraries()
+print("Both packages run the main job.")
