@@ -96,6 +96,8 @@ def contests(job: Job, folder: Path) -> dict[str, list[Timer]]:
         open_onnxruntime(job),
         open_openvino(job, static_shapes=True),
     ]
+    for run in sessions:
+        run(job.inputs)
     own, provided, onnxruntime, theirs = (
         partial(seconds_per_call, partial(run, job.inputs), SECONDS) for run in sessions
     )

@@ -1,18 +1,4 @@
-"""Replaces the interpreter with the `ferrule` command."""
-
-import os
-import signal
-import sys
-from typing import NoReturn
-
-from ferrule._command import COMMAND
-
-
-def main() -> NoReturn:
-    # Python ignores SIGPIPE, and the program would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(COMMAND, ["ferrule", *sys.argv[1:]])
-
+from _ferrule_launcher import main
 
 if __name__ == "__main__":
     main()

@@ -3,9 +3,8 @@
 from os import PathLike
 from typing import Any
 
+from _ferrule_launcher import COMMAND
 from ferrule import _bindings
-
-COMMAND = _bindings.__file__.rpartition("/")[0] + "/bin/ferrule"
 
 
 def bench(model: str | PathLike[str], **flags: object) -> dict[str, Any]:

@@ -6,6 +6,7 @@
 #include "base/growing_tensor.hpp"
 #include "base/scope_exit.hpp"
 #include "base/tensor_access.hpp"
+#include "base/tensor_internals.hpp"
 #include "ferrule/device_failure.hpp"
 #include "ferrule/interruption.hpp"
 
@@ -154,6 +155,7 @@ void RequestTensors::take_back(const std::exception_ptr& error) {
   const ScopeExit let_go([&] {
     arguments_.clear();
     for (Output& output : outputs_) output.stand_in = {};
+    recycler_.end_round();
   });
   try {
     if (error) std::rethrow_exception(error);
@@ -187,6 +189,16 @@ Tensor RequestTensors::place_on_device(size_t index, element::Type type, const S
   return tensor;
 }
 
+Tensor RequestTensors::new_output(size_t index, element::Type type, const Shape& shape) {
+  if (type == element::string) return {type, shape};
+  std::shared_ptr<std::byte> memory = recycler_.take(element_count(shape) * element_size(type));
+  // Without an allocator, the tensor may have to take any later shape.
+  const bool is_seed = (allocator_ || outputs_[index].is_cache) &&
+                       std::ranges::count(caches_, index, &KvCache::output) > 0;
+  return is_seed ? make_seed(type, shape, memory)
+                 : TensorInternals::owning(type, shape, std::move(memory));
+}
+
 Tensor RequestTensors::place_output(size_t index, element::Type type, const Shape& shape) {
   Output& output = outputs_[index];
   const Port& port = outputs.ports[index];
@@ -208,10 +220,7 @@ Tensor RequestTensors::place_output(size_t index, element::Type type, const Shap
     }
   }
   if (!output.tensor) {
-    // Without an allocator, the tensor may have to take any later shape.
-    const bool is_seed =
-        (allocator_ || output.is_cache) && std::ranges::count(caches_, index, &KvCache::output) > 0;
-    output.tensor = is_seed ? make_seed(type, shape) : Tensor(type, shape);
+    output.tensor = new_output(index, type, shape);
     if (type != element::string && !port.get_form().is_sequence) return output.tensor;
   }
   // A later stage's result can have another type than the file declares.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/ports.hpp"
+#include "base/recycler.hpp"
 #include "ferrule/infer_request.hpp"
 #include "runtime/device_memory.hpp"
 #include "runtime/kv_cache.hpp"
@@ -53,6 +54,7 @@ class RequestTensors {
   };
 
   void check_location(const Port& port, std::string_view kind, const Tensor& tensor) const;
+  Tensor new_output(size_t index, element::Type type, const Shape& shape);
   Tensor place_on_device(size_t index, element::Type type, const Shape& shape);
   bool is_fed_back(const KvCache& cache) const;
   bool is_read(const Tensor& output) const;
@@ -61,6 +63,7 @@ class RequestTensors {
   std::vector<Tensor> inputs_;
   std::vector<Output> outputs_;
   OutputAllocator allocator_;
+  Recycler recycler_;
   std::vector<Tensor> arguments_;  // the running inference's inputs, as a `Call` has them
   std::span<const KvCache> caches_;
   std::vector<KvCache> growing_;

@@ -71,8 +71,7 @@ View growing_view(const Shape& shape, int64_t axis) {
   return View::dense(shape, order);
 }
 
-Tensor make_seed(element::Type type, Shape shape) {
-  const std::shared_ptr<std::byte> memory = allocate(bytes_in(type, shape));
+Tensor make_seed(element::Type type, Shape shape, const std::shared_ptr<std::byte>& memory) {
   return {type, std::move(shape), memory.get(), {}, {memory.get(), Claim{nullptr, memory}}};
 }
 

@@ -11,7 +11,7 @@ namespace ferrule {
 View growing_view(const Shape& shape, int64_t axis);
 
 /// An ordinary, continuous tensor, except that `is_worth_growing` knows it.
-Tensor make_seed(element::Type type, Shape shape);
+Tensor make_seed(element::Type type, Shape shape, const std::shared_ptr<std::byte>& memory);
 /// True for a seed, a growing tensor, and the views that share their owners.
 bool is_worth_growing(const Tensor& tensor);
 

@@ -140,6 +140,13 @@ Tensor TensorInternals::with_item(Tensor sequence, int64_t position, const Tenso
   return sequence;
 }
 
+Tensor TensorInternals::owning(element::Type type, Shape shape, std::shared_ptr<std::byte> memory) {
+  std::byte* const first = memory.get();
+  Tensor tensor(type, std::move(shape), first, {}, std::move(memory));
+  tensor.state().is_borrowed = false;
+  return tensor;
+}
+
 bool TensorInternals::is_sole_owner(const Tensor& tensor) {
   const Tensor::State& state = tensor.state();
   return !state.is_borrowed && tensor.state_.use_count() == 1 && state.owner.use_count() == 1;

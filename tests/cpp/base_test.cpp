@@ -1,7 +1,9 @@
 #include <numeric>
 #include <thread>
 
+#include "base/recycler.hpp"
 #include "base/strided_copy.hpp"
+#include "base/system/memory.hpp"
 #include "base/system/thread_pool.hpp"
 #include "base/tensor_access.hpp"
 #include "dice.hpp"
@@ -182,6 +184,28 @@ TEST(SmallVector, CopiesMovesAndDestroysEachElementOnce) {
     }
   }
   EXPECT_EQ(element.use_count(), 1);
+}
+
+TEST(Recycler, KeepsNoMoreThanARoundTookAndNothingThatIsInUse) {
+  constexpr size_t size = 1 << 20;
+  const auto marked = [](std::shared_ptr<std::byte> block, int mark) {
+    std::fill_n(block.get(), size, std::byte(mark));
+    return block;
+  };
+  std::optional<Recycler> recycler(std::in_place);
+  auto first = marked(recycler->take(size), 1);
+  recycler->end_round();
+  auto second = marked(recycler->take(size), 2);
+  recycler->end_round();
+  EXPECT_EQ(*first, std::byte{1});
+
+  const std::byte* const address = first.get();
+  first.reset();
+  second.reset();  // there is room only for the first
+  const auto held = marked(allocate(size), 3), again = recycler->take(size - 100);
+  EXPECT_EQ(again.get(), address);
+  recycler.reset();
+  EXPECT_EQ(*again, std::byte{1});
 }
 
 }  // namespace

@@ -20,6 +20,14 @@ def test_the_package_and_the_library_have_one_version():
     assert output_of(sys.executable, "-m", "ferrule", "--version").split()[1] == ferrule.__version__
 
 
+def test_the_command_starts_without_numpy():
+    script = Path(sys.executable).with_name("ferrule")
+    command = [sys.executable, "-X", "importtime", script, "--version"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "_ferrule_launcher" in imports
+    assert "numpy" not in imports
+
+
 def test_every_class_is_exported_and_has_a_stub():
     assert (PACKAGE / "py.typed").exists()
     stub = ast.parse((PACKAGE / "_bindings.pyi").read_text())
