@@ -26,12 +26,15 @@ int main(int argc, char** argv) {
   model->reshape(shapes);  // which only it gains from
 #endif
   ov::InferRequest request =
-      core.compile_model(model, "CPU", {{"PERFORMANCE_HINT", "LATENCY"}, {"INFERENCE_PRECISION_HINT", "f32"}})
+      core.compile_model(model, "CPU",
+                         {{"PERFORMANCE_HINT", "LATENCY"}, {"INFERENCE_PRECISION_HINT", "f32"}})
           .create_infer_request();
   for (size_t i = 0; i < shapes.size(); ++i) {
-    ov::Tensor input(model->input(i).get_element_type(), shapes[model->input(i).get_any_name()].to_shape());
+    ov::Tensor input(model->input(i).get_element_type(),
+                     shapes[model->input(i).get_any_name()].to_shape());
     std::ifstream(argv[4 + 2 * i], std::ios::binary)
-        .read(static_cast<char*>(input.data()), static_cast<std::streamsize>(input.get_byte_size()));
+        .read(static_cast<char*>(input.data()),
+              static_cast<std::streamsize>(input.get_byte_size()));
     request.set_input_tensor(i, input);
   }
   request.infer();

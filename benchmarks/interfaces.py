@@ -20,7 +20,7 @@ from benchmarks.models import model_path
 from benchmarks.models.architectures import EXPORTS
 from benchmarks.provider import open_provider
 from benchmarks.report import heading_lines, table_line
-from benchmarks.runtimes import Job, compile_with_ferrule, open_onnxruntime, open_openvino
+from benchmarks.runtimes import Job, Session, compile_with_ferrule, open_onnxruntime, open_openvino
 from benchmarks.timing import seconds_per_call
 from benchmarks.zoo import AXIS_LENGTHS
 
@@ -90,7 +90,7 @@ def contests(job: Job, folder: Path) -> dict[str, list[Timer]]:
     """By interface: Ferrule, and then its peers."""
     np.savez(given := folder / "in.npz", allow_pickle=False, **job.inputs)
     saved = folder / "out.npz"
-    sessions = [
+    sessions: list[Session] = [
         compile_with_ferrule(job),
         open_provider(job),
         open_onnxruntime(job),

@@ -101,7 +101,8 @@ void bind_results(nb::module_& module) {
           "__array__",
           [](const Results& /*self*/, const nb::args& /*args*/, const nb::kwargs& /*kwargs*/) {
             throw nb::type_error("results are a mapping, not an array: pick one, as in results[0]");
-          })
+          },
+          nb::sig("def __array__(self, *args: object, **kwargs: object) -> None"))
       .def("__repr__", [](const Results& self) { return nb::repr(by_name(self)); });
   nb::module_::import_("collections.abc").attr("Mapping").attr("register")(results);
 }

@@ -12,7 +12,7 @@ namespace ferrule::python {
 
 /// Tries `is_done`, with the GIL, after each of the `events`, and sleeps without the GIL between
 /// them. Returns false after `timeout`. A signal's handler may raise, as Ctrl-C's does.
-bool wait_until(auto is_done, EventCount& events,
+bool wait_until(const auto& is_done, EventCount& events,
                 std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
   // A signal that the kernel gives to another thread does not wake this one.
   constexpr std::chrono::nanoseconds kSignalCheckPeriod = std::chrono::milliseconds(100);

@@ -53,7 +53,8 @@ class Checkpoints {
   /// `work` is roughly the bytes or the operations of the next turn.
   void before(int64_t work) {
     constexpr int64_t between_looks = 1 << 18;  // 10 us or more
-    if ((work_ += work) < between_looks) return;
+    work_ += work;
+    if (work_ < between_looks) return;
     work_ = 0;
     throw_if_interrupted();
   }

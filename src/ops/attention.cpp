@@ -5,9 +5,9 @@
 
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
+#include "ops/flops.hpp"
 #include "ops/matmul.hpp"
 #include "ops/normalization.hpp"
-#include "ops/flops.hpp"
 
 namespace ferrule::ops {
 namespace {
@@ -103,7 +103,8 @@ void Attention::evaluate(Arrays inputs, Arrays outputs) const {
 int64_t Attention::flops(Inputs inputs, const Shape& output) const {
   const int64_t keys = inputs[1].shape.back().value();
   const int64_t queries = element_count(std::span(output).first(output.size() - 1));
-  return flops_of_sums(queries, double(keys) * double(inputs[0].shape.back().value() + output.back()));
+  return flops_of_sums(queries,
+                       double(keys) * double(inputs[0].shape.back().value() + output.back()));
 }
 
 }  // namespace ferrule::ops

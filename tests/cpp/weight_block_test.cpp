@@ -4,11 +4,11 @@
 
 #include <thread>
 
+#include "base/bytes.hpp"
 #include "base/weights/weight_loader.hpp"
 #include "devices/cpu/hardware.hpp"
 #include "dice.hpp"
 #include "small_models.hpp"
-#include "base/bytes.hpp"
 
 namespace ferrule::testing {
 namespace {

@@ -21,7 +21,7 @@ inline Interruption impatience() {
 void allowing_errors(auto&& action) {
   try {
     action();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const Error&) {        // NOLINT(bugprone-empty-catch)
   } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch)
   }
 }

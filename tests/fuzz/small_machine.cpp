@@ -5,7 +5,8 @@
 #include <cstdlib>
 #include <new>
 
-// libFuzzer itself needs a block of 21 MB. Allocations record no stacks, which saves a third of the time. ASAN_OPTIONS can ask for them.
+// libFuzzer itself needs a block of 21 MB. Allocations record no stacks, which saves a third of the
+// time. ASAN_OPTIONS can ask for them.
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "allocator_may_return_null=1:max_allocation_size_mb=24:quarantine_size_mb=16:"
          "malloc_context_size=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0";

@@ -15,7 +15,7 @@ namespace {
 struct Hwloc {
   SharedLibrary library{"libhwloc.so.15"};
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration
 #define FERRULE_IMPORT(name) \
   decltype(hwloc_##name)* name = library.find<decltype(hwloc_##name)>("hwloc_" #name)
   FERRULE_IMPORT(bitmap_first);
@@ -29,6 +29,7 @@ struct Hwloc {
   FERRULE_IMPORT(topology_load);
   FERRULE_IMPORT(topology_set_flags);
 #undef FERRULE_IMPORT
+  // NOLINTEND(bugprone-macro-parentheses)
 
   hwloc_obj_t first(hwloc_topology_t topology, hwloc_obj_type_t type) const {
     return get_obj_by_depth(topology, get_type_depth(topology, type), 0);

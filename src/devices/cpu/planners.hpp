@@ -53,7 +53,7 @@ Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const
                    const Shape& shape, const std::optional<Place>& place = {});
 Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node);
 Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node);
-Operand plan_sum(const Planning& planning, const Operand& input, const Axes& axes, bool averages);
+Operand plan_sum(const Planning& planning, const Operand& data, const Axes& axes, bool averages);
 Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node);
 /// `pads` are first before and then after every axis, and none is negative.
 Operand plan_pad(const Planning& planning, const Operand& input, const Shape& pads,

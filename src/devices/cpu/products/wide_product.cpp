@@ -1,6 +1,6 @@
 // MatMul in f64 and in integers of 32 and 64 bits.
-#include "devices/cpu/planners.hpp"
 #include "base/checkpoints.hpp"
+#include "devices/cpu/planners.hpp"
 
 namespace ferrule::cpu {
 

@@ -112,8 +112,8 @@ Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, cons
                       kernel);
 }
 
-Operand plan_sum(const Planning& planning, const Operand& given, const Axes& axes, bool averages) {
-  const Operand input = planning.without_short_rows(given, axes);
+Operand plan_sum(const Planning& planning, const Operand& data, const Axes& axes, bool averages) {
+  const Operand input = planning.without_short_rows(data, axes);
   const Kernels* kernels = planning.hardware.kernels;
   const LaneLayout layout(input.view, axes);
   const int64_t summed = layout.length, inner = layout.inner;
