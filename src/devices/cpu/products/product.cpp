@@ -112,7 +112,12 @@ ProductTasks::ProductTasks(const Planning& planning, Size size)
   const int64_t weights = size.depth * size.columns;
   const int64_t cycles = planning.hardware.cycles_to_multiply_add(weights * size.rows) +
                          Hardware::cycles_to_stream(weights + size.rows * size.columns);
-  const int64_t wanted = ceil_div(planning.tasks_for(size.batches * cycles), size.batches);
+  // Beyond one for each thread, a task has to make up for starting each panel, and for scaling.
+  const int64_t all = size.batches * cycles;
+  const int64_t tasks =
+      std::max(std::min<int64_t>(planning.tasks_for(all), planning.steps.threads()),
+               planning.tasks_for(all / (size.arithmetic == Arithmetic::f32 ? 2 : 6)));
+  const int64_t wanted = ceil_div(tasks, size.batches);
   const int64_t threads = std::min(ceil_div(planning.steps.threads(), size.batches), wanted);
   const int64_t panels = ceil_div(size.columns, panel_width_);
 

@@ -26,9 +26,12 @@ int64_t cycles_for_row(const Hardware& hardware, Arithmetic arithmetic, int64_t 
   const int64_t lanes = hardware.kernels->lanes;
   const int64_t plain = hardware.cycles_to_multiply_add(depth * round_up(columns, lanes));
   if (arithmetic == Arithmetic::f32) return plain;
-  // For each block: its reductions, two passes over its vectors, and unscaling the results.
-  const int64_t scaling = blocks_in(arithmetic, depth) * (12 + 2 * ceil_div(columns, lanes)) +
-                          3 * ceil_div(depth, lanes);
+  // For each block its reductions and unscaling the results, and two passes over the row's vectors.
+  // Fitted to layers of 24 to 2,304 by 32 to 256 on Zen 5, and for int16 to whole models.
+  const bool is_short = is_int16(arithmetic);
+  const int64_t scaling =
+      blocks_in(arithmetic, depth) * (is_short ? 2 : 4) * (6 + ceil_div(columns, lanes)) +
+      (is_short ? 3 : 7) * ceil_div(depth, lanes);
   return std::llround(static_cast<double>(plain) / speed_of(arithmetic)) + scaling;
 }
 
