@@ -1,3 +1,4 @@
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 #include "ops/interpolation.hpp"
@@ -107,6 +108,7 @@ void pool_regions(const RegionPool& op, const Images& input, const T* regions,
   std::vector<int64_t> offsets;
   std::vector<T> weights;
   for (int64_t region = part.begin; region < part.end; ++region) {
+    throw_if_interrupted();
     const T* box = regions + 4 * region;
     const T* image = static_cast<const T*>(input.address) + owners[region] * from[0];
     const Side<T> vertical(op, box[1], box[3], op.height, shape[2]);

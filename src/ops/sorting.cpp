@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/checkpoints.hpp"
 #include "base/dispatch.hpp"
 #include "ops/checks.hpp"
 #include "ops/lanes.hpp"
@@ -141,7 +142,9 @@ std::vector<ValueInfo> GroupRows::infer(Inputs inputs) const {
 void GroupRows::evaluate(Arrays inputs, Arrays outputs) const {
   const int64_t rows = inputs[0].shape[0], width = inputs[0].shape[1];
   const std::vector<int64_t> keys = keys_of(inputs[0]);
+  Checkpoints checkpoints;
   const auto precedes = [&](int64_t a, int64_t b) {
+    checkpoints.before(1);
     const int64_t *first = keys.data() + a * width, *second = keys.data() + b * width;
     return std::lexicographical_compare(first, first + width, second, second + width);
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoints.hpp"
 #include "base/strided_loop.hpp"
 #include "ops/checks.hpp"
 
@@ -57,7 +58,9 @@ void CountNgrams::evaluate(Arrays inputs, Arrays outputs) const {
   const Array& tokens = inputs[0];
   const int64_t length = tokens.shape.back();
   std::fill_n(outputs[0].data<float>(), outputs[0].size(), 0.0F);
+  Checkpoints checkpoints;
   for (int64_t first = 0; first < tokens.size(); ++first) {
+    checkpoints.before(std::min(longest_step, length));
     float* counts = outputs[0].data<float>() + first / length * width;
     const int64_t end = (first / length + 1) * length;
     for (int64_t step = 1; step <= std::min(longest_step, end - first); ++step) {

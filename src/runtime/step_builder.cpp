@@ -24,6 +24,10 @@ std::span<const std::byte> bytes_spanned(const Tensor& tensor) {
 
 int64_t task_count(int64_t cycles, int threads) {
   constexpr int64_t tasks_per_thread = 8;
+  // Work is interrupted between tasks. This many cycles are a few hundredths of a second.
+  constexpr int64_t most_task_cycles = 1 << 27;
+  if (const int64_t each = cycles / threads / most_task_cycles; each > tasks_per_thread)
+    return each * threads;
   const int64_t affordable = cycles / kLeastTaskCycles;
   if (threads == 1 || affordable < 2) return 1;
   if (affordable < threads) return affordable;

@@ -8,6 +8,7 @@
 #include "base/tensor_access.hpp"
 #include "dice.hpp"
 #include "errors.hpp"
+#include "ferrule/printable.hpp"
 
 namespace ferrule::testing {
 namespace {
@@ -184,6 +185,20 @@ TEST(SmallVector, CopiesMovesAndDestroysEachElementOnce) {
     }
   }
   EXPECT_EQ(element.use_count(), 1);
+}
+
+TEST(Printable, SpellsWhatCouldSteerATerminalAndLeavesOtherText) {
+  const std::string name = "é\\结\n\x1b\xc2\x85\x85\xed\xa0\x80\xc0\xaf\xe7";
+  EXPECT_EQ(printable(name), R"(é\结\n\x1b\u0085\x85\xed\xa0\x80\xc0\xaf\xe7)");
+  EXPECT_EQ(printable(printable(name)), printable(name));
+  EXPECT_EQ(escaped("a\\n\n"), R"(a\\n\n)");
+  EXPECT_EQ(as_utf8("结\n"), "结\n");
+  EXPECT_EQ(as_utf8("\xff\n"), R"(\xff\n)");
+}
+
+TEST(ShapeText, MayHaveSpacesRoundLengthsButNotWithinThem) {
+  EXPECT_EQ(PartialShape(std::string(" [ 1 , 2 .. 4 ]\n")).to_string(), "[1,2..4]");
+  EXPECT_THROW(PartialShape(std::string("[1 3]")), Error);
 }
 
 TEST(Recycler, KeepsNoMoreThanARoundTookAndNothingThatIsInUse) {

@@ -76,6 +76,7 @@ TEST(Properties, MistakesAreNamedWithWhatWouldBeRight) {
   EXPECT_ERROR(load_config("{\n\"CPU\": {,}}"), "line 2, column 9");
   EXPECT_ERROR(load_config(R"({"CPU": {"perf_count": true, "PERF_COUNT": false}})"), "given twice");
   EXPECT_ERROR(load_config(R"({"CPU": {"NUM_STREAMS": 1.5}})"), "'1.5'");
+  EXPECT_ERROR(load_config(R"({"CPU": {"NUM_STREAMS": 1,}})"), "no comma before '}'");
   EXPECT_ERROR(load_config("absent.json"), "'absent.json': there is no such file");
 }
 

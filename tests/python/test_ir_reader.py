@@ -159,6 +159,12 @@ def test_text_needs_weights(core, path):
             'transpose_a="maybe"',
             r"'dense' \(MatMul\).*'transpose_a'.*'maybe'",
         ),
+        ('layer id="1"', 'layer id="0"', "has the id of another"),
+        (
+            "</edges>",
+            '<edge from-layer="0" from-port="0" to-layer="2" to-port="1"/></edges>',
+            "two edges lead to port 1 of layer 2",
+        ),
         ('transpose_a="false"', 'auto_broadcast="pdpd"', "'pdpd' is not supported"),
     ],
 )

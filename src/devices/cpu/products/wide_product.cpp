@@ -1,5 +1,4 @@
 // MatMul in f64 and in integers of 32 and 64 bits.
-#include "base/checkpoints.hpp"
 #include "devices/cpu/planners.hpp"
 
 namespace ferrule::cpu {
@@ -23,15 +22,12 @@ std::vector<Operand> plan_wide_product(const Planning& planning, const NodeTask&
   const int64_t cycles = 4 * planning.hardware.cycles_to_multiply_add(all_rows * depth * columns);
   const int64_t tasks = std::min(planning.tasks_for(cycles), all_rows);
 
-  constexpr int64_t most_rows_at_once = 128;  // so that it can be interrupted
   const auto run = [=, kernels = planning.hardware.kernels](const Frame& frame) {
     frame.team.for_each(tasks, [&](int64_t task, int /*thread*/) {
       const Interval own = even_part(all_rows, tasks, task);
-      Checkpoints checkpoints;
       for (int64_t row = own.begin, count = 0; row < own.end; row += count) {
         const StridedLoop::Offsets starts = products.offsets_at(row / rows);
-        count = std::min({own.end - row, rows - row % rows, most_rows_at_once});
-        checkpoints.before(count * depth * columns);
+        count = std::min(own.end - row, rows - row % rows);
         kernels->multiply_wide({type,
                                 frame.data<std::byte>(0) + (starts[0] + row % rows * depth) * size,
                                 frame.data<std::byte>(1) + starts[1] * size,
