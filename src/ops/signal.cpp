@@ -59,7 +59,10 @@ void transform_signals(const Fourier& op, const Fft& fft, const Signals<T> input
       T* result = output[first + lane];
       for (int64_t i = 0; i < output.length; ++i, result += output.stride) {
         result[0] = static_cast<T>(spectra[i].real[lane] * scale);
-        if (!mirrors) result[1] = static_cast<T>(spectra[i].imaginary[lane] * (sign * scale));
+        if (mirrors) continue;
+        // The sign of mere rounding would turn such a bin's phase from pi to -pi.
+        const bool is_real = input.parts == 1 && (i == 0 || 2 * i == length);
+        result[1] = is_real ? 0 : static_cast<T>(spectra[i].imaginary[lane] * (sign * scale));
       }
     }
   }

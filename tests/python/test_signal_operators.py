@@ -37,6 +37,12 @@ def test_onesided_dft_pads_or_cuts_any_axis(axis, length):
     assert_same(y[..., 0], np.fft.irfft(to_complex(spectrum), length, axis % 4).astype("f"))
 
 
+@pytest.mark.parametrize("length", [20, 400, 2 * 67])
+def test_the_first_and_last_bins_of_a_real_signal_have_no_imaginary_part(length):
+    y = run("y = DFT <onesided = 1> (x)", {"x": noise(9, length, 1)}, opset=17)
+    assert y[:, [0, -1], 1].tobytes() == bytes(9 * 2 * 4)
+
+
 @pytest.mark.parametrize(("parts", "onesided"), [(1, 1), (1, 0), (2, 0)])
 def test_stft_of_signals_of_any_length(parts, onesided):
     nodes = f"w = HannWindow(n)\ny = STFT <onesided = {onesided}> (x, step, w)"
