@@ -178,6 +178,15 @@ TEST(LayerNorm, Matches) {
   });
 }
 
+TEST(LayerNorm, GoesDownColumnsWithoutACopy) {
+  for_each_seed(20, [](Trial& trial) {
+    const Shape shape{trial.between(1, 3), trial.between(64, 900), trial.between(16, 70)};
+    const Value x = transpose(trial.input(trial.random(shape)), {0, 2, 1});
+    const Value y = transpose(trial.graph().add(ops::LayerNorm{1e-5F}, {x}), {0, 2, 1});
+    EXPECT_EQ(trial.check({y}), (Names{"fold", "chain"}));
+  });
+}
+
 TEST(Sum, MatchesOverAnyAxes) {
   for_each_seed(200, [](Trial& trial) {
     const Shape shape = with_a_long_axis(trial, trial.between(1, 4));

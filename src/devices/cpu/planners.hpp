@@ -53,6 +53,9 @@ Operand plan_chain(const Planning& planning, const Chain& chain, std::span<const
                    const Shape& shape, const std::optional<Place>& place = {});
 Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const NodeTask& node);
 Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node);
+/// A LayerNorm that subtracts the mean and has no parameters, in its input's own layout.
+Operand plan_norm_of_columns(const Planning& planning, const ops::LayerNorm& op,
+                             const Operand& input);
 Operand plan_sum(const Planning& planning, const Operand& data, const Axes& axes, bool averages);
 Operand plan_concat(const Planning& planning, const ops::Concat& op, const NodeTask& node);
 /// `pads` are first before and then after every axis, and none is negative.

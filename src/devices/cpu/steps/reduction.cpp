@@ -233,6 +233,22 @@ std::vector<Operand> plan_along_axis(const Planning& planning, const NodeTask& n
 
 }  // namespace
 
+Operand plan_norm_of_columns(const Planning& planning, const ops::LayerNorm& op,
+                             const Operand& input) {
+  const Folder folder(planning, input, {std::ssize(input.shape()) - 1});
+  const auto count = static_cast<float>(input.shape().back());
+  const Operand means =
+      folder.finish({folder.fold(Fold::sum)},
+                    [=](const Frame& frame, int64_t lane) { return frame.data(0)[lane] / count; });
+  const Operand factors = folder.finish(
+      {folder.fold(Fold::squared_distances, means)}, [=](const Frame& frame, int64_t lane) {
+        return 1 / std::sqrt(frame.data(0)[lane] / count + op.epsilon);
+      });
+  const Chain scaling{{{ops::Binary{ops::Binary::Kind::subtract}, {0, 1}},
+                       {ops::Binary{ops::Binary::Kind::multiply}, {3, 2}}}};
+  return plan_chain(planning, scaling, std::array{folder.data(), means, factors}, input.shape());
+}
+
 std::vector<Operand> plan_reduction(const Planning& planning, const NodeTask& node) {
   if (node.inputs.empty() || node.inputs[0].view.size() == 0) return {};
   if (const auto result = plan_folds(planning, node)) return {*result};

@@ -97,6 +97,12 @@ Operand plan_softmax(const Planning& planning, const ops::Softmax& op, const Nod
 }
 
 Operand plan_layer_norm(const Planning& planning, const ops::LayerNorm& op, const NodeTask& node) {
+  // An instance norm that is spelt out goes along the pixels of what a convolution left.
+  if (const View& view = node.inputs[0].view;
+      node.inputs.size() == 1 && op.subtracts_mean && view.shape.back() >= kManyRows &&
+      LaneLayout(view, {std::ssize(view.shape) - 1}).inner >= kLineFloats) {
+    return plan_norm_of_columns(planning, op, node.inputs[0]);
+  }
   std::vector<Operand> operands{node.inputs[0]};
   for (const Operand& parameter : node.inputs.subspan(1))
     operands.push_back(planning.steps.dense(parameter));
