@@ -197,8 +197,10 @@ TEST(Prologue, RunsInTheConvolutionsTasks) {
       const Value term = own == shape ? channels_last_image(trial, own).value : trial.data(own);
       x = trial.one_in(2) ? x * term : x + term;
     }
-    const Image y =
-        convolve(trial, {apply({Unary::leaky_relu, 0.1F}, x), shape}, conv, trial.between(1, 70));
+    // Under a long window, more filters would go to Winograd, which has tests of its own.
+    const ops::WindowAxis& across = conv.window.axes.back();
+    const int64_t filters = trial.between(1, across.size < 3 || across.stride > 1 ? 70 : 2);
+    const Image y = convolve(trial, {apply({Unary::leaky_relu, 0.1F}, x), shape}, conv, filters);
     EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}, 2e-6, /*floor=*/1),
                 Each(EndsWith("direct")));
   });

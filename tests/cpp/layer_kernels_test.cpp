@@ -11,17 +11,6 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::EndsWith;
-using ::testing::IsSupersetOf;
-
-// The transforms' rounding is about twice the direct form's.
-constexpr double kWinogradTolerance = 5e-6;
-
-ops::Conv plain_3x3(Trial& trial) {
-  const auto axis = [&] {
-    return ops::WindowAxis{3, 1, 1, trial.between(0, 2), trial.between(0, 2)};
-  };
-  return {{{axis(), axis()}}};
-}
 
 TEST(Product, MatchesOnWeights) {
   for_each_seed(150, [](Trial& trial) {
@@ -204,17 +193,6 @@ TEST(DepthwiseConvolution, TakesGroupsThatAreAFractionOfAVector) {
   }
 }
 
-TEST(Winograd, TakesAFewWideGroups) {
-  for_each_seed(4, [](Trial& trial) {
-    const int64_t groups = trial.between(2, 4);
-    const ops::Conv conv{{{{3, 1, 1, 1, 1}, {3, 1, 1, 1, 1}}}, groups};
-    const Image y =
-        convolve(trial, random_image(trial, {1, 40 * groups, 24, 20}), conv, 48 * groups);
-    EXPECT_THAT(trial.check({with_activation(trial, y.value)}, kWinogradTolerance),
-                Contains("winograd_4x4"));
-  });
-}
-
 TEST(Epilogue, TakesFactorsAndTermsOnEitherSideOfAResidualThatMayBeBroadcast) {
   for_each_seed(24, [](Trial& trial) {
     const Value product = matmul(trial.data({6, 9}), trial.weight({9, 20}));
@@ -226,39 +204,6 @@ TEST(Epilogue, TakesFactorsAndTermsOnEitherSideOfAResidualThatMayBeBroadcast) {
                                      : affine(product) + residual});
     EXPECT_EQ(kernels.contains("chain"), is_broadcast);
   });
-}
-
-TEST(Winograd, Matches) {
-  Names kernels;
-  for_each_seed(60, [&](Trial& trial) {
-    const ops::Conv conv = plain_3x3(trial);
-    const Image x = random_image(
-        trial, shape_under(trial, conv.window, trial.between(32, 80), trial.pick({6, 28})));
-    const Image y = convolve(trial, x, conv, trial.between(30, 90));
-    kernels.merge(trial.check({with_epilogue(trial, y.value, y.shape)}, kWinogradTolerance));
-  });
-  if (!runs_every_seed()) return;
-  EXPECT_THAT(kernels, IsSupersetOf({"winograd_2x2", "winograd_4x4"}));
-}
-
-TEST(Winograd, KeepsInfinitiesAndNansToTheirOwnWindows) {
-  for_each_seed(12, [](Trial& trial) {
-    const Shape shape{1, 48, 16, trial.pick({16, 60})};
-    const Tensor pixels = trial.random(shape);
-    pixels.data<float>()[trial.between(0, element_count(shape) - 1)] =
-        trial.pick({INFINITY, -INFINITY, NAN});
-    const Image y = convolve(trial, {trial.input(pixels), shape}, plain_3x3(trial), 48);
-    EXPECT_THAT(trial.check({apply(ops::kRelu, y.value)}), Contains("winograd_4x4"));
-  });
-}
-
-TEST(Winograd, IsNotUsedOnAFilterThatOnlySelects) {
-  Trial trial(0);
-  std::vector<float> shift(size_t{48} * 48 * 9);
-  for (size_t channel = 0; channel < 48; ++channel) shift[(channel * 48 + channel) * 9 + 3] = 1;
-  const Value filters = trial.graph().add_constant(make_tensor({48, 48, 3, 3}, shift));
-  const Value y = trial.graph().add(plain_3x3(trial), {trial.data({1, 48, 24, 24}), filters});
-  EXPECT_EQ(trial.check({y}, 0), Names{"direct"});
 }
 
 }  // namespace

@@ -93,6 +93,17 @@ TEST_P(ScaledProduct, MatchesOnWinogradsPoints) {
   });
 }
 
+TEST_P(ScaledProduct, MatchesOnWinogradsPointsAlongRows) {
+  for_each_seed(2, "winograd_rows", [](Trial& trial) {
+    constexpr double growth = 4.4;  // of rounding through the transforms of eight points, in RMS
+    const ops::WindowAxis axis{7, 1, trial.between(1, 2), 3, 3};
+    const int64_t channels = trial.between(128, 132);
+    const Values inputs{trial.data({1, channels, 300}),
+                        trial.weight({trial.between(256, 270), channels, 7})};
+    return trial.check({trial.graph().add(ops::Conv{{{axis}}}, inputs)}, growth * tolerance());
+  });
+}
+
 TEST_P(ScaledProduct, GivesWhatPlainSumsGiveForInfinitiesAndNans) {
   for_each_seed(8, "product", [](Trial& trial) {
     const Tensor x = trial.random({12, kDepth}), weights = trial.random({kDepth, kColumns});

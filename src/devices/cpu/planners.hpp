@@ -43,8 +43,6 @@ Operand plan_matmul(const Planning& planning, const Layer& layer);
 /// One step for layers that differ only in their matrices of weights and their epilogues. A gate
 /// without an operand is the result of the layer before.
 std::vector<Operand> plan_matmuls(const Planning& planning, std::span<const Layer> layers);
-Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
-                                const Layer& layer);
 /// `op` is a pool or a fused depthwise convolution.
 Operand plan_window_layer(const Planning& planning, const Op& op, const Layer& layer);
 Operand plan_pool(const Planning& planning, const ops::Pool& pool, const NodeTask& node);

@@ -27,12 +27,19 @@ Operand plan_main(const Planning& planning, const Fused<NarrowMatMul>& op, const
   return plan_narrow_product(planning, *op.main.matrix, layer);
 }
 
-std::optional<int64_t> winograd_for(const Planning& planning, const Fused<ops::Conv>& op,
-                                    const Layer& layer) {
+std::optional<WinogradForm> winograd_for(const Planning& planning, const Fused<ops::Conv>& op,
+                                         const Layer& layer) {
   if (!op.has_dense_weights || are_few(planning.hardware, layer.weights, op.main.groups)) {
     return std::nullopt;
   }
   return choose_winograd(planning, op.main, layer);
+}
+
+Operand plan_dense_convolution(const Planning& planning, const Fused<ops::Conv>& op,
+                               const Layer& layer, const std::optional<Prologue>& prologue) {
+  const std::optional<WinogradForm> form = winograd_for(planning, op, layer);
+  return form ? plan_winograd(planning, op.main, layer, *form, prologue)
+              : plan_direct_convolution(planning, op.main, layer, prologue);
 }
 
 // Gives a convolution with more filters than channels a channel for each filter.
@@ -62,10 +69,7 @@ Operand plan_main(const Planning& planning, const Fused<ops::Conv>& op, const La
     even.input = repeat_groups(planning, layer.input, conv.groups, filters / channels);
     return plan_window_layer(planning, op, even);
   }
-  if (const auto m = winograd_for(planning, op, layer)) {
-    return plan_winograd(planning, conv, layer, *m);
-  }
-  return plan_direct_convolution(planning, conv, layer);
+  return plan_dense_convolution(planning, op, layer, std::nullopt);
 }
 
 // `others` starts with the operator's inputs after the first. The residual may have any shape.
@@ -133,8 +137,8 @@ Operand plan_prefaced(const Planning& planning, const PrefacedConv& op, const No
   Layer layer =
       make_layer(planning, op.conv, {element::f32, view}, node.inputs.subspan(op.chain_inputs));
   layer.place = node.place;
-  if (!has_broadcast_residual(layer)) {
-    if (auto result = plan_prefaced_convolution(planning, op, inputs, layer)) return *result;
+  if (!has_broadcast_residual(layer) && suits_prologue(inputs, shape)) {
+    return plan_dense_convolution(planning, op.conv, layer, Prologue(planning, op, inputs, layer));
   }
   layer.input =
       view.size() == 0 ? planning.allocate(view) : plan_chain(planning, op.chain, inputs, shape);

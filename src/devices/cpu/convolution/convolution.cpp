@@ -138,9 +138,9 @@ std::string_view DirectConvolution::name() const {
   return few_filters_ ? "dot_direct" : multiplier_.name("direct", "paired_direct", "int16_direct");
 }
 
-int64_t DirectConvolution::scratch_bytes(const Prologue* prologue) const {
+int64_t DirectConvolution::scratch_bytes(const std::optional<Prologue>& prologue) const {
   const int64_t pixels = tasks_.most_rows();
-  return scratch_bytes(pixels) + (prologue != nullptr ? prologue->scratch_bytes(pixels) : 0);
+  return scratch_bytes(pixels) + (prologue ? prologue->scratch_bytes(pixels) : 0);
 }
 
 Multiplier::Left DirectConvolution::prepare(const float* input, const float* packed,
@@ -160,13 +160,13 @@ void DirectConvolution::multiply(const Multiplier::Left& left, const float* pack
 }
 
 void DirectConvolution::run(const Frame& frame, const float* input, const float* packed,
-                            const Destination& destination, const Prologue* prologue) const {
+                            const Destination& destination,
+                            const std::optional<Prologue>& prologue) const {
   const auto prepare_task = [&](const ProductTasks::Task& task, int thread) {
     float* scratch = frame.scratch(thread);
     const float* pixels =
-        prologue == nullptr
-            ? input
-            : prologue->run(frame, task.rows, scratch + scratch_bytes() / kFloatBytes);
+        !prologue ? input
+                  : prologue->run(frame, task.rows, scratch + scratch_bytes() / kFloatBytes);
     return prepare(pixels, packed, task.rows, scratch);
   };
   tasks_.run(frame.team, prepare_task, [&](const ProductTasks::Task& task, Multiplier::Left left) {
@@ -206,35 +206,24 @@ std::pair<Operand, DirectConvolution> prepare_direct_convolution(const Planning&
   return {input, {planning, patches, layer.weights, conv.groups, layer.has_dense_weights}};
 }
 
-Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv,
-                                const Layer& layer) {
+Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv, const Layer& layer,
+                                const std::optional<Prologue>& prologue) {
   const auto prepared = prepare_direct_convolution(planning, conv, layer);
   const auto& [input, direct] = prepared;
-  const Operand packed = direct.plan_weights(planning);
-  const auto run = [direct = prepared.second](const Frame& frame, const Destination& destination) {
-    direct.run(frame, frame.data(0), frame.data(1), destination);
+  std::vector<Operand> operands = prologue ? prologue->operands() : std::vector{input};
+  const size_t weights = operands.size();
+  operands.push_back(direct.plan_weights(planning));
+  const auto run = [=, direct = prepared.second](const Frame& frame,
+                                                 const Destination& destination) {
+    direct.run(frame, frame.data(0), frame.data(weights), destination, prologue);
   };
   return LayerOutput(planning, layer, channels_last(input.view.rank()))
-      .add_step(direct.name(), {input, packed}, run, direct.scratch_bytes());
+      .add_step(direct.name(), operands, run, direct.scratch_bytes(prologue));
 }
 
-std::optional<Operand> plan_prefaced_convolution(const Planning& planning, const PrefacedConv& op,
-                                                 std::span<const Operand> chain_inputs,
-                                                 const Layer& layer) {
-  const Shape& shape = layer.input.shape();
-  if (shape[1] < kLeastSegmentDepth || layer.input.view.size() == 0 ||
-      View::dense(shape, order_of_largest(chain_inputs, shape)).strides[1] != 1) {
-    return std::nullopt;
-  }
-  const Prologue prologue(planning, op, chain_inputs, layer);
-  const DirectConvolution direct = prepare_direct_convolution(planning, op.conv.main, layer).second;
-  std::vector<Operand> operands = prologue.operands();
-  operands.push_back(direct.plan_weights(planning));
-  const auto run = [direct, prologue](const Frame& frame, const Destination& destination) {
-    direct.run(frame, nullptr, frame.data(prologue.operands().size()), destination, &prologue);
-  };
-  return LayerOutput(planning, layer, channels_last(shape.size()))
-      .add_step(direct.name(), operands, run, direct.scratch_bytes(&prologue));
+bool suits_prologue(std::span<const Operand> chain_inputs, const Shape& shape) {
+  return shape[1] >= kLeastSegmentDepth && element_count(shape) > 0 &&
+         View::dense(shape, order_of_largest(chain_inputs, shape)).strides[1] == 1;
 }
 
 }  // namespace ferrule::cpu

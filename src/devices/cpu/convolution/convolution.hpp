@@ -57,7 +57,7 @@ class DirectConvolution {
   int64_t scratch_bytes(int64_t pixels) const {
     return multiplier_.scratch_bytes(pixels) + round_up(patches_.table_bytes(pixels), kCacheLine);
   }
-  int64_t scratch_bytes(const Prologue* prologue = nullptr) const;
+  int64_t scratch_bytes(const std::optional<Prologue>& prologue = std::nullopt) const;
   /// Some pixels and filters of a convolution with one group, on this thread. `destination` is at
   /// the first pixel, and `scratch` starts on a line of the cache.
   void run_block(const float* input, const float* packed, Interval pixels, Interval filters,
@@ -66,7 +66,7 @@ class DirectConvolution {
   }
   /// A `prologue` gives the input in the place of `input`.
   void run(const Frame& frame, const float* input, const float* packed,
-           const Destination& destination, const Prologue* prologue = nullptr) const;
+           const Destination& destination, const std::optional<Prologue>& prologue) const;
 
  private:
   Multiplier::Left prepare(const float* input, const float* packed, Interval pixels,
@@ -99,9 +99,10 @@ std::pair<Operand, DirectConvolution> prepare_direct_convolution(const Planning&
                                                                  const ops::Conv& conv,
                                                                  const Layer& layer);
 
-/// None unless the chain's result would be channels-last, with enough channels to be read in place.
-std::optional<Operand> plan_prefaced_convolution(const Planning& planning, const PrefacedConv& op,
-                                                 std::span<const Operand> chain_inputs,
-                                                 const Layer& layer);
+/// True if the chain's result would be channels-last, with enough channels to be read in place.
+bool suits_prologue(std::span<const Operand> chain_inputs, const Shape& shape);
+
+Operand plan_direct_convolution(const Planning& planning, const ops::Conv& conv, const Layer& layer,
+                                const std::optional<Prologue>& prologue);
 
 }  // namespace ferrule::cpu

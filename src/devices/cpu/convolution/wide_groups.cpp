@@ -8,7 +8,8 @@ namespace ferrule::cpu {
 Value split_wide_groups(Value root, const Uses& /*uses*/) {
   constexpr int64_t most_groups = 4, least_channels = 32;  // as in ResNeSt and RepVGG
   const auto* conv = root.op<Fused<ops::Conv>>();
-  if (conv == nullptr || !conv->has_dense_weights || !suits_winograd(conv->main.window)) return {};
+  if (conv == nullptr || !conv->has_dense_weights || !suits_square_winograd(conv->main.window))
+    return {};
   const int64_t groups = conv->main.groups, channels = root.input(1).shape()[1].value();
   if (groups == 1 || groups > most_groups || channels < least_channels ||
       conv->epilogue.residual != Epilogue::Residual::none || conv->affine) {

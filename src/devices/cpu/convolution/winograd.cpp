@@ -5,6 +5,7 @@
 
 #include "devices/cpu/convolution/convolution.hpp"
 #include "devices/cpu/convolution/winograd_filters.hpp"
+#include "devices/cpu/convolution/winograd_tiles.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -16,32 +17,25 @@ constexpr int64_t kMostPoints = 36;
 constexpr int64_t kFinishedFloats = 1024;
 constexpr int64_t kColumnBlock = WinogradFilters::kBlock;
 
-// The tiles of inputs, which are themselves a window: of side m + 2, at a stride of m.
-Sliding tiles_of(Sliding sliding, int64_t m) {
-  for (Sliding::Axis* axis : {&sliding.vertical, &sliding.horizontal}) {
-    axis->window.size = m + 2;
-    axis->window.stride = m;
-    axis->output_length = ceil_div(axis->output_length, m);
-  }
-  return sliding;
-}
-
 /// The three stages, on a block of tiles and a block of output channels at a time, which stay in
 /// the cache from one stage to the next.
 class Winograd {
  public:
-  Winograd(const Hardware& hardware, const Sliding& sliding, int64_t filters, int64_t m)
+  Winograd(const Hardware& hardware, const Sliding& sliding, const Shape& filters,
+           WinogradForm form, std::optional<Prologue> prologue)
       : hardware_(hardware),
-        m_(m),
-        points_(winograd_point_count(m)),
+        form_(form),
+        points_(form.point_count()),
         channels_(sliding.channels),
-        filters_(hardware, channels_, filters, m),
-        row_stride_(filters_.scaled() ? filters_.scaled()->row_stride() : channels_),
-        image_{sliding.vertical.output_length, sliding.horizontal.output_length},
-        tiles_(tiles_of(sliding, m), sliding.channels) {}
+        filters_(hardware, filters, form),
+        row_stride_(filters_.scaled() ? filters_.scaled()->row_stride() : filters_.depth()),
+        tiles_(sliding, form),
+        prologue_(std::move(prologue)) {}
 
   const WinogradFilters& filters() const { return filters_; }
-  int64_t tile_count() const { return tiles_.sliding().pixels(); }
+  /// Among a frame's operands, it follows the input or those of the prologue.
+  size_t weights_index() const { return prologue_ ? prologue_->operands().size() : 1; }
+  int64_t tile_count() const { return tiles_.count(); }
   /// From one tile's transformed inputs to the next's. It is in floats, as are the sizes below.
   int64_t row_stride() const { return row_stride_; }
   /// With a spare line for each point, so that their streams fall into different sets of the cache.
@@ -51,69 +45,84 @@ class Winograd {
   int64_t inputs_stride(int64_t tiles) const { return point_stride(tiles, row_stride_); }
   int64_t inputs_size(int64_t tiles) const { return points_ * inputs_stride(tiles); }
   int64_t work_size(int64_t tiles) const {
-    return table_size(tiles) +
-           points_ * std::max(point_stride(tiles, kColumnBlock), point_stride(1, channels_));
+    return prologue_size(tiles) + table_size(tiles) +
+           points_ * std::max(point_stride(tiles, kColumnBlock), point_stride(1, filters_.depth()));
   }
 
   /// `transformed` is the place of the first of `tiles`, with its stride from point to point.
   /// False if they cannot be scaled.
-  bool transform_inputs(const float* input, const float* weights, Interval tiles,
-                        Target transformed, float* work) const {
+  bool transform_inputs(const Frame& frame, Interval tiles, Target transformed, float* work) const {
+    const float* input =
+        prologue_ ? prologue_->run(frame, tiles_.pixels_of(tiles), work) : frame.data(0);
+    work += prologue_size(tiles.size());
     auto* table = reinterpret_cast<const float**>(work);
+    tiles_.point_at(input, tiles, table);
+    const auto for_each_piece = [&](Target output, auto body) {
+      for (const Interval piece : filters_.pieces()) {
+        body(table + tiles_.segment_of(piece.begin) * tiles.size(), output.data);
+        output.data += channels_;
+      }
+    };
     if (!filters_.scaled()) {
-      kernels().winograd_inputs(m_, tiles_.rows(input, tiles, table), {transformed.data, channels_},
-                                transformed.stride);
+      for_each_piece(transformed, [&](const float** starts, float* output) {
+        kernels().winograd_inputs(form_, {starts, tiles.size(), points_, channels_},
+                                  {output, row_stride_}, transformed.stride);
+      });
       return true;
     }
     // One tile at a time, whose points are scaled while they are in the nearest cache.
-    const Target unscaled{work + table_size(tiles.size()), point_stride(1, channels_)};
+    const Target unscaled{work + table_size(tiles.size()), point_stride(1, filters_.depth())};
     std::array<const float*, kMostPoints> pixels, points;
-    const Rows rows = rows_of(unscaled, {points_, channels_}, points.data());
-    tiles_.rows(input, tiles, table);
+    const Rows rows = rows_of(unscaled, {points_, filters_.depth()}, points.data());
     bool are_regular = true;
     for (int64_t tile = 0; tile < tiles.size(); ++tile) {
-      for (int64_t i = 0; i < points_; ++i) pixels[i] = table[i * tiles.size() + tile];
-      kernels().winograd_inputs(m_, {pixels.data(), 1, points_, channels_}, unscaled,
-                                unscaled.stride);
-      are_regular &= filters_.scaled()->scale(rows, weights, transformed.at(0, tile * row_stride_));
+      for_each_piece(unscaled, [&](const float** starts, float* output) {
+        for (int64_t i = 0; i < points_; ++i) pixels[i] = starts[i * tiles.size() + tile];
+        kernels().winograd_inputs(form_, {pixels.data(), 1, points_, channels_}, {output},
+                                  unscaled.stride);
+      });
+      are_regular &= filters_.scaled()->scale(rows, frame.data(weights_index()),
+                                              transformed.at(0, tile * row_stride_));
     }
     return are_regular;
   }
 
   /// The products and the output transform. False if a result is not finite.
-  bool finish(Source transformed, const float* weights, Interval tiles, int64_t block,
+  bool finish(const Frame& frame, Source transformed, Interval tiles, int64_t block,
               const Destination& destination, float* work) const {
     const int64_t columns = filters_.filters_in(block);
     const int64_t width = round_up(columns, kLineFloats);
     const Target products{work + table_size(tiles.size()), point_stride(tiles.size(), width)};
-    Rows rows = rows_of({transformed.data, row_stride_}, {tiles.size(), channels_},
+    Rows rows = rows_of({transformed.data, row_stride_}, {tiles.size(), filters_.depth()},
                         reinterpret_cast<const float**>(work));
     for (int64_t point = 0; point < points_; ++point, rows.offset += transformed.stride) {
-      filters_.multiply(rows, weights, block, point, {products.at(point, 0).data, width});
+      filters_.multiply(rows, frame.data(weights_index()), block, point,
+                        {products.at(point, 0).data, width});
     }
 
     bool is_finite = true;
-    const Sliding& grid = tiles_.sliding();
-    for (int64_t tile = tiles.begin, waiting = 0; tile < tiles.end; ++tile) {
-      const auto [row, tile_x] = std::div(tile, grid.horizontal.output_length);
-      const auto [image, tile_y] = std::div(row, grid.vertical.output_length);
-      const int64_t y = tile_y * m_, x = tile_x * m_;
-      const Extent extent{std::min(m_, image_.rows - y), std::min(m_, image_.columns - x)};
-      const Destination here =
-          destination.at((image * image_.rows + y) * image_.columns + x, block * kColumnBlock);
+    const int64_t image_width = tiles_.image_width();
+    int64_t waiting = 0;
+    tiles_.for_each(tiles, [&](int64_t index, const WinogradTiles::Place& place) {
+      const Extent extent = place.extent;
+      Destination here = destination.at(place.pixel, block * kColumnBlock);
+      // From here on, it has only every so many pixels of every so many rows.
+      here.output.stride *= tiles_.dilation();
+      here.residual.stride *= tiles_.dilation();
       is_finite &= kernels().winograd_outputs(
-          m_, {products.at(0, (tile - tiles.begin) * width), columns, extent, image_.columns,
-               here.bias, here.addend(), here.bounds(), here.output});
+          form_, {products.at(0, index * width), columns, extent, image_width, here.bias,
+                  here.addend(), here.bounds(), here.output});
       // The rest of the epilogue waits for a few tiles, whose rows are worth a call.
       waiting += extent.columns;
-      const bool ends_run = tile + 1 == tiles.end || x + m_ >= image_.columns;
-      if (!ends_run && waiting * columns < kFinishedFloats) continue;
+      const bool ends_run = index + 1 == tiles.size() || tiles_.dilation() > 1 ||
+                            place.x + extent.columns == image_width;
+      if (!ends_run && waiting * columns < kFinishedFloats) return;
       for (int64_t i = 0; i < extent.rows; ++i) {
-        here.at(i * image_.columns + extent.columns - waiting, 0)
+        here.at(i * image_width + extent.columns - waiting, 0)
             .finish(kernels(), {waiting, columns});
       }
       waiting = 0;
-    }
+    });
     return is_finite;
   }
 
@@ -122,18 +131,21 @@ class Winograd {
   int64_t table_size(int64_t tiles) const {
     return round_up(tiles_.table_bytes(tiles) / kFloatBytes, kLineFloats);
   }
+  int64_t prologue_size(int64_t tiles) const {
+    return prologue_ ? prologue_->scratch_bytes(tiles_.most_pixels(tiles)) / kFloatBytes : 0;
+  }
 
   Hardware hardware_;
-  int64_t m_;
+  WinogradForm form_;
   int64_t points_;
   int64_t channels_;
   WinogradFilters filters_;
   int64_t row_stride_;
-  Extent image_;  // of the output
-  Patches tiles_;
+  WinogradTiles tiles_;
+  std::optional<Prologue> prologue_;
 };
 
-/// How the stages are shared out. The frame's operands are the input and the transformed weights.
+/// How the stages are shared out.
 struct Schedule {
   std::function<void(const Frame&, const Destination&, std::atomic<bool>& is_spoilt)> convolve;
   int64_t scratch_size;
@@ -150,18 +162,16 @@ Schedule by_tiles(const Planning& planning, const Winograd& winograd) {
       const Interval own = even_part(tiles, tasks, task);
       const Target inputs{frame.scratch(thread), winograd.inputs_stride(most)};
       float* work = inputs.data + winograd.inputs_size(most);
-      if (!winograd.transform_inputs(frame.data(0), frame.data(1), own, inputs, work))
-        is_spoilt = true;
+      if (!winograd.transform_inputs(frame, own, inputs, work)) is_spoilt = true;
       for (int64_t block = 0; block < winograd.filters().blocks(); ++block) {
-        if (!winograd.finish(inputs, frame.data(1), own, block, destination, work))
-          is_spoilt = true;
+        if (!winograd.finish(frame, inputs, own, block, destination, work)) is_spoilt = true;
       }
     });
   };
   return {convolve, winograd.inputs_size(most) + winograd.work_size(most)};
 }
 
-// With few, the threads transform them all into a third operand, and then share out the weights.
+// With few, the threads transform them all into one more operand, and then share out the weights.
 Schedule by_filters(const Planning& planning, const Winograd& winograd) {
   const int64_t tiles = winograd.tile_count();
   const int64_t input_tasks = std::min<int64_t>(tiles, planning.steps.threads());
@@ -172,19 +182,17 @@ Schedule by_filters(const Planning& planning, const Winograd& winograd) {
   const auto convolve = [=](const Frame& frame, const Destination& destination,
                             std::atomic<bool>& is_spoilt) {
     const auto inputs_of = [&](Interval own) {
-      return Target{frame.data(2) + own.begin * winograd.row_stride(),
+      return Target{frame.data(winograd.weights_index() + 1) + own.begin * winograd.row_stride(),
                     winograd.inputs_stride(tiles)};
     };
     frame.team.for_each(input_tasks, [&](int64_t task, int thread) {
       const Interval own = even_part(tiles, input_tasks, task);
-      if (!winograd.transform_inputs(frame.data(0), frame.data(1), own, inputs_of(own),
-                                     frame.scratch(thread))) {
+      if (!winograd.transform_inputs(frame, own, inputs_of(own), frame.scratch(thread)))
         is_spoilt = true;
-      }
     });
     frame.team.for_each(winograd.filters().blocks() * tile_blocks, [&](int64_t task, int thread) {
       const Interval own = even_part(tiles, tile_blocks, task % tile_blocks);
-      if (!winograd.finish(inputs_of(own), frame.data(1), own, task / tile_blocks, destination,
+      if (!winograd.finish(frame, inputs_of(own), own, task / tile_blocks, destination,
                            frame.scratch(thread))) {
         is_spoilt = true;
       }
@@ -193,24 +201,39 @@ Schedule by_filters(const Planning& planning, const Winograd& winograd) {
   return {convolve, winograd.work_size(ceil_div(tiles, std::min(input_tasks, tile_blocks)))};
 }
 
-std::string_view name_of(const std::optional<ScaledForm>& scaled, int64_t m) {
-  return m == 4 ? name_for(scaled, "winograd_4x4", "paired_winograd_4x4", "int16_winograd_4x4")
-                : name_for(scaled, "winograd_2x2", "paired_winograd_2x2", "int16_winograd_2x2");
+std::string_view name_of(const std::optional<ScaledForm>& scaled, WinogradForm form) {
+  if (!form.is_square)
+    return name_for(scaled, "winograd_rows", "paired_winograd_rows", "int16_winograd_rows");
+  return form.outputs == 4
+             ? name_for(scaled, "winograd_4x4", "paired_winograd_4x4", "int16_winograd_4x4")
+             : name_for(scaled, "winograd_2x2", "paired_winograd_2x2", "int16_winograd_2x2");
+}
+
+// A row's form does not depend on its length, so that changing shapes keep one set of filters.
+std::vector<WinogradForm> forms_for(const ops::Window& window) {
+  if (suits_square_winograd(window)) return {{2, 3, true}, {4, 3, true}};
+  const ops::WindowAxis& across = window.axes.back();
+  if (across.size < 3 || across.stride != 1) return {};
+  const auto pieces_per_output = [&](WinogradForm form) {
+    return static_cast<double>(ceil_div(across.size, form.taps)) /
+           static_cast<double>(form.outputs);
+  };
+  return {std::ranges::min({WinogradForm{4, 5, false}, {5, 4, false}, {6, 3, false}}, {},
+                           pieces_per_output)};
 }
 
 }  // namespace
 
-bool suits_winograd(const ops::Window& window) {
-  const auto is_plain_3 = [](const ops::WindowAxis& axis) {
-    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+bool suits_square_winograd(const ops::Window& window) {
+  const auto is_plain_3 = [&](const ops::WindowAxis& axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == window.axes[0].dilation;
   };
   return window.axes.size() == 2 && std::ranges::all_of(window.axes, is_plain_3);
 }
 
-std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv& conv,
-                                       const Layer& layer) {
-  if (conv.groups != 1 || !suits_winograd(conv.window)) return std::nullopt;
-
+std::optional<WinogradForm> choose_winograd(const Planning& planning, const ops::Conv& conv,
+                                            const Layer& layer) {
+  if (conv.groups != 1) return std::nullopt;
   const Hardware& hardware = planning.hardware;
   const Shape& shape = layer.output_shape;
   const int64_t lanes = hardware.kernels->lanes, channels = layer.input.shape()[1],
@@ -224,21 +247,27 @@ std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv
                                words * sharing * 3 / 4);
   };
 
-  std::optional<int64_t> best;
+  std::optional<WinogradForm> best;
+  const int64_t pixels = element_count(shape) / filters, taps = layer.weights.view.size() / filters;
   // A near tie is not worth the memory.
-  int64_t least = cycles(choose_arithmetic(hardware, 9 * channels, filters),
-                         shape[0] * shape[2] * shape[3], 9 * channels, 1) *
-                  9 / 10;
-  const Arithmetic arithmetic = WinogradFilters::arithmetic_for(hardware, channels, filters);
-  for (const int64_t m : {2, 4}) {
-    const int64_t tiles = shape[0] * ceil_div(shape[2], m) * ceil_div(shape[3], m);
-    const int64_t points = winograd_point_count(m);
-    // Four cycles to transform each vector of each point, in or out.
+  int64_t least = cycles(choose_arithmetic(hardware, taps, filters), pixels, taps, 1) * 9 / 10;
+  for (const WinogradForm form : forms_for(conv.window)) {
+    const auto count_along = [&](int64_t length) {
+      return WinogradTiles::Cut{length, form.outputs, conv.window.axes.back().dilation}.count();
+    };
+    const int64_t rows = form.is_square ? shape[0] * count_along(shape[2]) : pixels / shape.back();
+    const int64_t tiles = rows * count_along(shape.back());
+    const int64_t pieces = std::ssize(winograd_pieces(form, layer.weights.shape()));
+    const int64_t depth = pieces * channels;
+    const Arithmetic arithmetic = WinogradFilters::arithmetic_for(hardware, depth, filters);
+    // Four cycles to transform each vector of each point, in or out. A row's few points do not hide
+    // the finding of its tiles, which is fitted to layers of 16 to 32 channels on Zen 5.
+    const int64_t vectors = pieces * ceil_div(channels, lanes) + ceil_div(filters, lanes);
     const int64_t transforms =
-        4 * tiles * points * (ceil_div(channels, lanes) + ceil_div(filters, lanes));
-    if (const int64_t total = cycles(arithmetic, tiles, channels, points) + transforms;
+        tiles * (4 * form.point_count() * vectors + (form.is_square ? 0 : 100 + 20 * pieces));
+    if (const int64_t total = cycles(arithmetic, tiles, depth, form.point_count()) + transforms;
         total < least) {
-      best = m;
+      best = form;
       least = total;
     }
   }
@@ -246,17 +275,17 @@ std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv
 }
 
 Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Layer& layer,
-                      int64_t m) {
+                      WinogradForm form, const std::optional<Prologue>& prologue) {
   StepBuilder& steps = planning.steps;
   const Operand input = planning.with_innermost(layer.input, 1);
   const Sliding sliding(input.view, conv.window.resolve(input.shape()), layer.output_shape);
-  const Winograd winograd(planning.hardware, sliding, layer.output_shape[1], m);
+  const Winograd winograd(planning.hardware, sliding, layer.weights.shape(), form, prologue);
   const Tensor& filters = layer.weights.weight;
-  const Operand weights = winograd.filters().plan(steps, filters);
   const DirectConvolution direct(planning, {sliding, sliding.channels}, layer.weights, 1,
                                  /*has_dense_weights=*/false);
 
-  std::vector<Operand> operands{input, weights};
+  std::vector<Operand> operands = prologue ? prologue->operands() : std::vector{input};
+  operands.push_back(winograd.filters().plan(steps, filters));
   // Each block of tiles reads all the weights, which takes four tiles of rows to hide.
   const bool has_many_tiles = winograd.tile_count() >= 4 * kTileRows * steps.threads();
   const Schedule schedule = (has_many_tiles ? by_tiles : by_filters)(planning, winograd);
@@ -265,18 +294,18 @@ Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Lay
         planning.allocate(View::dense({winograd.inputs_size(winograd.tile_count())})));
   }
 
-  const auto run = [schedule, direct, filters](const Frame& frame, const Destination& destination) {
+  const auto run = [=](const Frame& frame, const Destination& destination) {
     std::atomic<bool> is_spoilt = false;
     schedule.convolve(frame, destination, is_spoilt);
     if (!is_spoilt) return;
     // The transforms turn an infinity into NaNs, and spread those over its whole tile.
     const Tensor packed(element::f32, {direct.multiplier().packing().size()});
     direct.multiplier().packing().run(frame.team, filters.data<float>(), packed.data<float>());
-    direct.run(frame, frame.data(0), packed.data<float>(), destination);
+    direct.run(frame, frame.data(0), packed.data<float>(), destination, prologue);
   };
-  return LayerOutput(planning, layer, channels_last(4))
-      .add_step(name_of(winograd.filters().scaled(), m), operands, run,
-                std::max(schedule.scratch_size * kFloatBytes, direct.scratch_bytes()));
+  return LayerOutput(planning, layer, channels_last(input.view.rank()))
+      .add_step(name_of(winograd.filters().scaled(), form), operands, run,
+                std::max(schedule.scratch_size * kFloatBytes, direct.scratch_bytes(prologue)));
 }
 
 }  // namespace ferrule::cpu

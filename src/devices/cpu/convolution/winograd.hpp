@@ -1,17 +1,18 @@
 #pragma once
 
-#include "devices/cpu/planners.hpp"
+#include "devices/cpu/convolution/prologue.hpp"
 
-// A 3x3 convolution by Winograd's F(m x m, 3 x 3): a tile of m x m outputs takes (m + 2)^2 products
-// for each pair of channels, in place of 9 m^2.
+// Convolution by Winograd's minimal filtering, in which m outputs of r taps take m + r - 1 products
+// in place of m r. A 3x3 window of stride 1 has that along both axes. Any other has it along its
+// rows, which are cut into pieces of a few taps.
 namespace ferrule::cpu {
 
-bool suits_winograd(const ops::Window& window);
-/// The m, 2 or 4, with which this convolution is quickest, or none if the direct form is.
-std::optional<int64_t> choose_winograd(const Planning& planning, const ops::Conv& conv,
-                                       const Layer& layer);
+bool suits_square_winograd(const ops::Window& window);
+/// The form in which this convolution is quickest, or none if the direct one is.
+std::optional<WinogradForm> choose_winograd(const Planning& planning, const ops::Conv& conv,
+                                            const Layer& layer);
 
 Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Layer& layer,
-                      int64_t m);
+                      WinogradForm form, const std::optional<Prologue>& prologue);
 
 }  // namespace ferrule::cpu

@@ -104,12 +104,24 @@ struct WideProduct {
   int64_t depth;
 };
 
-/// Where F(m x m, 3 x 3) evaluates its polynomials, besides infinity. With square roots of two, the
-/// error for m = 4 is several times less than with the usual 1 and 2.
-inline std::vector<double> winograd_points(int64_t m) {
-  constexpr double root = std::numbers::sqrt2;
-  return m == 4 ? std::vector{0.0, root / 2, -root / 2, root, -root} : std::vector{0.0, 1.0, -1.0};
-}
+/// Winograd's F(outputs, taps), along both axes of an image or only along its rows. The square ones
+/// have 3 taps and 2 or 4 outputs, and the others a side of 8.
+struct WinogradForm {
+  int64_t outputs;
+  int64_t taps;
+  bool is_square;
+
+  int64_t side() const { return outputs + taps - 1; }
+  int64_t point_count() const { return is_square ? side() * side() : side(); }
+  /// Where polynomials are evaluated, besides infinity. With square roots of two, the error for a
+  /// side of 6 is several times less than with the usual 1 and 2.
+  std::vector<double> points() const {
+    constexpr double root = std::numbers::sqrt2;
+    if (side() == 4) return {0, 1, -1};
+    if (side() == 6) return {0, root / 2, -root / 2, root, -root};
+    return {0, 1, -1, 2, -2, 0.5, -0.5};
+  }
+};
 
 /// output = clamp(transformed products + bias + addend), for one tile of a channels-last image.
 struct WinogradTile {
@@ -190,12 +202,12 @@ class Kernels {
   virtual const DecoderKernels& decoder() const = 0;
   virtual const CodeKernels& codes() const = 0;
 
-  /// Each of `tiles` has a segment for each of its (m + 2)^2 pixels, and gets a row of `output` at
-  /// each of as many points.
-  virtual void winograd_inputs(int64_t m, const Rows& tiles, Target output,
+  /// Each of `tiles` has a segment for each of its pixels, and gets a row of `output` at each of as
+  /// many points.
+  virtual void winograd_inputs(WinogradForm form, const Rows& tiles, Target output,
                                int64_t point_stride) const = 0;
   /// False if a transformed product is not finite.
-  virtual bool winograd_outputs(int64_t m, const WinogradTile& tile) const = 0;
+  virtual bool winograd_outputs(WinogradForm form, const WinogradTile& tile) const = 0;
 
   virtual const ImageKernels& images() const = 0;
 

@@ -38,9 +38,9 @@ class SimdKernels final : public Kernels {
   const NarrowKernels& narrow() const override;
   const DecoderKernels& decoder() const override;
   const CodeKernels& codes() const override;
-  void winograd_inputs(int64_t m, const Rows& tiles, Target output,
+  void winograd_inputs(WinogradForm form, const Rows& tiles, Target output,
                        int64_t point_stride) const override;
-  bool winograd_outputs(int64_t m, const WinogradTile& tile) const override;
+  bool winograd_outputs(WinogradForm form, const WinogradTile& tile) const override;
   const ImageKernels& images() const override;
   void unary(const ops::Unary& op, Source x, Target output, Extent extent) const override;
   void scale_columns(Target x, Extent extent, const float* factors,

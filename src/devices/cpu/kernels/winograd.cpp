@@ -1,4 +1,4 @@
-// The transforms of Winograd's minimal filtering, F(m x m, 3 x 3), a vector of channels at a time.
+// The transforms of Winograd's minimal filtering, a vector of channels at a time.
 #include "devices/cpu/kernels/math.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -9,12 +9,16 @@ namespace {
 // coming. Fetching those of the tile this far along took 5% off a U-Net on Zen 5.
 constexpr int64_t kTilesAhead = 2;
 
-/// The transforms along one axis. They follow from `winograd_points`, in its order.
-template <int kOutputs>
+/// x + factor * y
+HWY_INLINE Vec plus(Vec x, float factor, Vec y) { return hn::MulAdd(splat(factor), y, x); }
+HWY_INLINE Vec minus(Vec x, float factor, Vec y) { return hn::NegMulAdd(splat(factor), y, x); }
+
+/// The transforms along one axis. They follow from `WinogradForm::points`, in its order.
+template <int kSide, int kOutputs>
 struct Transform;
 
 template <>
-struct Transform<2> {
+struct Transform<4, 2> {
   static HWY_INLINE void input(auto d, auto out) {
     const Vec d1 = d(1), d2 = d(2);
     out(0, d2 - d(0));
@@ -30,15 +34,9 @@ struct Transform<2> {
 };
 
 template <>
-struct Transform<4> {
+struct Transform<6, 4> {
   static constexpr float kQ = std::numbers::sqrt2_v<float>;
   static constexpr float kP = kQ / 2;
-
-  /// x + factor * y
-  static HWY_INLINE Vec plus(Vec x, float factor, Vec y) { return hn::MulAdd(splat(factor), y, x); }
-  static HWY_INLINE Vec minus(Vec x, float factor, Vec y) {
-    return hn::NegMulAdd(splat(factor), y, x);
-  }
 
   static HWY_INLINE void input(auto d, auto out) {
     const Vec d1 = d(1), d2 = d(2), d3 = d(3), d4 = d(4);
@@ -62,39 +60,74 @@ struct Transform<4> {
   }
 };
 
-/// Applies `transform` down the columns and then along the rows of a square of side `kIn`.
-template <int kIn, int kOut>
-HWY_INLINE void transform_square(auto transform, auto read, auto write) {
-  Vec half[kOut][kIn];
-  FERRULE_UNROLL for (int x = 0; x < kIn; ++x) {
-    transform([&](int y) FERRULE_INLINE { return read(y * kIn + x); },
-              [&](int y, Vec value) FERRULE_INLINE { half[y][x] = value; });
+template <int kOutputs>
+struct Transform<8, kOutputs> {
+  static HWY_INLINE void input(auto d, auto out) {
+    const Vec d1 = d(1), d2 = d(2), d3 = d(3), d4 = d(4), d5 = d(5), d6 = d(6);
+    // x^4 - b x^2 + c has the other two pairs of points as its roots.
+    const auto pair = [&](int index, float point, float b, float c) FERRULE_INLINE {
+      const Vec even = plus(minus(d6, b, d4), c, d2), odd = plus(minus(d5, b, d3), c, d1);
+      out(index, plus(even, point, odd));
+      out(index + 1, minus(even, point, odd));
+    };
+    out(0, plus(d6 - d(0), 5.25F, d2 - d4));
+    pair(1, 1, 4.25F, 1);
+    pair(3, 2, 1.25F, 0.25F);
+    pair(5, 0.5F, 5, 4);
+    out(7, plus(d(7) - d1, 5.25F, d3 - d5));
   }
-  FERRULE_UNROLL for (int y = 0; y < kOut; ++y) {
-    transform([&](int x) FERRULE_INLINE { return half[y][x]; },
-              [&](int x, Vec value) FERRULE_INLINE { write(y, x, value); });
+  static HWY_INLINE void output(auto m, auto out) {
+    const Vec by_parity[2][3] = {{m(1) + m(2), m(3) + m(4), m(5) + m(6)},
+                                 {m(1) - m(2), m(3) - m(4), m(5) - m(6)}};
+    FERRULE_UNROLL for (int i = 0; i < kOutputs; ++i) {
+      const auto [ones, twos, halves] = by_parity[i % 2];
+      const auto power = static_cast<float>(1 << i);
+      const Vec sum = plus(plus(ones, power, twos), 1 / power, halves);
+      out(i, i == 0 ? sum + m(0) : i + 1 == kOutputs ? sum + m(7) : sum);
+    }
+  }
+};
+
+constexpr bool is_square(int side) { return side < 8; }
+
+/// Applies `transform` along a tile's rows, after it has gone down the columns of a square one.
+template <int kIn, int kOut, bool kIsSquare>
+HWY_INLINE void transform_tile(auto transform, auto read, auto write) {
+  if constexpr (kIsSquare) {
+    Vec half[kOut][kIn];
+    FERRULE_UNROLL for (int x = 0; x < kIn; ++x) {
+      transform([&](int y) FERRULE_INLINE { return read(y * kIn + x); },
+                [&](int y, Vec value) FERRULE_INLINE { half[y][x] = value; });
+    }
+    FERRULE_UNROLL for (int y = 0; y < kOut; ++y) {
+      transform([&](int x) FERRULE_INLINE { return half[y][x]; },
+                [&](int x, Vec value) FERRULE_INLINE { write(y, x, value); });
+    }
+  } else {
+    transform(read, [&](int x, Vec value) FERRULE_INLINE { write(0, x, value); });
   }
 }
 
-template <int kOutputs>
+template <int kSide>
 HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
                                    const int64_t point_stride) {
-  constexpr int side = kOutputs + 2;
+  constexpr int count = is_square(kSide) ? kSide * kSide : kSide, outputs = kSide - 2;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    std::array<const float*, side * side> pixels;
-    for (int i = 0; i < side * side; ++i) pixels[i] = tiles.starts[i * tiles.count + tile];
+    std::array<const float*, count> pixels;
+    for (int i = 0; i < count; ++i) pixels[i] = tiles.starts[i * tiles.count + tile];
     // Beside the padding this is nonsense, which costs nothing.
     const auto address = [&](int i) { return reinterpret_cast<uintptr_t>(pixels[i]); };
-    const uintptr_t lead = kTilesAhead * kOutputs * (address(side + 2) - address(side + 1));
+    const uintptr_t lead =
+        kTilesAhead * outputs * (address((kSide + 2) % count) - address((kSide + 1) % count));
     for_each_vector(tiles.segment_depth, [&](auto lanes, int64_t channel) FERRULE_INLINE {
-      FERRULE_UNROLL for (int i = 0; i < side * side; ++i) {
+      FERRULE_UNROLL for (int i = 0; i < count; ++i) {
         const uintptr_t ahead = address(i) + channel * sizeof(float) + lead;
         // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be led so far astray
-        if (i % side >= 2) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        if (i % kSide >= 2) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       }
       float* point = output.at(tile, channel).data;
-      transform_square<side, side>(
-          [](auto d, auto out) FERRULE_INLINE { Transform<kOutputs>::input(d, out); },
+      transform_tile<kSide, kSide, is_square(kSide)>(
+          [](auto d, auto out) FERRULE_INLINE { Transform<kSide, outputs>::input(d, out); },
           [&](int i) FERRULE_INLINE { return lanes.load(pixels[i] + channel); },
           [&](int, int, Vec value) FERRULE_INLINE {
             lanes.store(value, point);
@@ -104,13 +137,13 @@ HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
   }
 }
 
-template <int kOutputs>
+template <int kSide, int kOutputs>
 HWY_NOINLINE bool transform_outputs(const WinogradTile tile) {
   Vec poison = splat(0);  // infinity or NaN, times zero, is NaN
   for_each_vector(tile.channels, [&](auto lanes, int64_t channel) FERRULE_INLINE {
     const Vec bias = tile.bias != nullptr ? lanes.load(tile.bias + channel) : splat(0);
-    transform_square<kOutputs + 2, kOutputs>(
-        [](auto m, auto out) FERRULE_INLINE { Transform<kOutputs>::output(m, out); },
+    transform_tile<kSide, kOutputs, is_square(kSide)>(
+        [](auto m, auto out) FERRULE_INLINE { Transform<kSide, kOutputs>::output(m, out); },
         [&](int i) FERRULE_INLINE {
           return lanes.load(tile.products.data + i * tile.products.stride + channel);
         },
@@ -132,13 +165,19 @@ HWY_NOINLINE bool transform_outputs(const WinogradTile tile) {
 
 }  // namespace
 
-void SimdKernels::winograd_inputs(int64_t m, const Rows& tiles, Target output,
+void SimdKernels::winograd_inputs(WinogradForm form, const Rows& tiles, Target output,
                                   int64_t point_stride) const {
-  (m == 4 ? transform_inputs<4> : transform_inputs<2>)(tiles, output, point_stride);
+  constexpr std::array by_side{transform_inputs<4>, transform_inputs<6>, transform_inputs<8>};
+  by_side[form.side() / 2 - 2](tiles, output, point_stride);
 }
 
-bool SimdKernels::winograd_outputs(int64_t m, const WinogradTile& tile) const {
-  return m == 4 ? transform_outputs<4>(tile) : transform_outputs<2>(tile);
+bool SimdKernels::winograd_outputs(WinogradForm form, const WinogradTile& tile) const {
+  if (form.is_square) {
+    return form.outputs == 4 ? transform_outputs<6, 4>(tile) : transform_outputs<4, 2>(tile);
+  }
+  constexpr std::array by_outputs{transform_outputs<8, 4>, transform_outputs<8, 5>,
+                                  transform_outputs<8, 6>};
+  return by_outputs[form.outputs - 4](tile);
 }
 
 }  // namespace ferrule::cpu::FERRULE_ISA
