@@ -218,6 +218,21 @@ TEST(QuantizedKernels, AConvolutionTakesItsWholeEpilogue) {
   });
 }
 
+TEST(QuantizedKernels, NarrowRowsAreFinishedTogether) {
+  for_each_seed(40, [](Trial& trial) {
+    Coder coder(trial);
+    const int64_t depth = 64, columns = trial.pick({4, 8, 16, 32, 48});
+    const Value x = coder.reals(coder.codes({trial.between(1, 30), depth}));
+    // Zero points of the weights would give each row a term of its own.
+    const Value w = trial.graph().add(
+        ops::Dequantize{},
+        {coder.constant(coder.bytes(element::i8, {depth, columns})),
+         coder.number(weight_scale(depth)), coder.constant(coder.bytes(element::i8, {}, 0))});
+    const Value y = coder.with_epilogue(matmul(x, w) + coder.bias({columns}), 1);
+    expect_only(trial.check({y}, 0), "int8_product");
+  });
+}
+
 TEST(QuantizedKernels, AResidualMayTurnOutToBroadcast) {
   for_each_seed(16, [](Trial& trial) {
     Coder coder(trial);

@@ -80,8 +80,9 @@ template <class T>
 void point_at_patches(const Sliding& sliding, const T* input, const T* padding, Interval pixels,
                       const T** table) {
   const Sliding::Axis& vertical = sliding.vertical;
-  const Sliding::Axis& horizontal = sliding.horizontal;
-  const int64_t step = horizontal.window.stride * horizontal.input_stride;
+  const Sliding::Axis horizontal = sliding.horizontal;
+  const ops::WindowAxis& window = horizontal.window;
+  const int64_t step = window.stride * horizontal.input_stride;
   for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
     const int64_t row = pixel / horizontal.output_length,
                   first_x = pixel % horizontal.output_length;
@@ -89,13 +90,15 @@ void point_at_patches(const Sliding& sliding, const T* input, const T* padding, 
     const int64_t count = std::min(horizontal.output_length - first_x, pixels.end - pixel);
     const T** entries = table + (pixel - pixels.begin);
     sliding.for_each_row_of_taps(plane, y, [&](int64_t row_offset, bool is_inside) {
-      const uint64_t width = is_inside ? horizontal.input_length : 0;
-      for (int64_t tap_x = 0; tap_x < horizontal.window.size; ++tap_x, entries += pixels.size()) {
-        int64_t x = position_of(horizontal.window, first_x, tap_x);
-        int64_t offset = row_offset + x * horizontal.input_stride;
-        for (int64_t i = 0; i < count; ++i, x += horizontal.window.stride, offset += step) {
-          entries[i] = static_cast<uint64_t>(x) < width ? input + offset : padding;
-        }
+      const int64_t width = is_inside ? horizontal.input_length : 0;
+      for (int64_t tap_x = 0; tap_x < window.size; ++tap_x, entries += pixels.size()) {
+        const auto x_of = [&](int64_t i) { return position_of(window, first_x + i, tap_x); };
+        int64_t begin = 0, end = count;
+        while (begin < end && x_of(begin) < 0) entries[begin++] = padding;
+        while (begin < end && x_of(end - 1) >= width) entries[--end] = padding;
+        int64_t offset = row_offset + x_of(begin) * horizontal.input_stride;
+#pragma GCC unroll 8  // this loop can be a third of a narrow layer
+        for (int64_t i = begin; i < end; ++i, offset += step) entries[i] = input + offset;
       }
     });
     pixel += count;

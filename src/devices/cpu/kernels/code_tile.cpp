@@ -26,7 +26,9 @@ class BlockEpilogue {
         row_sums_(block.rows.sums),
         first_row_(block.place.rows),
         first_element_(block.place.rows * epilogue_.stride + block.place.columns),
-        columns_(block.columns) {
+        columns_(block.columns),
+        joins_rows_(columns_ == epilogue_.stride && columns_ % kLanes == 0 &&
+                    row_sums_ == nullptr && epilogue_.row_scales == nullptr) {
     for (int64_t column = 0; column < columns_; column += kLanes) {
       const auto load = [&](Source terms, float otherwise) FERRULE_INLINE {
         if (terms.data == nullptr) return splat(otherwise);
@@ -45,6 +47,9 @@ class BlockEpilogue {
       scales_[j] = load(epilogue_.scales, 1) * splat(epilogue_.input_scale);
       bias_[j] = load(epilogue_.bias, 0);
       late_bias_[j] = load(epilogue_.late_bias, 0);
+    }
+    for (int64_t own = columns_ / kLanes, j = own; joins_rows_ && j < kTileVectors; ++j) {
+      for (Vec* terms : {scales_, bias_, late_bias_}) terms[j] = terms[j - own];
     }
   }
 
@@ -71,16 +76,23 @@ class BlockEpilogue {
   template <int kVectors>
   HWY_NOINLINE void finish(const Vec (*sums)[kVectors], Interval rows) const __restrict {
     if (epilogue_.type == element::u8) {
-      for (int64_t row = rows.begin; row < rows.end; ++row) finish_codes<false>(*sums++, row);
+      constexpr int joined = kTileVectors / kVectors;
+      for (; joins_rows_ && joined > 1 && rows.size() >= joined; rows.begin += joined) {
+        Vec wide[joined * kVectors];
+        std::memcpy(wide, std::exchange(sums, sums + joined), sizeof(wide));
+        finish_codes<false>(wide, rows.begin);
+      }
+      for (int64_t row = rows.begin; row < rows.end; ++row)
+        finish_codes<false>(*sums++, row, columns_);
     } else {
       for (int64_t row = rows.begin; row < rows.end; ++row) finish_words(*sums++, row);
     }
   }
 
   template <bool kIsUsual, int kVectors>
-  HWY_INLINE void finish_codes(const Vec (&sums)[kVectors], int64_t row) const {
+  HWY_INLINE void finish_codes(const Vec (&sums)[kVectors], int64_t row,
+                               int64_t columns = kVectors * kLanes) const {
     const int64_t index = first_element_ + row * epilogue_.stride;
-    const int64_t columns = kIsUsual ? kVectors * kLanes : columns_;
     Vec steps[kVectors];
     scale<kIsUsual>(sums, row, steps);
     if (const auto* addend = static_cast<const uint8_t*>(epilogue_.addend)) {
@@ -180,6 +192,8 @@ class BlockEpilogue {
   int64_t first_row_;
   int64_t first_element_;
   int64_t columns_;
+  /// Narrow rows that follow one another are finished together, as if they were one wide one.
+  bool joins_rows_;
 };
 
 template <class Steps, int kRows, int kVectors>
