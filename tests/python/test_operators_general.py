@@ -102,6 +102,11 @@ def test_unique_of_nothing_and_of_strings():
         (13, "y = MeanVarianceNormalization <axes = [1, 3]> (x)"),
         (13, "y = InstanceNormalization(x, channels, channels)"),
         (13, "rows = Reshape(x, grouped)\ny = InstanceNormalization(rows, pair, pair)"),
+        (
+            13,
+            "a = ReduceSum <keepdims = 0> (x, last)\nb = Reshape(a, grouped)\n"
+            "y = InstanceNormalization(b, pair, pair)",
+        ),
         (18, "y = GroupNormalization <num_groups = 2> (x, pair, pair)"),
         (21, "y = GroupNormalization <num_groups = 2> (x, channels, channels)"),
         (13, "y = ReduceL2 <axes = [1]> (x)"),
@@ -122,6 +127,7 @@ def test_on_the_result_of_a_convolution(opset, node):
         "columns": noise(5),
         "pair": noise(2),
         "grouped": i64(0, 2, -1),
+        "last": i64(-1),
         "mask": np.array([True, False, True]),
         "lengths": i64(4, 1),
     }

@@ -192,7 +192,7 @@ constexpr Lowering kNormalizingTable[] = {
 }  // namespace
 
 bool is_grouped_image(Value x) {
-  if (!x.is<ops::Reshape>() || x.rank() != 3 || x.input(0).rank() <= 3) return false;
+  if (!x.is<ops::Reshape>() || x.rank() != 3 || x.input(0).rank() < 3) return false;
   const Dims& image = x.input(0).shape();
   const Dim& groups = x.shape()[1];
   return x.shape()[0] == image[0] && groups.is_constant() && groups != 0 &&
