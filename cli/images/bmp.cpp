@@ -1,4 +1,4 @@
-// Uncompressed BMP files of every depth.
+// Uncompressed BMP files of every depth. stb_image would take one that is cut short as whole.
 #include <fmt/core.h>
 
 #include <algorithm>
