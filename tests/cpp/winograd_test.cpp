@@ -101,6 +101,18 @@ TEST(Winograd, MatchesAlongRows) {
   });
 }
 
+TEST(Winograd, MatchesDownColumns) {
+  for_each_seed(16, [](Trial& trial) {
+    ops::Conv conv{{{long_row(trial)}}};
+    conv.window.axes.resize(trial.between(2, 3));
+    Shape shape = shape_under(trial, conv.window, 48, 3);
+    shape[2] += trial.between(90, 110);
+    const Image y = convolve(trial, {trial.input(trial.random(shape)), shape}, conv, 64);
+    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}, kWinogradTolerance),
+                Contains("winograd_rows"));
+  });
+}
+
 TEST(Winograd, TakesAPrologueAndKeepsItsInfinitiesInPlace) {
   for_each_seed(24, [](Trial& trial) {
     const int64_t batch = trial.between(1, 3), length = trial.between(150, 400);

@@ -5,6 +5,7 @@
 #include "devices/cpu/convolution/depth_first.hpp"
 #include "devices/cpu/convolution/pixels.hpp"
 #include "devices/cpu/convolution/winograd.hpp"
+#include "devices/cpu/convolution/winograd_choice.hpp"
 #include "devices/cpu/narrow/narrow_fusion.hpp"
 #include "devices/cpu/narrow/narrow_product.hpp"
 #include "devices/cpu/products/destination.hpp"

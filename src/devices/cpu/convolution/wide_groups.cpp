@@ -1,6 +1,6 @@
 #include "devices/cpu/convolution/wide_groups.hpp"
 
-#include "devices/cpu/convolution/winograd.hpp"
+#include "devices/cpu/convolution/winograd_choice.hpp"
 #include "ops/formula.hpp"
 
 namespace ferrule::cpu {
@@ -8,7 +8,7 @@ namespace ferrule::cpu {
 Value split_wide_groups(Value root, const Uses& /*uses*/) {
   constexpr int64_t most_groups = 4, least_channels = 32;  // as in ResNeSt and RepVGG
   const auto* conv = root.op<Fused<ops::Conv>>();
-  if (conv == nullptr || !conv->has_dense_weights || !suits_square_winograd(conv->main.window))
+  if (conv == nullptr || !conv->has_dense_weights || !suits_square_winograd(conv->main.window.axes))
     return {};
   const int64_t groups = conv->main.groups, channels = root.input(1).shape()[1].value();
   if (groups == 1 || groups > most_groups || channels < least_channels ||

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "devices/cpu/convolution/convolution.hpp"
+#include "devices/cpu/convolution/winograd_choice.hpp"
 #include "devices/cpu/convolution/winograd_filters.hpp"
 #include "devices/cpu/convolution/winograd_tiles.hpp"
 
@@ -209,77 +210,15 @@ std::string_view name_of(const std::optional<ScaledForm>& scaled, WinogradForm f
              : name_for(scaled, "winograd_2x2", "paired_winograd_2x2", "int16_winograd_2x2");
 }
 
-// A row's form does not depend on its length, so that changing shapes keep one set of filters.
-std::vector<WinogradForm> forms_for(const ops::Window& window) {
-  if (suits_square_winograd(window)) return {{2, 3, true}, {4, 3, true}};
-  const ops::WindowAxis& across = window.axes.back();
-  if (across.size < 3 || across.stride != 1) return {};
-  const auto pieces_per_output = [&](WinogradForm form) {
-    return static_cast<double>(ceil_div(across.size, form.taps)) /
-           static_cast<double>(form.outputs);
-  };
-  return {std::ranges::min({WinogradForm{4, 5, false}, {5, 4, false}, {6, 3, false}}, {},
-                           pieces_per_output)};
-}
-
 }  // namespace
-
-bool suits_square_winograd(const ops::Window& window) {
-  const auto is_plain_3 = [&](const ops::WindowAxis& axis) {
-    return axis.size == 3 && axis.stride == 1 && axis.dilation == window.axes[0].dilation;
-  };
-  return window.axes.size() == 2 && std::ranges::all_of(window.axes, is_plain_3);
-}
-
-std::optional<WinogradForm> choose_winograd(const Planning& planning, const ops::Conv& conv,
-                                            const Layer& layer) {
-  if (conv.groups != 1) return std::nullopt;
-  const Hardware& hardware = planning.hardware;
-  const Shape& shape = layer.output_shape;
-  const int64_t lanes = hardware.kernels->lanes, channels = layer.input.shape()[1],
-                filters = shape[1];
-  if (channels < 16) return std::nullopt;
-  // Memory gives each of up to eight cores some 1.3 floats a cycle, while it computes.
-  const int64_t sharing = ceil_div(planning.steps.threads(), 8);
-  const auto cycles = [&](Arithmetic arithmetic, int64_t rows, int64_t depth, int64_t matrices) {
-    const int64_t words = words_for(arithmetic, depth) * round_up(filters, lanes);
-    return matrices * std::max(rows * cycles_for_row(hardware, arithmetic, depth, filters),
-                               words * sharing * 3 / 4);
-  };
-
-  std::optional<WinogradForm> best;
-  const int64_t pixels = element_count(shape) / filters, taps = layer.weights.view.size() / filters;
-  // A near tie is not worth the memory.
-  int64_t least = cycles(choose_arithmetic(hardware, taps, filters), pixels, taps, 1) * 9 / 10;
-  for (const WinogradForm form : forms_for(conv.window)) {
-    const auto count_along = [&](int64_t length) {
-      return WinogradTiles::Cut{length, form.outputs, conv.window.axes.back().dilation}.count();
-    };
-    const int64_t rows = form.is_square ? shape[0] * count_along(shape[2]) : pixels / shape.back();
-    const int64_t tiles = rows * count_along(shape.back());
-    const int64_t pieces = std::ssize(winograd_pieces(form, layer.weights.shape()));
-    const int64_t depth = pieces * channels;
-    const Arithmetic arithmetic = WinogradFilters::arithmetic_for(hardware, depth, filters);
-    // Four cycles to transform each vector of each point, in or out. A row's few points do not hide
-    // the finding of its tiles, which is fitted to layers of 16 to 32 channels on Zen 5.
-    const int64_t vectors = pieces * ceil_div(channels, lanes) + ceil_div(filters, lanes);
-    const int64_t transforms =
-        tiles * (4 * form.point_count() * vectors + (form.is_square ? 0 : 100 + 20 * pieces));
-    if (const int64_t total = cycles(arithmetic, tiles, depth, form.point_count()) + transforms;
-        total < least) {
-      best = form;
-      least = total;
-    }
-  }
-  return best;
-}
 
 Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Layer& layer,
                       WinogradForm form, const std::optional<Prologue>& prologue) {
   StepBuilder& steps = planning.steps;
   const Operand input = planning.with_innermost(layer.input, 1);
-  const Sliding sliding(input.view, conv.window.resolve(input.shape()), layer.output_shape);
-  const Winograd winograd(planning.hardware, sliding, layer.weights.shape(), form, prologue);
+  const MergedConvolution merged(conv, layer, input.view);
+  const Sliding sliding(merged.input, merged.window, merged.output);
+  const Winograd winograd(planning.hardware, sliding, merged.filters, form, prologue);
   const Tensor& filters = layer.weights.weight;
   const DirectConvolution direct(planning, {sliding, sliding.channels}, layer.weights, 1,
                                  /*has_dense_weights=*/false);

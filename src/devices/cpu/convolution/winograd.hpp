@@ -7,11 +7,6 @@
 // rows, which are cut into pieces of a few taps.
 namespace ferrule::cpu {
 
-bool suits_square_winograd(const ops::Window& window);
-/// The form in which this convolution is quickest, or none if the direct one is.
-std::optional<WinogradForm> choose_winograd(const Planning& planning, const ops::Conv& conv,
-                                            const Layer& layer);
-
 Operand plan_winograd(const Planning& planning, const ops::Conv& conv, const Layer& layer,
                       WinogradForm form, const std::optional<Prologue>& prologue);
 

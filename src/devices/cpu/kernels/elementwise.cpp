@@ -89,12 +89,9 @@ void SimdKernels::unary(const ops::Unary& op, Source x, Target output, Extent ex
 void SimdKernels::scale_columns(Target x, Extent extent, const float* factors,
                                 const float* terms) const {
   if (terms == nullptr) return binary({ops::Binary::Kind::multiply}, x, {factors, 0}, x, extent);
-  for_each_vector(extent.columns, [&](auto lanes, int64_t column) FERRULE_INLINE {
-    const Vec factor = lanes.load(factors + column), term = lanes.load(terms + column);
-    for (int64_t row = 0; row < extent.rows; ++row) {
-      float* place = x.at(row, column).data;
-      lanes.store(hn::MulAdd(lanes.load(place), factor, term), place);
-    }
+  fill_rows(x, extent, [&](auto lanes, int64_t row, int64_t column) FERRULE_INLINE {
+    return hn::MulAdd(lanes.load(x.at(row, column).data), lanes.load(factors + column),
+                      lanes.load(terms + column));
   });
 }
 

@@ -105,7 +105,7 @@ struct WideProduct {
 };
 
 /// Winograd's F(outputs, taps), along both axes of an image or only along its rows. The square ones
-/// have 3 taps and 2 or 4 outputs, and the others a side of 8.
+/// have 3 taps and 2 or 4 outputs, and the others are F(4, 3), F(5, 4) and F(4, 5).
 struct WinogradForm {
   int64_t outputs;
   int64_t taps;

@@ -88,8 +88,6 @@ struct Transform<8, kOutputs> {
   }
 };
 
-constexpr bool is_square(int side) { return side < 8; }
-
 /// Applies `transform` along a tile's rows, after it has gone down the columns of a square one.
 template <int kIn, int kOut, bool kIsSquare>
 HWY_INLINE void transform_tile(auto transform, auto read, auto write) {
@@ -108,17 +106,17 @@ HWY_INLINE void transform_tile(auto transform, auto read, auto write) {
   }
 }
 
-template <int kSide>
+template <int kSide, int kOutputs, bool kIsSquare>
 HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
                                    const int64_t point_stride) {
-  constexpr int count = is_square(kSide) ? kSide * kSide : kSide, outputs = kSide - 2;
+  constexpr int count = kIsSquare ? kSide * kSide : kSide;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     std::array<const float*, count> pixels;
     for (int i = 0; i < count; ++i) pixels[i] = tiles.starts[i * tiles.count + tile];
     // Beside the padding this is nonsense, which costs nothing.
     const auto address = [&](int i) { return reinterpret_cast<uintptr_t>(pixels[i]); };
     const uintptr_t lead =
-        kTilesAhead * outputs * (address((kSide + 2) % count) - address((kSide + 1) % count));
+        kTilesAhead * kOutputs * (address((kSide + 2) % count) - address((kSide + 1) % count));
     for_each_vector(tiles.segment_depth, [&](auto lanes, int64_t channel) FERRULE_INLINE {
       FERRULE_UNROLL for (int i = 0; i < count; ++i) {
         const uintptr_t ahead = address(i) + channel * sizeof(float) + lead;
@@ -126,8 +124,8 @@ HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
         if (i % kSide >= 2) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
       }
       float* point = output.at(tile, channel).data;
-      transform_tile<kSide, kSide, is_square(kSide)>(
-          [](auto d, auto out) FERRULE_INLINE { Transform<kSide, outputs>::input(d, out); },
+      transform_tile<kSide, kSide, kIsSquare>(
+          [](auto d, auto out) FERRULE_INLINE { Transform<kSide, kOutputs>::input(d, out); },
           [&](int i) FERRULE_INLINE { return lanes.load(pixels[i] + channel); },
           [&](int, int, Vec value) FERRULE_INLINE {
             lanes.store(value, point);
@@ -137,12 +135,12 @@ HWY_NOINLINE void transform_inputs(const Rows& tiles, const Target output,
   }
 }
 
-template <int kSide, int kOutputs>
+template <int kSide, int kOutputs, bool kIsSquare>
 HWY_NOINLINE bool transform_outputs(const WinogradTile tile) {
   Vec poison = splat(0);  // infinity or NaN, times zero, is NaN
   for_each_vector(tile.channels, [&](auto lanes, int64_t channel) FERRULE_INLINE {
     const Vec bias = tile.bias != nullptr ? lanes.load(tile.bias + channel) : splat(0);
-    transform_tile<kSide, kOutputs, is_square(kSide)>(
+    transform_tile<kSide, kOutputs, kIsSquare>(
         [](auto m, auto out) FERRULE_INLINE { Transform<kSide, kOutputs>::output(m, out); },
         [&](int i) FERRULE_INLINE {
           return lanes.load(tile.products.data + i * tile.products.stride + channel);
@@ -163,21 +161,29 @@ HWY_NOINLINE bool transform_outputs(const WinogradTile tile) {
   return hn::AllFalse(kFloats, hn::IsNaN(poison));
 }
 
+HWY_INLINE auto with_form(WinogradForm form, auto body) {
+  if (form.is_square) {
+    return form.outputs == 4 ? body.template operator()<6, 4, true>()
+                             : body.template operator()<4, 2, true>();
+  }
+  return form.taps == 3   ? body.template operator()<6, 4, false>()
+         : form.taps == 4 ? body.template operator()<8, 5, false>()
+                          : body.template operator()<8, 4, false>();
+}
+
 }  // namespace
 
 void SimdKernels::winograd_inputs(WinogradForm form, const Rows& tiles, Target output,
                                   int64_t point_stride) const {
-  constexpr std::array by_side{transform_inputs<4>, transform_inputs<6>, transform_inputs<8>};
-  by_side[form.side() / 2 - 2](tiles, output, point_stride);
+  with_form(form, [&]<int kSide, int kOutputs, bool kIsSquare> {
+    transform_inputs<kSide, kOutputs, kIsSquare>(tiles, output, point_stride);
+  });
 }
 
 bool SimdKernels::winograd_outputs(WinogradForm form, const WinogradTile& tile) const {
-  if (form.is_square) {
-    return form.outputs == 4 ? transform_outputs<6, 4>(tile) : transform_outputs<4, 2>(tile);
-  }
-  constexpr std::array by_outputs{transform_outputs<8, 4>, transform_outputs<8, 5>,
-                                  transform_outputs<8, 6>};
-  return by_outputs[form.outputs - 4](tile);
+  return with_form(form, [&]<int kSide, int kOutputs, bool kIsSquare> {
+    return transform_outputs<kSide, kOutputs, kIsSquare>(tile);
+  });
 }
 
 }  // namespace ferrule::cpu::FERRULE_ISA
