@@ -77,7 +77,10 @@ def export_files():
     models[-2].reshape([(1, 8), 64])
     for model in models:
         config = ferrule.load_config(CONFIGS[0])
-        file = core.compile_model(model, "CPU", config).export_model().getvalue()
+        try:
+            file = core.compile_model(model, "CPU", config).export_model().getvalue()
+        except ferrule.Error:  # Some seeds are past a limit on purpose.
+            continue
         manifest_size, graph_size, blobs_size = struct.unpack_from("<3q", file, 16)
         graph_start = 48 + manifest_size
         graph_end = graph_start + graph_size
