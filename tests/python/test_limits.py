@@ -52,6 +52,22 @@ def test_a_tensor(refusal, tmp_path, nodes, numbers, cause, is_fed):
     assert cause in refusal(model, "all.npz")
 
 
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("y = LSTM <hidden_size = {}> (x, w, w)", "with a hidden_size of {}"),
+        (
+            "y = Attention <q_num_heads = {}, kv_num_heads = 1> (x, x, x)",
+            "expected a q_num_heads from 1 to 2^31, found {}",
+        ),
+    ],
+)
+@pytest.mark.parametrize("count", [2**63 - 1, 2**62 + 1, -(2**63)])
+def test_an_attribute_that_counts(refusal, node, cause, count):
+    given, weights = {"x": np.zeros((1, 1, 1), "f4")}, {"w": np.zeros((1, 4, 1), "f4")}
+    assert cause.format(count) in refusal(make_model(node.format(count), given, weights, opset=23))
+
+
 def test_a_weight_that_the_file_does_not_hold(refusal):
     model = make_model("y = Add(x, w)", X, {"w": np.zeros(1, "f4")})
     model.graph.initializer[0].dims[0] = 1 << 40

@@ -64,8 +64,7 @@ Values lower_roi_pooling(NodeContext& node) {
 // Each anchor has a centre, a size, an objectness and the classes' scores.
 Values lower_region_yolo(NodeContext& node) {
   const Value x = node.input(0);
-  const int64_t coordinates = count_attribute(node, "coords"),
-                classes = count_attribute(node, "classes");
+  const int64_t coordinates = node.count("coords", 0), classes = node.count("classes", 0);
   const bool has_softmax = node.flag("do_softmax", true);
   const Value shape =
       concat({length_of(x, 0), integers(node.graph(), {-1, coordinates + 1 + classes}),

@@ -48,13 +48,6 @@ inline int64_t axis_input(NodeContext& node, size_t index, int64_t rank) {
   return resolve_axes(as_scalar(node.input(index)), rank).front();
 }
 
-/// An attribute that counts something, and so can be added to or multiplied by another.
-inline int64_t count_attribute(NodeContext& node, std::string_view name) {
-  const auto count = node.get<int64_t>(name);
-  require(count >= 0 && count <= INT32_MAX, "{} cannot be {}", name, count);
-  return count;
-}
-
 inline element::Type type_attribute(NodeContext& node, std::string_view name,
                                     element::Type otherwise) {
   const std::optional<std::string> text = node.find<std::string>(name);

@@ -10,7 +10,7 @@ Value heads_of(NodeContext& node, size_t index, std::string_view count_name) {
   const Value x = node.input(index);
   require(x.rank() == node.input(0).rank(), "the queries {} and input {}, {}, differ in rank",
           node.input(0).shape(), index, x.shape());
-  if (x.rank() != 4) return split_heads(x, head_count(node, count_name));
+  if (x.rank() != 4) return split_heads(x, node.count(count_name));
   const std::optional<int64_t> count = node.find<int64_t>(count_name);
   require(!count || may_equal(x.shape()[1], *count), "{} is {}, but the heads are {}", count_name,
           count.value_or(0), x.shape());

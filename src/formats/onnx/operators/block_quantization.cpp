@@ -20,13 +20,6 @@ constexpr std::array<std::array<float, 16>, 2> kBnb4Levels{{
     kNormalLevels,
 }};
 
-int64_t size_attribute(NodeContext& node, std::string_view name, int64_t least) {
-  const auto size = node.get<int64_t>(name);
-  require(size >= least && size <= std::numeric_limits<int32_t>::max(),
-          "expected a {} from {} to 2^31, found {}", name, least, size);
-  return size;
-}
-
 int bits_of(NodeContext& node) {
   const int64_t bits = node.integer("bits", 4);
   require(bits == 2 || bits == 4 || bits == 8, "expected 2, 4 or 8 bits, found {}", bits);
@@ -44,8 +37,8 @@ Value unpack_zero_points(Value packed, int bits, Value scales) {
 }
 
 Values lower_matmul_n_bits(NodeContext& node) {
-  const int64_t depth = size_attribute(node, "K", 0), columns = size_attribute(node, "N", 0);
-  const int64_t block_size = size_attribute(node, "block_size", 1);
+  const int64_t depth = node.count("K", 0), columns = node.count("N", 0);
+  const int64_t block_size = node.count("block_size");
   const int bits = bits_of(node);
   require(block_size * bits % 8 == 0, "{} codes of {} bits are not whole bytes", block_size, bits);
   const int64_t blocks = ceil_div(depth, block_size);
@@ -98,8 +91,8 @@ Values lower_matmul_n_bits(NodeContext& node) {
 }
 
 Values lower_matmul_bnb4(NodeContext& node) {
-  const Shape shape{size_attribute(node, "N", 0), size_attribute(node, "K", 0)};
-  const int64_t block_size = size_attribute(node, "block_size", 1), size = element_count(shape);
+  const Shape shape{node.count("N", 0), node.count("K", 0)};
+  const int64_t block_size = node.count("block_size"), size = element_count(shape);
   const auto type = node.get<int64_t>("quant_type");
   require(type == 0 || type == 1, "expected a quant_type of 0 or 1, found {}", type);
   node.ignore({"training_mode"});  // it only keeps the weights from being stored decoded

@@ -99,7 +99,7 @@ std::array<Value, 3> read_heads(NodeContext& node) {
   }
 
   const Value bias = node.optional_input(3);
-  const int64_t heads = head_count(node, "num_heads");
+  const int64_t heads = node.count("num_heads");
   Value start = integers(node.graph(), {0});
   for (Value& part : parts) {
     // Keys and values that are in heads come from a cache, and have had their bias.
@@ -155,7 +155,7 @@ void refuse_special_caches(NodeContext& node) {
 
 // The new queries, keys and values, normalised and rotated.
 std::array<Value, 3> read_grouped_heads(NodeContext& node, Value positions) {
-  const int64_t heads = head_count(node, "num_heads"), shared = head_count(node, "kv_num_heads");
+  const int64_t heads = node.count("num_heads"), shared = node.count("kv_num_heads");
   const bool is_packed = !node.optional_input(kKey) && !node.optional_input(kValue);
   const std::array parts =
       is_packed ? split_in_three(node.input(kQuery), {heads, shared, shared})
@@ -230,7 +230,7 @@ Values finish_attention(NodeContext& node, const PackedAttention& inputs) {
   node.require_default("do_rotary", 0);
   node.ignore({"rotary_embedding_dim"});
   node.require_default("past_present_share_buffer", 0);
-  const int64_t heads = head_count(node, "num_heads");
+  const int64_t heads = node.count("num_heads");
   const Integers sizes = node.find<Integers>("qkv_hidden_sizes").value_or(Integers{1, 1, 1});
   const auto is_plausible = [](int64_t size) { return size > 0 && size <= INT32_MAX; };
   require(sizes.size() == 3 && std::ranges::all_of(sizes, is_plausible),

@@ -82,12 +82,6 @@ Value weights_of(const Attending& attending, Value scores) {
 
 }  // namespace
 
-int64_t head_count(NodeContext& node, std::string_view name) {
-  const auto count = node.get<int64_t>(name);
-  require(count > 0, "{} must be positive, not {}", name, count);
-  return count;
-}
-
 Value unpack_heads(Value x, Value count) {
   require(x.rank() == 3, "expected [batch, sequence, features], found {}", x.shape());
   return reshape(x, concat({lengths_of(x, 0, 2), count, length_of(x, 2) / count}, 0));

@@ -5,8 +5,6 @@
 // What the attention operators of all domains share. Heads are [batch, heads, sequence, depth].
 namespace ferrule::onnx {
 
-/// An attribute that counts heads.
-int64_t head_count(NodeContext& node, std::string_view name);
 /// From [batch, sequence, heads * depth] to [batch, sequence, heads, depth].
 Value unpack_heads(Value x, Value count);
 /// The same, and on to heads.

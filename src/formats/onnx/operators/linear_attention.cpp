@@ -20,8 +20,8 @@ Values lower_linear_attention(NodeContext& node) {
   const Value past = node.optional_input(3);
   require(bool(node.optional_input(4)) == decays && bool(node.optional_input(5)) == corrects,
           "the gated rules, and only they, take a decay; the delta rules, and only they, a beta");
-  const int64_t query_heads = head_count(node, "q_num_heads");
-  const int64_t key_heads = head_count(node, "kv_num_heads");
+  const int64_t query_heads = node.count("q_num_heads");
+  const int64_t key_heads = node.count("kv_num_heads");
   const int64_t declared = node.integer("v_num_heads", 0);
   require(declared == 0 ? query_heads % key_heads == 0
                         : declared > 0 && declared % key_heads == 0 && query_heads == key_heads,

@@ -53,6 +53,13 @@ int64_t NodeContext::integer(std::string_view name, int64_t otherwise) {
   return find<int64_t>(name).value_or(otherwise);
 }
 
+int64_t NodeContext::count(std::string_view name, int64_t least) {
+  const auto number = get<int64_t>(name);
+  require(number >= least && number <= INT32_MAX, "expected a {} from {} to 2^31, found {}", name,
+          least, number);
+  return number;
+}
+
 float NodeContext::real(std::string_view name, float otherwise) {
   return find<float>(name).value_or(otherwise);
 }

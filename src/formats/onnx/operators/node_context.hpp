@@ -69,6 +69,8 @@ class NodeContext {
     return find<List>(name).value_or(List());
   }
   int64_t integer(std::string_view name, int64_t otherwise);
+  /// One that counts something. It is under 2^31, and so can be added to or multiplied by another.
+  int64_t count(std::string_view name, int64_t least = 1);
   float real(std::string_view name, float otherwise);
   bool flag(std::string_view name, bool otherwise = false);
   /// The attribute "axis", counted from the front of `x`.

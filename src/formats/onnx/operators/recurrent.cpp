@@ -112,7 +112,7 @@ Values finish(NodeContext& node, Cell cell, Value projection, Value weights, boo
   require(weights.rank() == 3, "the recurrent weights {} must have three axes", weights.shape());
   const int64_t directions = std::ssize(op.directions), gates = op.gate_count();
   const int64_t units = weights.shape()[1].value(), declared = node.integer("hidden_size", units);
-  require(to_shape(weights.shape()) == Shape{directions, declared, gates * declared},
+  require(declared == units && to_shape(weights.shape()) == Shape{directions, units, gates * units},
           "recurrent weights of {} do not suit {} directions with a hidden_size of {}",
           weights.shape(), directions, declared);
   const auto [bias, reset_bias] = read_biases(node, op, weights);

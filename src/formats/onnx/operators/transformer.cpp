@@ -28,7 +28,7 @@ Values lower_rotary_embedding(NodeContext& node) {
     return positions ? look_up(node.input(index), positions) : node.input(index);
   };
   node.ignore({"num_heads"});
-  const int64_t heads = node.input(0).rank() == 4 ? 1 : head_count(node, "num_heads");
+  const int64_t heads = node.input(0).rank() == 4 ? 1 : node.count("num_heads");
   return {rotate_input(node, integers(node.graph(), {heads}), angles(1), angles(2))};
 }
 
