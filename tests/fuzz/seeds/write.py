@@ -1,5 +1,6 @@
 """Writes each fuzz target's seeds into a folder of its name, within the one that is given."""
 
+import functools
 import io
 import struct
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import openvino as ov
+from extremes import ir_extremes, onnx_extremes
 from ir_models import parameter, save
 from onnx_seeds import make_model, onnx_models, with_other_storage
 from openvino import opset13 as ops
@@ -59,13 +61,16 @@ def with_a_variable():
     return ov.Model([ops.result(total)], [ops.assign(total, "total")], [x])
 
 
+@functools.cache
 def ir_files():
     models = [make_layer(*case.values) for case in CASES] + [with_a_variable()]
     models += [ov.Core().read_model(make_model(text).SerializeToString()) for text in CONVERTED]
+    files = []
     with tempfile.TemporaryDirectory() as folder:
         for index, model in enumerate(models):
             path = save(Path(folder), model, halves=index % 8 == 0)
-            yield path.read_bytes() + b"\0" + path.with_suffix(".bin").read_bytes()
+            files.append(path.read_bytes() + b"\0" + path.with_suffix(".bin").read_bytes())
+    return files
 
 
 def export_files():
@@ -127,7 +132,9 @@ SEEDS = {
     "export": export_files,
     "input_file": input_files,
     "ir": ir_files,
+    "ir_extremes": lambda: (file for seed in ir_files() for file in ir_extremes(seed)),
     "onnx": onnx_files,
+    "onnx_extremes": lambda: (file for seed in onnx_models() for file in onnx_extremes(seed)),
     "settings": settings_files,
 }
 
