@@ -136,6 +136,19 @@ TEST(Attention, MatchesOnMoreQueriesThanATaskTakes) {
   });
 }
 
+TEST(Attention, MatchesWhereAWindowHasLeftTheFirstKeysBehind) {
+  for_each_seed(10, [](Trial& trial) {
+    Heads heads{trial, 1, trial.between(5, 200), trial.between(400, 600)};
+    const int64_t past = heads.keys - heads.queries, window = trial.between(1, 60);
+    std::vector<float> mask(heads.queries * heads.keys, trial.pick({-INFINITY, kLowest}));
+    for (int64_t query = 0; query < heads.queries; ++query) {
+      std::fill_n(&mask[query * heads.keys + past + query - window], window, 0.0F);
+    }
+    mask[(heads.queries - 1) * heads.keys] = 0;  // The last query sees the first key too.
+    heads.check({make_tensor({heads.queries, heads.keys}, mask)});
+  });
+}
+
 TEST(Attention, KeepsWhatIsNotFiniteEvenIfItIsMasked) {
   for_each_seed(60, [](Trial& trial) {
     if (trial.one_in(2)) trial.allow_int16();

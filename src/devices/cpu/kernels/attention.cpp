@@ -36,7 +36,9 @@ class OnlineSoftmax {
 
   bool run() {
     load_queries();
-    for (int64_t first = 0; first < size_.keys; first += kKeyBlock) {
+    const int64_t blocks = ceil_div(size_.keys, kKeyBlock), start = masks_.first_shown_block();
+    for (int64_t block = start; block < start + blocks; ++block) {
+      const int64_t first = block % blocks * kKeyBlock;
       masks_.move_to({first, std::min(first + kKeyBlock, size_.keys)});
       std::array<int64_t, kMostQueries / kLanes> reaches;
       int64_t longest = 0;

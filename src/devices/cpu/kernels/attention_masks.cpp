@@ -64,6 +64,15 @@ HWY_INLINE auto BlockMasks::logits(auto lanes, int64_t query) const {
                                  task_.op};
 }
 
+int64_t BlockMasks::first_shown_block() const {
+  for (int64_t key = 0; key < task_.size.keys; ++key) {
+    if (task_.visible.data != nullptr && *task_.visible.at(key, 0) == 0) continue;
+    if (task_.addend.data != nullptr && *task_.addend.at(key, 0) < kVanishingLogit) continue;
+    return key / kKeyBlock;
+  }
+  return 0;
+}
+
 void BlockMasks::examine_block() {
   const AttentionSize& size = task_.size;
   if (!largest_query_)

@@ -26,6 +26,9 @@ class BlockMasks {
  public:
   explicit BlockMasks(const AttentionTask& task) : task_(task) {}
 
+  /// The first block that the first query sees. Hidden keys can be left out only after a larger
+  /// logit, so under a sliding window it pays to start here and come round to the earlier blocks.
+  int64_t first_shown_block() const;
   void move_to(Interval keys) { keys_ = keys, block_ = {}; }
 
   /// Leaves out the last keys if they get weights of exactly zero from these queries, whatever
