@@ -209,6 +209,7 @@ CASES = [
     case("GatherElements/rows", x(12, 128, 512), ids(512, 12, 128, 128), axis=2),
     case("GatherElements/columns", x(1, 8400, 80), ids(8400, 1, 3000, 80), axis=1),
     case("GatherND", x(80, 80, 64), ids(80, 10000, 2)),
+    # ONNX Runtime's threads race on repeated rows, so the error here is its own.
     case("ScatterND/rows", x(5000, 64), ids(5000, 20000, 1), x(20000, 64), reduction="add"),
     case("ScatterND/elements", x(300, 300), ids(300, 50000, 2), x(50000), reduction="max"),
     case("ScatterElements", x(2000, 64), ids(2000, 8000, 64), x(8000, 64), reduction="add"),
