@@ -83,7 +83,7 @@ Tensor::Tensor(const Tensor& whole, const Shape& begin, const Shape& end) {
     offset += begin[axis] * strides[axis];
   }
   require(fits, "a tensor of shape {} has no region from {} to {}", whole.get_shape(), begin, end);
-  std::byte* first = static_cast<std::byte*>(whole.data()) + offset;
+  std::byte* first = static_cast<std::byte*>(whole.data()) + (whole.get_size() > 0 ? offset : 0);
   *this = Tensor(whole.get_element_type(), shape, first, strides, whole.get_owner(),
                  whole.get_location());
 }

@@ -114,7 +114,8 @@ View View::broadcast(const Shape& target) const {
 View View::sliced(size_t axis, int64_t start, int64_t count, int64_t step) const {
   View result = *this;
   result.shape[axis] = count;
-  if (count > 0) result.offset += start * strides[axis];
+  // What is empty may have no memory to point into.
+  if (std::ranges::count(result.shape, 0) == 0) result.offset += start * strides[axis];
   if (count > 1) result.strides[axis] *= step;
   return result;
 }

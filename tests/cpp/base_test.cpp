@@ -94,6 +94,12 @@ TEST(View, ReachesFromItsLowestElementToItsHighest) {
   EXPECT_EQ(View::dense({3, 0, 2}).reach().size(), 0);
 }
 
+TEST(View, StaysInPlaceIfItIsEmpty) {
+  EXPECT_EQ(View::dense({0, 5}).sliced(1, 3, 2).offset, 0);
+  const Tensor empty(element::f32, {0, 5});
+  EXPECT_EQ(Tensor(empty, Shape{0, 3}, Shape{0, 5}).data(), empty.data());
+}
+
 TEST(StridedCopy, CopiesBetweenAnyViewsInPieces) {
   check_copies<uint8_t>();
   check_copies<uint32_t>();
