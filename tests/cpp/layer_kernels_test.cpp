@@ -122,8 +122,11 @@ TEST(DirectConvolution, Matches) {
     // With a filter or several for each channel, narrow groups have a kernel of their own.
     if (conv.groups > 1 && filters % channels == 0) filters = 16 * channels;
     const Image y = convolve(trial, x, conv, filters, !trial.one_in(5));
-    EXPECT_THAT(trial.check({with_epilogue(trial, y.value, y.shape)}),
-                Contains(EndsWith("direct")));
+    const Names kernels = trial.check({with_epilogue(trial, y.value, y.shape)});
+    // Whether Winograd's convolution pays on so small a layer depends on the width of a vector.
+    if (channels < 16 * conv.groups || !kernels.contains("winograd_rows")) {
+      EXPECT_THAT(kernels, Contains(EndsWith("direct")));
+    }
   });
 }
 
