@@ -79,7 +79,7 @@ class BlockEpilogue {
       constexpr int joined = kTileVectors / kVectors;
       for (; joins_rows_ && joined > 1 && rows.size() >= joined; rows.begin += joined) {
         Vec wide[joined * kVectors];
-        std::memcpy(wide, std::exchange(sums, sums + joined), sizeof(wide));
+        std::memcpy(static_cast<void*>(wide), std::exchange(sums, sums + joined), sizeof(wide));
         finish_codes<false>(wide, rows.begin);
       }
       for (int64_t row = rows.begin; row < rows.end; ++row)
