@@ -84,4 +84,9 @@ Value replace_at(Value base, const std::vector<int64_t>& positions, Value update
   return pick(concat({base, updates}, 0), sources);
 }
 
+Value blank_like(Value x) {
+  if (x.type() != element::string) return scalar_like(x, 0);
+  return x.graph().add_constant(Tensor::of_strings({}, {""}));
+}
+
 }  // namespace ferrule::onnx

@@ -24,6 +24,9 @@ inline Value less(Value a, Value b) { return apply(BinaryKind::less, a, b); }
 inline Value less_equal(Value a, Value b) { return apply(BinaryKind::less_equal, a, b); }
 inline Value logical_not(Value x) { return equal(x, scalar_like(x, 0)); }
 
+/// What fills the gaps among such elements: zero, or the empty string.
+Value blank_like(Value x);
+
 inline Value softmax(Value x, int64_t axis) { return x.graph().add(ops::Softmax{axis}, {x}); }
 
 /// x * factor and x + term, with no node where that is x.

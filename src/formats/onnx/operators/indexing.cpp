@@ -162,7 +162,7 @@ Values lower_trilu(NodeContext& node) {
   const Value edge = offset ? as_scalar(offset) : scalar_like(diagonal, 0);
   const Value is_kept =
       node.flag("upper", true) ? less_equal(edge, diagonal) : less_equal(diagonal, edge);
-  return {select(is_kept, x, scalar_like(x, 0))};
+  return {select(is_kept, x, blank_like(x))};
 }
 
 constexpr Lowering kIndexingTable[] = {

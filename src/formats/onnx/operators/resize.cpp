@@ -82,7 +82,7 @@ Values lower_center_crop_pad(NodeContext& node) {
   const Value growth = replace_at(lengths, axes, cast(node.input(1), element::i64)) - lengths;
   const Value before = growth / scalar_like(growth, 2);
   const Value pads = concat({before, growth - before}, 0);
-  return {node.graph().add(ops::Pad{}, {x, pads, scalar_like(x, 0)})};
+  return {node.graph().add(ops::Pad{}, {x, pads, blank_like(x)})};
 }
 
 constexpr Lowering kResizingTable[] = {

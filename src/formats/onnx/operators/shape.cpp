@@ -154,7 +154,7 @@ Values lower_pad(NodeContext& node) {
     pads = replace_at(integers(node.graph(), Integers(2 * x.rank())), positions, pads);
   }
   const Value given = node.optional_operand(2, "value", 11);
-  const Value filler = given ? cast(as_scalar(given), x.type()) : scalar_like(x, 0);
+  const Value filler = given ? cast(as_scalar(given), x.type()) : blank_like(x);
   const ops::Pad op{node.choice<ops::Pad::Mode>(
       "mode", {{"constant", constant}, {"edge", edge}, {"reflect", reflect}, {"wrap", wrap}})};
   return {node.graph().add(op, {x, pads, filler})};
