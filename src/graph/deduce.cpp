@@ -106,6 +106,20 @@ void require_within_limits(const Dims& shape) {
   }
 }
 
+// A string is a pointer, which no kernel may compute with or make from a number.
+void require_sound_strings(const Op& op, Inputs inputs, std::span<const ValueInfo> outputs) {
+  bool has_strings = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].type != element::string) continue;
+    require(op.role(i) == Role::moved || op.takes_strings(), "expected numbers, found strings");
+    has_strings = true;
+  }
+  for (const ValueInfo& output : outputs) {
+    require(output.type != element::string || has_strings || inputs.size() == 0,
+            "the result cannot be strings");
+  }
+}
+
 }  // namespace
 
 bool can_have_contents(const ValueInfo& info) {
@@ -117,6 +131,7 @@ bool can_have_contents(const ValueInfo& info) {
 std::vector<ValueInfo> deduce(const Op& op, Inputs inputs, Folding folding) {
   throw_if_interrupted();  // reading, rewriting and planning all come here for each node
   std::vector<ValueInfo> outputs = op.infer(inputs);
+  require_sound_strings(op, inputs, outputs);
   for (const ValueInfo& output : outputs) require_within_limits(output.shape);
   if (should_fold(op, inputs, outputs, folding)) {
     std::ranges::transform(evaluate(op, inputs, outputs), outputs.begin(), ValueInfo::of);

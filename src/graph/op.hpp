@@ -61,6 +61,7 @@ enum class Role : uint8_t {
 ///     // by then. It may decline any view that is not dense.
 ///     std::optional<View> view(const View& input, Inputs, const Shape& output) const;
 ///     Role role(size_t input) const;          // by default `computed`
+///     bool takes_strings() const;             // by default only as inputs that are `moved`
 ///     int64_t flops(Inputs, const Shape& output) const;  // by default none to speak of
 ///
 /// `infer` runs twice: on symbolic lengths when the graph is built, and on constant ones for each
@@ -90,6 +91,7 @@ class Op {
   bool has_kernel() const { return self_->has_kernel; }
   bool is_view() const { return self_->is_view; }
   Role role(size_t input) const { return self_->role(input); }
+  bool takes_strings() const { return self_->takes_strings(); }
   std::vector<ValueInfo> infer(Inputs inputs) const { return self_->infer(inputs); }
   void evaluate(Arrays inputs, Arrays outputs) const { self_->evaluate(inputs, outputs); }
   std::optional<View> view(const View& input, Inputs inputs, const Shape& output) const {
@@ -118,6 +120,7 @@ class Op {
         : type(type), name(name), has_kernel(has_kernel), is_view(is_view) {}
     virtual ~Interface() = default;
     virtual Role role(size_t input) const = 0;
+    virtual bool takes_strings() const = 0;
     virtual std::vector<ValueInfo> infer(Inputs inputs) const = 0;
     virtual void evaluate(Arrays inputs, Arrays outputs) const = 0;
     virtual std::optional<View> view(const View&, Inputs, const Shape&) const = 0;
@@ -138,6 +141,10 @@ class Op {
       if constexpr (requires { &T::role; }) return definition.role(input);
       if constexpr (kIsView) return input == 0 ? Role::moved : Role::sizing;
       return Role::computed;
+    }
+    bool takes_strings() const override {
+      if constexpr (requires { &T::takes_strings; }) return definition.takes_strings();
+      return false;
     }
     std::vector<ValueInfo> infer(Inputs inputs) const override {
       return as_list(definition.infer(inputs));

@@ -19,6 +19,7 @@ struct CacheUpdate {
   int64_t axis;
 
   Role role(size_t input) const { return input == 3 ? Role::sizing : Role::computed; }
+  bool takes_strings() const { return true; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   /// Throws unless `count` entries may start there, without wrapping, in a cache of these lengths.

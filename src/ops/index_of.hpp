@@ -16,6 +16,7 @@ class IndexOf {
   /// `keys` is a vector with the input's type: f32, f64, i64 or string.
   IndexOf(const Tensor& keys, Strangers strangers);
 
+  bool takes_strings() const { return true; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   bool operator==(const IndexOf&) const = default;

@@ -51,6 +51,7 @@ struct ScatterElements {
   int64_t axis;
   ScatterReduction reduction;
 
+  bool takes_strings() const { return !reduction; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   bool operator==(const ScatterElements&) const = default;
@@ -61,6 +62,7 @@ struct ScatterND {
   static constexpr std::string_view name = "ScatterND";
   ScatterReduction reduction;
 
+  bool takes_strings() const { return !reduction; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   bool operator==(const ScatterND&) const = default;

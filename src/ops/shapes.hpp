@@ -8,6 +8,7 @@ namespace ferrule::ops {
 struct ShapeOf {
   static constexpr std::string_view name = "ShapeOf";
 
+  bool takes_strings() const { return true; }
   ValueInfo infer(Inputs inputs) const;
   bool operator==(const ShapeOf&) const = default;
 };
@@ -21,6 +22,7 @@ struct DimValues {
   /// The numbers of those inputs, in rising order.
   Shape measured;
 
+  bool takes_strings() const { return true; }
   ValueInfo infer(Inputs inputs) const;
   bool operator==(const DimValues&) const = default;
 };

@@ -26,6 +26,7 @@ struct GroupRows {
   /// Otherwise the groups are in the order of their first rows.
   bool is_sorted = true;
 
+  bool takes_strings() const { return true; }
   std::vector<ValueInfo> infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   bool operator==(const GroupRows&) const = default;

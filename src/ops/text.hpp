@@ -14,6 +14,7 @@ namespace ferrule::ops {
 struct EqualText {
   static constexpr std::string_view name = "EqualText";
 
+  bool takes_strings() const { return true; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   bool operator==(const EqualText&) const = default;
@@ -42,6 +43,7 @@ struct CountNgrams {
   /// An n-gram's tokens may be this far apart or less, but all equally far.
   int64_t longest_step;
 
+  bool takes_strings() const { return true; }
   ValueInfo infer(Inputs inputs) const;
   void evaluate(Arrays inputs, Arrays outputs) const;
   bool operator==(const CountNgrams&) const = default;

@@ -94,6 +94,67 @@ def test_unique_of_nothing_and_of_strings():
     assert run("y = Unique(x)", {"x": words}).tolist() == ["", "ab", "b"]
 
 
+def run_on_strings(nodes, *, dynamic=False):
+    """`x` is strings, and `flags` and `at` are matrices of its shape."""
+    inputs = {
+        "x": np.array([["a", ""], ["long enough for the heap", "é"]], object),
+        "flags": np.array([[True, False], [False, True]]),
+        "at": np.array([[1, 0], [0, 1]], np.int64),
+    }
+    weights = {"one": i64(1), "two": i64(2), "all": i64(-1), "pair": i64(1, 2)}
+    weights |= {"ends": i64(0, 1, 1, 0), "wider": i64(2, 4)}
+    model = make_model(nodes, inputs, weights, dynamic=dynamic)
+    return inputs["x"], run_model(model, inputs)[0]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "in_numpy"),
+    [
+        ("y = Identity(x)", lambda x: x),
+        ("y = Cast <to = 8> (x)", lambda x: x),
+        ("y = Transpose(x)", np.transpose),
+        ("y = Concat <axis = 1> (x, x)", lambda x: np.hstack([x, x])),
+        ("y = Slice(x, one, two, one)", lambda x: x[:, 1:]),
+        ("y = Tile(x, pair)", lambda x: np.tile(x, (1, 2))),
+        ("t = Unsqueeze(x, two)\ny = Expand(t, pair)", lambda x: np.stack([x, x], 2)),
+        ('y = Pad <mode = "edge"> (x, ends)', lambda x: np.pad(x, [(0, 1), (1, 0)], "edge")),
+        ("y = Pad(x, ends)", lambda x: np.pad(x, [(0, 1), (1, 0)], constant_values="")),
+        ("y = CenterCropPad(x, wider)", lambda x: np.pad(x, [(0, 0), (1, 1)], constant_values="")),
+        ("y = Trilu(x)", lambda x: np.where([[1, 1], [0, 1]], x, "")),
+        ("y = Gather(x, at)", lambda x: x[[[1, 0], [0, 1]], :]),
+        ("y = GatherElements(x, at)", lambda x: x[[[1, 0], [0, 1]], [0, 1]]),
+        ("y = GatherND(x, at)", lambda x: x[[1, 0], [0, 1]]),
+        ("y = ScatterElements(x, at, x)", lambda x: x[[[1, 0], [0, 1]], [0, 1]]),
+        ("t = Unsqueeze(one, one)\nu = Gather(x, one)\ny = ScatterND(x, t, u)", lambda x: x),
+        ("t = Transpose(x)\ny = Where(flags, t, x)", lambda x: x),
+        ("t = Reshape(flags, all)\ny = Compress(x, t)", np.diag),
+        ("t = Transpose(x)\ny = Equal(t, x)", lambda x: x == x.T),
+        ("y = Shape(x)", np.shape),
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_strings_are_moved_and_compared(nodes, in_numpy, dynamic):
+    x, y = run_on_strings(nodes, dynamic=dynamic)
+    assert_array_equal(y, in_numpy(x))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "y = MatMul(x, x)",
+        "y = Add(x, x)",
+        "y = Relu(x)",
+        "y = ReduceSum(x)",
+        "y = ArgMax(x)",
+        "y, where = TopK(x, one)",
+        'y = ScatterElements <reduction = "add"> (x, at, x)',
+    ],
+)
+def test_arithmetic_on_strings_is_refused(node):
+    with pytest.raises(ferrule.Error, match="string"):
+        run_on_strings(node)
+
+
 @pytest.mark.parametrize(
     ("opset", "node"),
     [

@@ -1,4 +1,4 @@
-"""A seed with each of its integers in turn at each extreme, which mutants reach only by luck."""
+"""A seed with its integers at extremes, or its floats retyped, which mutants reach by luck."""
 
 import copy
 import re
@@ -47,6 +47,12 @@ def onnx_extremes(model):
                 weight.raw_data = np.array(numbers, "i8").tobytes()
                 yield model.SerializeToString()
             weight.raw_data = usual
+
+
+def with_other_types(text):
+    """For a line of onnx_models.txt."""
+    kinds = ("str", "b8", "u8", "i64", "f64") if "f32[" in text else ()
+    return (text.replace("f32[", f"{kind}[").replace("F32[", f"{kind.upper()}[") for kind in kinds)
 
 
 def ir_extremes(file):

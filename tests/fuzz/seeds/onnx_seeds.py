@@ -86,7 +86,10 @@ def with_other_storage() -> list[onnx.ModelProto]:
     return [external, sparse, typed]
 
 
-def onnx_models(*, constant: bool = False) -> list[onnx.ModelProto]:
+def onnx_texts() -> list[str]:
     listing = Path(__file__).with_name("onnx_models.txt").read_text()
-    texts = re.findall(r"^[^#\s].*(?:\n .*)*", listing, re.MULTILINE)
-    return [make_model(text, constant=constant) for text in texts]
+    return re.findall(r"^[^#\s].*(?:\n .*)*", listing, re.MULTILINE)
+
+
+def onnx_models(*, constant: bool = False) -> list[onnx.ModelProto]:
+    return [make_model(text, constant=constant) for text in onnx_texts()]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import openvino as ov
-from extremes import ir_extremes, onnx_extremes
+from extremes import ir_extremes, onnx_extremes, with_other_types
 from ir_models import parameter, save
-from onnx_seeds import make_model, onnx_models, with_other_storage
+from onnx_seeds import make_model, onnx_models, onnx_texts, with_other_storage
 from openvino import opset13 as ops
 from PIL import Image
 from test_ir_layers import CASES
@@ -53,6 +53,12 @@ SHAPES = ["x[1..8,3]", "[?,3]", "N...C", "[N,C,H,W]"]
 def onnx_files():
     models = onnx_models() + onnx_models(constant=True) + with_other_storage()
     return [model.SerializeToString() for model in models]
+
+
+def extreme_onnx_files():
+    for text in onnx_texts():
+        yield from onnx_extremes(make_model(text))
+        yield from (make_model(each).SerializeToString() for each in with_other_types(text))
 
 
 def with_a_variable():
@@ -134,7 +140,7 @@ SEEDS = {
     "ir": ir_files,
     "ir_extremes": lambda: (file for seed in ir_files() for file in ir_extremes(seed)),
     "onnx": onnx_files,
-    "onnx_extremes": lambda: (file for seed in onnx_models() for file in onnx_extremes(seed)),
+    "onnx_extremes": extreme_onnx_files,
     "settings": settings_files,
 }
 
