@@ -184,7 +184,7 @@ def test_disable_dynamic_shapes_compiles_for_the_shapes_that_come(power_model):
 
 # The sessions of a process share their threads, so each count is taken in a new one.
 COUNT_WORKERS = """
-import json, pathlib, sys, numpy as np, onnxruntime, onnxruntime_ep_ferrule as provider
+import json, pathlib, sys, time, numpy as np, onnxruntime, onnxruntime_ep_ferrule as provider
 provider.register()
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = int(sys.argv[3])
@@ -192,8 +192,11 @@ devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == prov
 options.add_provider_for_devices(devices, json.loads(sys.argv[2]))
 session = onnxruntime.InferenceSession(sys.argv[1], options)
 session.run(None, {"p0": np.eye(256, dtype=np.float32)})
-names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-print(names.count("ferrule-worker\\n"))
+def count_threads(mark):
+    return sum(mark in path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/stat"))
+while count_threads(") R ") > 1:  # a worker has its name only once it has run
+    time.sleep(0.01)
+print(count_threads("(ferrule-worker)"))
 """
 
 
