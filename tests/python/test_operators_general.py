@@ -98,11 +98,11 @@ def run_on_strings(nodes, *, dynamic=False):
     """`x` is strings, and `flags` and `at` are matrices of its shape."""
     inputs = {
         "x": np.array([["a", ""], ["long enough for the heap", "é"]], object),
-        "flags": np.array([[True, False], [False, True]]),
+        "flags": np.array([[True, True], [False, False]]),
         "at": np.array([[1, 0], [0, 1]], np.int64),
     }
     weights = {"one": i64(1), "two": i64(2), "all": i64(-1), "pair": i64(1, 2)}
-    weights |= {"ends": i64(0, 1, 1, 0), "wider": i64(2, 4)}
+    weights |= {"zero": i64(0), "ends": i64(0, 1, 1, 0), "wider": i64(2, 4)}
     model = make_model(nodes, inputs, weights, dynamic=dynamic)
     return inputs["x"], run_model(model, inputs)[0]
 
@@ -125,9 +125,9 @@ def run_on_strings(nodes, *, dynamic=False):
         ("y = GatherElements(x, at)", lambda x: x[[[1, 0], [0, 1]], [0, 1]]),
         ("y = GatherND(x, at)", lambda x: x[[1, 0], [0, 1]]),
         ("y = ScatterElements(x, at, x)", lambda x: x[[[1, 0], [0, 1]], [0, 1]]),
-        ("t = Unsqueeze(one, one)\nu = Gather(x, one)\ny = ScatterND(x, t, u)", lambda x: x),
-        ("t = Transpose(x)\ny = Where(flags, t, x)", lambda x: x),
-        ("t = Reshape(flags, all)\ny = Compress(x, t)", np.diag),
+        ("t = Gather <axis = 1> (at, zero)\ny = ScatterND(x, t, x)", np.flipud),
+        ("t = Transpose(x)\ny = Where(flags, t, x)", lambda x: np.stack([x.T[0], x[1]])),
+        ("t = Reshape(flags, all)\ny = Compress(x, t)", lambda x: x[0]),
         ("t = Transpose(x)\ny = Equal(t, x)", lambda x: x == x.T),
         ("y = Shape(x)", np.shape),
     ],
